@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace apilb {
+
+// A host, which may be a name, and the port that was written with it.
+struct HostPort {
+  std::string host;  // Without brackets. Empty for ":443".
+  std::optional<uint16_t> port;
+};
+
+// Splits "HOST", "HOST:PORT", ":PORT", "[V6]", "[V6]:PORT" or a bare "V6". Port 0 is accepted.
+absl::StatusOr<HostPort> SplitHostPort(std::string_view text);
+
+// An IP address and a TCP port. An IPv4-mapped IPv6 address equals the IPv4 address that it maps.
+class Address {
+ public:
+  // [::]:0
+  Address() = default;
+
+  // Reads "10.0.0.1:6443" or "[fd00::1]:6443". Never resolves a name.
+  static absl::StatusOr<Address> Parse(std::string_view text);
+  // Empty unless `ip` is an IPv4 or IPv6 literal, without brackets or zone.
+  static std::optional<Address> FromIp(std::string_view ip, uint16_t port);
+  // Empty unless the family is AF_INET or AF_INET6.
+  static std::optional<Address> FromSockaddr(const sockaddr* address);
+
+  // Returns the length of what it wrote.
+  socklen_t ToSockaddr(sockaddr_storage& out) const;
+  std::string ToString() const;  // As Parse reads it.
+  std::string ip() const;        // As FromIp reads it.
+
+  uint16_t port() const { return port_; }
+  Address WithPort(uint16_t port) const;
+  int family() const;  // AF_INET or AF_INET6.
+  bool is_wildcard() const;
+  bool is_loopback() const;
+
+  friend auto operator<=>(const Address&, const Address&) = default;
+
+ private:
+  std::array<uint8_t, 16> bytes_{};  // IPv4 is held in its mapped form.
+  uint16_t port_ = 0;
+};
+
+}  // namespace apilb

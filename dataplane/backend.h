@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/address.h"
+#include "dataplane/clock.h"
+#include "dataplane/counter.h"
+#include "dataplane/reasons.h"
+
+namespace apilb {
+
+// Upper bounds of the connect latency histogram. One more bucket holds the rest.
+inline constexpr auto kConnectLatencyBounds = std::to_array<std::chrono::microseconds>(
+    {std::chrono::microseconds(250), std::chrono::milliseconds(1), std::chrono::milliseconds(5),
+     std::chrono::milliseconds(25), std::chrono::milliseconds(100), std::chrono::milliseconds(250),
+     std::chrono::seconds(1), std::chrono::seconds(5)});
+
+// A reading of a backend's counters.
+struct BackendTotals {
+  uint64_t connections = 0;  // That were committed to it.
+  uint64_t attempts = 0;
+  uint64_t bytes_to_backend = 0;
+  uint64_t bytes_to_client = 0;
+  std::array<uint64_t, kFailoverReasonNames.size()> failovers{};             // Away from it.
+  std::array<uint64_t, kConnectLatencyBounds.size() + 1> connect_latency{};  // Not cumulative.
+  Duration connect_latency_sum{};
+};
+
+// What the workers share about one backend: its address, load and signs of life. Health and intent
+// are not here; they reach the workers through the BackendSet.
+//
+// Thread-safe and lock-free. Its owner may destroy it once it is in no published set and
+// connections() is then 0, or once no worker runs.
+class Backend {
+ public:
+  // The counters start at `totals`.
+  Backend(Address address, int workers, const BackendTotals& totals = {});
+
+  const Address& address() const { return address_; }
+  // Open connections, and attempts under way.
+  uint32_t connections() const { return connections_.load(std::memory_order_acquire); }
+  BackendTotals totals() const;
+  // When a worker last read a byte from it, or kLongAgo. See also DataPlane::LastHeard.
+  Time last_heard() const;
+  // Whether an attempt has failed or stalled on it since the last call, which is worth a probe.
+  bool TakeSuspicion() { return suspect_.exchange(false, std::memory_order_relaxed); }
+
+  // The rest is for workers.
+
+  // What changes with every message, so each worker has its own cache line of it.
+  struct alignas(kCacheLine) Lane {
+    Traffic traffic;
+    std::atomic<Time> last_heard = kLongAgo;
+  };
+  Lane& lane(int worker) { return lanes_[worker]; }
+
+  void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
+  // The caller must not touch the backend afterwards.
+  void Release() { connections_.fetch_sub(1, std::memory_order_release); }
+
+  void CountAttempt() { attempts_.Add(); }
+  void CountConnect(Duration latency);
+  void CountCommit() { committed_.Add(); }
+  // Returns whether the suspicion that this raises is new.
+  bool CountFailover(FailoverReason reason);
+
+  // When it last sent the first byte of a connection.
+  Time last_answer() const { return last_answer_.load(std::memory_order_relaxed); }
+  void set_last_answer(Time now) { last_answer_.store(now, std::memory_order_relaxed); }
+
+ private:
+  const Address address_;
+  std::vector<Lane> lanes_;
+
+  alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
+  std::atomic<bool> suspect_ = false;
+  std::atomic<Time> last_answer_ = kLongAgo;
+  SharedCounter attempts_;
+  SharedCounter committed_;
+  SharedCounter connect_nanoseconds_;
+  std::array<SharedCounter, kConnectLatencyBounds.size() + 1> connect_latency_;
+  std::array<SharedCounter, kFailoverReasonNames.size()> failovers_;
+};
+
+}  // namespace apilb

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "dataplane/backend.h"
+#include "dataplane/clock.h"
+#include "dataplane/counter.h"
+
+namespace apilb {
+
+enum class Balance : uint8_t { kLeastConnections, kRoundRobin };
+
+inline constexpr size_t kMaxBackends = 256;
+inline constexpr uint32_t kMaxWeight = 1000;
+
+// An active backend, and its standing for new connections.
+struct Member {
+  Backend* backend = nullptr;
+  int rank = 1;                  // From its health. Lower is better.
+  int priority = 0;              // Within a rank. Lower is better.
+  uint32_t weight = 1;           // 1 to kMaxWeight.
+  Time recovered_at = kLongAgo;  // When its slow start began.
+
+  friend bool operator==(const Member&, const Member&) = default;
+};
+
+// Where new connections may go. Immutable once published.
+struct BackendSet {
+  std::vector<Member> members;  // At most kMaxBackends.
+  Balance balance = Balance::kLeastConnections;
+  Duration slow_start{};
+
+  friend bool operator==(const BackendSet&, const BackendSet&) = default;
+};
+
+// The current BackendSet, for one writer and a fixed number of lock-free readers. Each reader
+// announces the set that it is reading (a hazard pointer), and the writer frees a set that nobody
+// announces.
+class PublishedSet {
+ public:
+  // Starts with an empty set.
+  explicit PublishedSet(int readers);
+
+  // Returns once no reader can see the previous set.
+  void Publish(BackendSet set);
+
+  // Keeps the current set alive. Publish waits for it, so hold it no longer than a pick. A reader
+  // has one View at a time.
+  class View {
+   public:
+    View(PublishedSet& published, int reader);
+    View(const View&) = delete;
+    View& operator=(const View&) = delete;
+    ~View() { hazard_.store(nullptr, std::memory_order_release); }
+
+    const BackendSet& operator*() const { return *set_; }
+    const BackendSet* operator->() const { return set_; }
+
+   private:
+    std::atomic<const BackendSet*>& hazard_;
+    const BackendSet* set_;
+  };
+
+ private:
+  struct alignas(kCacheLine) Reader {
+    std::atomic<const BackendSet*> hazard = nullptr;
+  };
+
+  std::unique_ptr<const BackendSet> owned_;
+  std::atomic<const BackendSet*> current_;
+  std::vector<Reader> readers_;
+};
+
+}  // namespace apilb

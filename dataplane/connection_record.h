@@ -1,0 +1,70 @@
+// Connections as plain values: for listing, for the log, and for moving between data planes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataplane/address.h"
+#include "dataplane/backend.h"
+#include "dataplane/clock.h"
+#include "dataplane/frontend.h"
+#include "dataplane/reasons.h"
+
+namespace apilb {
+
+struct ConnectionSummary {
+  const Frontend* frontend = nullptr;
+  Address client;
+  std::optional<Address> backend;  // Empty if it had no attempt under way.
+  Time accepted_at;
+  uint64_t bytes_to_backend = 0;
+  uint64_t bytes_to_client = 0;
+};
+
+struct ClosedConnection {
+  ConnectionSummary summary;
+  Time closed_at;
+  CloseReason reason = CloseReason::kFinished;
+};
+
+// One direction of a connection.
+struct FlowRecord {
+  std::string unsent;          // Read from the source and not yet taken by the sink.
+  uint64_t delivered = 0;      // Bytes that the sink has taken.
+  bool source_ended = false;   // Nothing more can be read.
+  bool source_failed = false;  // The source socket has reported a reset or a timeout.
+  bool fin_sent = false;
+};
+
+// One try at a backend by a connection that has not yet committed to any.
+struct AttemptRecord {
+  Backend* backend = nullptr;
+  int socket = -1;
+  int rank = 1;
+  bool connected = false;
+  uint32_t sent = 0;  // How much of the client's first bytes it has been given.
+  Time since;         // When it began to connect, or was last given bytes.
+};
+
+// Everything about a connection. Whoever holds the record owns its sockets.
+struct ConnectionRecord {
+  Frontend* frontend = nullptr;
+  int client_socket = -1;
+  Time accepted_at;
+  Time active_at;  // When a byte last moved.
+  FlowRecord to_backend;
+  FlowRecord to_client;
+
+  // Once it has committed to a backend.
+  Backend* backend = nullptr;
+  int backend_socket = -1;
+
+  // Before that. All that the client has sent is then in `to_backend.unsent`.
+  std::vector<AttemptRecord> attempts;
+  std::vector<Address> tried;    // With those of `attempts`.
+  bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
+};
+
+}  // namespace apilb

@@ -1,0 +1,38 @@
+// Counters that workers write and any thread reads.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace apilb {
+
+inline constexpr size_t kCacheLine = 64;
+
+// A counter with many writers, for events that happen a few times per connection.
+class SharedCounter {
+ public:
+  void Add(uint64_t amount = 1) { value_.fetch_add(amount, std::memory_order_relaxed); }
+  uint64_t value() const { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<uint64_t> value_ = 0;
+};
+
+// A counter with one writer, cheap enough for every message.
+class WorkerCounter {
+ public:
+  void Add(uint64_t amount) { value_.store(value() + amount, std::memory_order_relaxed); }
+  uint64_t value() const { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<uint64_t> value_ = 0;
+};
+
+// The bytes that one worker has delivered.
+struct Traffic {
+  WorkerCounter to_backend;
+  WorkerCounter to_client;
+};
+
+}  // namespace apilb

@@ -1,0 +1,23 @@
+// Makes the listening sockets of frontends.
+#pragma once
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "dataplane/address.h"
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+// Binds and listens, also on an address that this host does not hold yet. [::] takes IPv4 too, and
+// becomes 0.0.0.0 on a host without IPv6. A port in use is retried for a second, because the ring
+// of a killed apilb keeps it bound for a moment. The error names the address and the remedy.
+absl::StatusOr<Descriptor> Listen(const Address& address);
+
+// Gives a listening TCP socket that was made elsewhere the options that Listen sets. Clients'
+// sockets inherit them.
+absl::Status PrepareListener(int socket);
+
+// The address that a socket is bound to.
+absl::StatusOr<Address> LocalAddress(int socket);
+
+}  // namespace apilb

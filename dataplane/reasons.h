@@ -1,0 +1,54 @@
+// Why connections end and why attempts are given up. The names appear in metrics and logs.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace apilb {
+
+enum class CloseReason : uint8_t {
+  kFinished,        // Both sides sent FIN.
+  kClientReset,     // The client reset the connection, or keepalive found it dead.
+  kBackendReset,    // Likewise the backend.
+  kHalfClosed,      // The client stayed silent after the backend's FIN.
+  kNoBackend,       // There was no active backend, or each one failed.
+  kConnectTimeout,  // No backend accepted within --connect-timeout.
+  kMaxConnections,  // Shed at --max-connections.
+  kNoDescriptors,   // Shed for lack of descriptors or kernel memory.
+  kIdleTimeout,     // --idle-timeout.
+  kEvicted,         // The backend is unreachable.
+  kMovedOff,        // The backend lost etcd.
+  kDrained,         // A drain's deadline.
+  kRemoved,         // remove --close.
+  kRebalanced,      // rebalance.
+  kShutdown,        // apilb stopped.
+};
+
+inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
+    {"finished", "client_reset", "backend_reset", "half_closed", "no_backend", "connect_timeout",
+     "max_connections", "no_descriptors", "idle_timeout", "evicted", "moved_off", "drained",
+     "removed", "rebalanced", "shutdown"});
+static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kShutdown) + 1);
+
+constexpr std::string_view Name(CloseReason reason) {
+  return kCloseReasonNames[static_cast<size_t>(reason)];
+}
+
+// Why a new connection looked beyond a backend.
+enum class FailoverReason : uint8_t {
+  kConnectFailed,  // Refused, or no route.
+  kConnectSlow,    // Raced against the next.
+  kClosedEarly,    // It closed before its first byte.
+  kSilent,         // It did not answer the ClientHello, which was hedged.
+};
+
+inline constexpr auto kFailoverReasonNames =
+    std::to_array<std::string_view>({"connect_failed", "connect_slow", "closed_early", "silent"});
+static_assert(kFailoverReasonNames.size() == static_cast<size_t>(FailoverReason::kSilent) + 1);
+
+constexpr std::string_view Name(FailoverReason reason) {
+  return kFailoverReasonNames[static_cast<size_t>(reason)];
+}
+
+}  // namespace apilb

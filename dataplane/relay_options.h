@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "dataplane/clock.h"
+#include "dataplane/fast_paths.h"
+
+namespace apilb {
+
+inline constexpr int kMaxWorkers = 64;
+
+// How the workers behave. Fixed while they run.
+struct RelayOptions {
+  int workers = 1;  // 1 to kMaxWorkers.
+  // Past it new clients are reset. Half is split evenly between the frontends as their reserves.
+  uint32_t max_connections = 65536;
+  Duration connect_timeout = std::chrono::seconds(9);
+  Duration idle_timeout{};  // Zero is never.
+  FastPaths fast_paths;
+
+  // Whether to keep a ClosedConnection for each connection that ends.
+  bool log_connections = false;
+  // Called on a worker's thread, so it must not block: a backend has come under suspicion, or there
+  // are closed connections to take.
+  std::function<void()> notify;
+
+  // A flow takes the bulk path when this much arrives at once.
+  size_t bulk_threshold = 16 * 1024;
+  // The most that a bulk flow moves in one turn, and the capacity of a pipe.
+  size_t bulk_chunk = 256 * 1024;
+  // For each worker. With none free, a bulk flow copies.
+  uint32_t max_pipes = 16;
+};
+
+}  // namespace apilb
