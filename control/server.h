@@ -1,0 +1,108 @@
+// apilb as a library.
+//
+//   apilb::Options options;
+//   ...
+//   absl::StatusOr<std::unique_ptr<apilb::Server>> server = apilb::Server::Start(options);
+//   if (!server.ok()) return server.status();
+//   (*server)->Add({.address = "10.0.0.11:6443"});
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/status.h"
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+class Balancer;
+struct Options;
+
+// A backend to add. What is left out stays as it was, or is 1 and 0 for a new backend.
+struct BackendOrder {
+  std::string address;             // As in --backends. A name stands for each of its addresses.
+  std::optional<uint32_t> weight;  // 1 to 1,000.
+  std::optional<int> priority;     // 0 to 1,000. Lower is better.
+};
+
+// Whether an order may leave no usable backend where there was one.
+enum class Force : bool { kNo, kYes };
+// What becomes of the open connections of a removed backend.
+enum class OpenConnections : bool { kFinish, kClose };
+
+// What the program around a Server may give it.
+struct Surroundings {
+  // Listening sockets for the frontends written NAME=systemd, by name.
+  std::multimap<std::string, Descriptor> listeners;
+  // Takes the socket of a client that has asked for a reload, and owes it an HTTP reply. It must
+  // not block or call the Server. Without it, such a request gets 501.
+  std::function<void(Descriptor)> reload;
+};
+
+// A running load balancer, on threads of its own that block every signal. It touches no flags,
+// signal handlers, resource limits or global logger, so a process may have several.
+//
+// Thread-safe. An order is idempotent and in force on return. A refused one changes nothing:
+//   kInvalidArgument     a malformed address or value, apilb's own frontend, or over 256 backends
+//   kNotFound            there is no such backend
+//   kFailedPrecondition  it would leave no usable backend, and was not forced
+class Server {
+ public:
+  // Returns once every frontend accepts. The error names the cause and the remedy.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
+                                                       Surroundings surroundings = {});
+  // For the handover, which builds a Balancer from a running one.
+  explicit Server(std::unique_ptr<Balancer> balancer);
+  // Resets the connections that are left. See Stop.
+  ~Server();
+
+  // Leaves a drain in place.
+  absl::StatusOr<Change> Add(const BackendOrder& backend);
+  // Succeeds if there is no such backend.
+  absl::StatusOr<Change> Remove(std::string_view address,
+                                OpenConnections open = OpenConnections::kFinish,
+                                Force force = Force::kNo);
+  // Adds `backends` and removes all others, in one step.
+  absl::StatusOr<Change> Set(const std::vector<BackendOrder>& backends, Force force = Force::kNo);
+  // Gives it no new connections. With a deadline, the open ones are closed evenly until then.
+  absl::StatusOr<Change> Drain(std::string_view address,
+                               std::optional<std::chrono::milliseconds> deadline = {},
+                               Force force = Force::kNo);
+  absl::StatusOr<Change> Undrain(std::string_view address);
+  // Forgets every order: back to the Options.
+  absl::StatusOr<Change> Reset(Force force = Force::kNo);
+  // Starts to close the fewest connections that even out the load, and returns how many that is.
+  // kFailedPrecondition under round-robin.
+  absl::StatusOr<uint32_t> Rebalance(std::chrono::milliseconds over = std::chrono::seconds(60));
+
+  ServerStatus status() const;
+  std::vector<ConnectionStatus> connections() const;
+  // In the Prometheus text format.
+  std::string metrics() const;
+  // Whether every worker has turned in the last 5 s. It never waits, so it suits a watchdog.
+  bool live() const;
+
+  // Reports not ready but serves for Options::shutdown_delay, stops accepting, and waits up to
+  // Options::shutdown_grace for connections to end. Returns at once; see stopped().
+  void BeginStop();
+  // Whether that is over, so that the Server may be destroyed.
+  bool stopped() const;
+  // BeginStop, and waits until stopped().
+  void Stop();
+
+  // For the handover.
+  Balancer& balancer() { return *balancer_; }
+
+ private:
+  std::unique_ptr<Balancer> balancer_;
+};
+
+}  // namespace apilb

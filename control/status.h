@@ -1,0 +1,65 @@
+// What a Server reports, as plain values. The control API has the same names.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace apilb {
+
+struct FrontendStatus {
+  std::string name;
+  std::string address;  // As bound, so port 0 shows the port that it became.
+  uint32_t connections = 0;
+  uint64_t connections_total = 0;
+};
+
+struct BackendStatus {
+  std::string address;  // IP:PORT, or NAME:PORT while `health` is "unresolved".
+  std::string name;     // The host name that gave the address, if any.
+  std::string health;   // "ready", "unready", "unreachable" and so on.
+  std::string reason;   // Why it is not ready. May quote the backend, so escape it for display.
+  std::string intent;   // "active", "draining" or "removed".
+  std::string source;   // "api", "config" or "discovery".
+  uint32_t weight = 1;
+  int priority = 0;
+  bool usable = false;  // Active, and "ready", "unknown", "unauthorized" or "unready".
+  uint32_t connections = 0;
+  uint64_t connections_total = 0;
+  uint32_t closing = 0;                    // How many of its connections apilb is going to close.
+  std::chrono::milliseconds health_age{};  // Since `health` last changed.
+  std::optional<std::chrono::milliseconds> drain_left;  // Until the deadline of its drain.
+};
+
+struct ServerStatus {
+  std::string version;
+  std::string engine;  // "io_uring" or "epoll".
+  int workers = 0;
+  uint32_t max_connections = 0;  // In force, which may be less than was asked for.
+  std::string admin_address;     // As bound. Empty without Options::admin_listen.
+  bool stopping = false;
+  uint64_t reloads = 0;  // That succeeded.
+  std::chrono::milliseconds uptime{};
+  std::vector<FrontendStatus> frontends;
+  std::vector<BackendStatus> backends;  // By address, with unresolved names last.
+};
+
+struct ConnectionStatus {
+  std::string frontend;
+  std::string client;
+  std::string backend;  // Empty between two attempts.
+  std::chrono::milliseconds age{};
+  uint64_t bytes_to_backend = 0;
+  uint64_t bytes_to_client = 0;
+};
+
+// The outcome of an order, which is in force by then.
+struct Change {
+  bool changed = false;    // False if it was so already.
+  bool persisted = false;  // Whether the state file holds it.
+  std::string warning;     // Why it is not persisted.
+};
+
+}  // namespace apilb
