@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "control/log.h"
+#include "control/specs.h"
+#include "dataplane/backend_set.h"
+#include "dataplane/clock.h"
+#include "dataplane/engine.h"
+#include "dataplane/fast_paths.h"
+#include "healthcheck/check_options.h"
+
+namespace apilb {
+
+inline constexpr size_t kMaxFrontends = 16;
+inline constexpr uint32_t kMaxConnectionsLimit = 1 << 22;
+inline constexpr const char* kDefaultControlSocket = "/run/apilb/control.sock";
+
+// Everything that configures a Server. Each member is the flag of the same name, with the same
+// default; docs/flags.md explains them. control/settings.h converts them to text and back.
+struct Options {
+  std::vector<std::string> listen = {":443"};  // As ParseFrontendSpec reads them.
+  std::vector<std::string> backends;           // As ParseBackendSpec reads them.
+  uint16_t backend_port = 6443;
+
+  Balance balance = Balance::kLeastConnections;
+  Duration slow_start = std::chrono::seconds(10);
+  bool prefer_local = false;
+
+  CheckOptions check;  // The --check* flags.
+  std::string kubeconfig;
+  bool discover = false;
+
+  Duration connect_timeout = std::chrono::seconds(9);
+  Duration evict_after = std::chrono::seconds(4);           // Zero is never.
+  Duration evict_unready_after = std::chrono::seconds(30);  // Zero is never.
+  Duration idle_timeout{};                                  // Zero is never.
+
+  uint32_t max_connections = 65536;
+  int workers = 0;  // Zero leaves it to WorkerCount.
+  Engine engine = Engine::kAuto;
+  FastPaths fast_paths;  // All but those in --disable-fast-paths.
+
+  std::string control_socket = kDefaultControlSocket;  // Empty is none.
+  std::string admin_listen;                            // Empty is none.
+  std::string state_file;  // Empty is none. The program defaults it from $STATE_DIRECTORY.
+
+  Duration shutdown_delay{};
+  Duration shutdown_grace = std::chrono::seconds(10);
+
+  LogFormat log_format = LogFormat::kText;
+  bool log_connections = false;
+  LogSink log_sink;  // Not a flag. Empty is standard error.
+};
+
+// Checks every value, and that they fit together. Opens no file and resolves no name. The error
+// names the flag and the remedy.
+absl::Status Validate(const Options& options);
+
+// These fail only for options that Validate refuses.
+
+// Each has its own name: the first that was given none is "default", and later ones are named
+// after their addresses.
+absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options);
+// Without duplicates, in the order written.
+absl::StatusOr<std::vector<BackendSpec>> Backends(const Options& options);
+// Empty if there is no admin port.
+absl::StatusOr<std::optional<Address>> AdminAddress(const Options& options);
+
+// Options::workers; or for zero, the CPUs that affinity and cgroup quota allow, at most 4.
+int WorkerCount(const Options& options);
+
+}  // namespace apilb

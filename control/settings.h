@@ -1,0 +1,46 @@
+// Options as text. One table of flags serves the command line, the config file, --help, and the
+// handover at a reload.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "control/options.h"
+
+namespace apilb {
+
+struct Flag {
+  enum class Kind : uint8_t {
+    kValue,
+    kList,    // Comma-separated, or a sequence in the config file.
+    kSwitch,  // May stand alone on the command line.
+  };
+
+  std::string_view name;         // With dashes inside and none in front.
+  std::string_view placeholder;  // For the value in help: "FILE", "text|json". Empty for a switch.
+  std::string_view help;
+  Kind kind;
+  // The error does not name the flag, since only the caller knows where it was written.
+  std::function<absl::Status(std::string_view text, Options& options)> read;
+  std::function<std::string(const Options& options)> write;
+};
+
+// Every flag that sets a member of Options, in the order of the manual.
+std::span<const Flag> Flags();
+// Null if there is none. Underscores stand for dashes.
+const Flag* FindFlag(std::string_view name);
+
+// Values by flag name. The default stands for one that is absent.
+using Settings = std::map<std::string, std::string, std::less<>>;
+
+// Has every flag, so the result does not depend on another build's defaults.
+Settings ToSettings(const Options& options);
+// Validates too.
+absl::StatusOr<Options> FromSettings(const Settings& settings);
+
+}  // namespace apilb

@@ -1,0 +1,19 @@
+// Puts text that came from users or backends into messages.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace apilb {
+
+// Writes each byte outside printable ASCII as \xNN, so that it cannot drive a terminal.
+std::string Printable(std::string_view text);
+
+// Printable, in single quotes, and cut to a length that suits a one-line error.
+std::string Quoted(std::string_view text);
+
+// The candidate that `word` is most likely a mistyping of. Empty if none is close.
+std::string_view Nearest(std::string_view word, std::span<const std::string_view> candidates);
+
+}  // namespace apilb
