@@ -1,0 +1,15 @@
+# Each <name>_fuzz.cc is a libFuzzer target, with seeds in corpus/<name>/. tools/fuzz runs them.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cc)
+add_custom_target(fuzzers)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  if(APILB_SANITIZE MATCHES "fuzzer-no-link")
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    # Other builds only list the source in compile_commands.json, for clang-tidy and editors.
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  endif()
+  target_link_libraries(${name} PRIVATE apilb_control nlohmann_json::nlohmann_json)
+  add_dependencies(fuzzers ${name})
+endforeach()
