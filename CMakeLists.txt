@@ -10,6 +10,11 @@ set(APILB_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undef
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+# Compiling a target as one file is several times quicker, and lets calls between files be inlined.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  option(CMAKE_UNITY_BUILD "Compile each target as one file" ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
