@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "dataplane/clock.h"
+
+namespace apilb {
+
+enum class CheckMode : uint8_t { kHttps, kHttp, kTcp, kNone };
+
+// Where PEM text or a token comes from. Empty if there is none.
+struct CredentialSource {
+  std::string file;  // Read again when it rotates.
+  std::string data;  // Used when there is no file.
+
+  bool empty() const { return file.empty() && data.empty(); }
+  friend bool operator==(const CredentialSource&, const CredentialSource&) = default;
+};
+
+// How backends are probed, and what follows from it. Each field is named for its flag.
+struct CheckOptions {
+  CheckMode mode = CheckMode::kHttps;
+  std::string path = "/readyz";
+  Duration interval = std::chrono::seconds(1);
+  Duration connect_timeout = std::chrono::seconds(2);
+  Duration timeout = std::chrono::seconds(10);
+  int rise = 2;
+  int fall = 2;
+
+  std::string server_name = "kubernetes";
+  CredentialSource ca;
+  CredentialSource cert;
+  CredentialSource key;
+  CredentialSource token;
+  std::string kubeconfig;  // A file that supplies whichever of the five above is not set.
+
+  Duration evict_after = std::chrono::seconds(4);           // Zero is never.
+  Duration evict_unready_after = std::chrono::seconds(30);  // Zero is never.
+
+  friend bool operator==(const CheckOptions&, const CheckOptions&) = default;
+};
+
+}  // namespace apilb

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace apilb {
+
+// What a request needs to trust a backend and to be let in. Any part may be empty.
+struct Credentials {
+  std::string server_name;  // That the backend's certificate must carry.
+  std::string ca;           // PEM. Without it the backend is not verified.
+  std::string cert;         // PEM.
+  std::string key;          // PEM.
+  std::string token;        // Never sent without a CA.
+
+  bool anonymous() const { return cert.empty() && token.empty(); }
+  friend bool operator==(const Credentials&, const Credentials&) = default;
+};
+
+// Gives the credentials in force: never null, and the same object until they rotate. Any thread may
+// call it, and it does not block.
+using CurrentCredentials = std::function<std::shared_ptr<const Credentials>()>;
+
+}  // namespace apilb

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "dataplane/clock.h"
+#include "healthcheck/check_options.h"
+#include "healthcheck/health.h"
+
+namespace apilb {
+
+// Where a backend's clients could go: whether some other active backend is in each state.
+struct Alternatives {
+  bool ready = false;
+  bool unauthorized = false;
+};
+
+// Decides when the open connections of one backend are worth less than new ones elsewhere. It does
+// no I/O and reads no clock.
+class Eviction {
+ public:
+  enum class Order : uint8_t {
+    kKeep,
+    kEvict,    // Reset them all now.
+    kMoveOff,  // Close them evenly over kMoveOffPeriod, for as long as this stays the order.
+  };
+  static constexpr Duration kMoveOffPeriod = std::chrono::seconds(60);
+
+  // All that it knows. The times stay valid across exec, and are kNever while the fact is untrue.
+  struct Snapshot {
+    Time alternative_since = kNever;  // Another backend has been ready or unauthorized.
+    Time alone_since = kNever;        // This one has lacked etcd while another has been ready.
+
+    friend bool operator==(const Snapshot&, const Snapshot&) = default;
+  };
+
+  Eviction() = default;
+  explicit Eviction(const Snapshot& snapshot) : known_(snapshot) {}
+
+  // Call it for every backend after any verdicts or change of membership, and a few times a second
+  // for one that is unreachable and has connections. `last_heard` is when it last sent a client a
+  // byte. A second call with a later `last_heard` may take back kEvict.
+  Order Decide(const Health& health, Time last_heard, Alternatives alternatives,
+               const CheckOptions& options, Time now);
+
+  const Snapshot& snapshot() const { return known_; }
+
+ private:
+  Snapshot known_;
+};
+
+}  // namespace apilb

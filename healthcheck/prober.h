@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "dataplane/address.h"
+#include "dataplane/clock.h"
+#include "healthcheck/callbacks.h"
+#include "healthcheck/check_options.h"
+#include "healthcheck/credentials.h"
+#include "healthcheck/verdict.h"
+
+namespace apilb {
+
+class Transfers;
+
+struct ProbeReport {
+  Address backend;
+  Verdict verdict;
+  std::optional<Duration> latency;  // Only of a probe that was answered.
+};
+
+// Probes backends on a thread of its own, which blocks every signal. Any thread may call it, and no
+// call waits for the network.
+class Prober {
+ public:
+  static absl::StatusOr<std::unique_ptr<Prober>> Start(CheckOptions options,
+                                                       CurrentCredentials credentials,
+                                                       Notify notify, Warn warn);
+  // Drops the probes under way and closes every descriptor.
+  ~Prober();
+
+  // A new backend is probed at once. The others are not disturbed.
+  void SetBackends(const std::vector<Address>& backends);
+  // Probes on a fresh connection. It adds at most one probe per interval.
+  void ProbeNow(const Address& backend);
+  // Oldest first. Some may be of a backend that was dropped a moment ago. Past kMaxReports untaken
+  // ones, the older half is forgotten.
+  std::vector<ProbeReport> TakeReports();
+  static constexpr size_t kMaxReports = 4096;
+
+ private:
+  Prober(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn);
+  void Run();
+  void Deliver(std::vector<ProbeReport>& reports);
+
+  const CheckOptions options_;
+  const CurrentCredentials credentials_;
+  const Notify notify_;
+  const Warn warn_;
+  std::unique_ptr<Transfers> transfers_;  // Null under CheckMode::kNone, which needs no thread.
+
+  std::mutex mutex_;  // Guards the next four.
+  std::set<Address> backends_;
+  std::set<Address> suspects_;
+  std::vector<ProbeReport> reports_;
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace apilb
