@@ -1,0 +1,97 @@
+"""Fixtures for tests/e2e and tests/cluster. Whatever they start ends with the test."""
+
+import contextlib
+import itertools
+
+import pytest
+
+from rig import needs
+from rig.apilb import ENGINES, Apilb
+from rig.cluster import TOOLS, Cluster
+from rig.namespace import Namespace, gain_privilege
+from rig.stand_in import StandIn
+from rig.tcp import TcpBackend
+
+
+def pytest_configure():
+    gain_privilege()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # One xdist worker gets every test of the cluster, so that only one cluster starts.
+    for item in items:
+        if "shared_cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cluster"))
+
+
+@pytest.fixture
+def own():
+    """own(x) returns x, and calls x.close() after the test, latest first."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    """Runs the test once on each engine; start_apilb follows it."""
+    if request.param == "io_uring":
+        needs.require_io_uring()
+    return request.param
+
+
+@pytest.fixture
+def start_apilb(request, own):
+    """start_apilb(*flags, backends=[...], ...) gives a rig.apilb.Apilb that must end cleanly."""
+    started = []
+
+    def start(*flags, **options):
+        if "engine" in request.fixturenames:
+            options.setdefault("engine", request.getfixturevalue("engine"))
+        started.append(own(Apilb(*flags, **options)))
+        return started[-1]
+
+    yield start
+    for apilb in started:
+        print(f"--- log of apilb {apilb.pid}\n{apilb.log[-6000:]}")
+
+
+@pytest.fixture
+def start_stand_in(own):
+    """start_stand_in(**switches) gives a rig.stand_in.StandIn, named s1, s2 and so on."""
+    numbers = itertools.count(1)
+    return lambda name=None, **options: own(StandIn(name or f"s{next(numbers)}", **options))
+
+
+@pytest.fixture
+def stand_ins(start_stand_in):
+    return [start_stand_in() for _ in range(3)]
+
+
+@pytest.fixture
+def tcp_backend(own):
+    return own(TcpBackend())
+
+
+@pytest.fixture
+def namespace():
+    """Runs the test in a new network namespace. Name it before fixtures that open sockets."""
+    needs.require_namespaces()
+    with contextlib.closing(Namespace()) as made, made.entered():
+        yield made
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    needs.require(*TOOLS)
+    needs.require_namespaces()
+    with contextlib.closing(Cluster()) as made:
+        yield made
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Runs the test in the namespace of a rig.cluster.Cluster with three ready apiservers."""
+    shared_cluster.restore()
+    with shared_cluster.namespace.entered():
+        yield shared_cluster

@@ -1,0 +1,1 @@
+"""Tests of the real binary on loopback, with stand-in backends."""

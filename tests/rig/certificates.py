@@ -1,0 +1,65 @@
+"""A throwaway certificate authority, through the openssl command."""
+
+import atexit
+import functools
+import secrets
+import shutil
+import ssl
+import tempfile
+from pathlib import Path
+from typing import NamedTuple, Optional, Sequence
+
+from rig.process import run
+
+# The rig's clients ask for LABEL.endpoint.test, which tells them from probes and from each other.
+CLIENT_DOMAIN = "endpoint.test"
+SERVER_NAMES = ("DNS:kubernetes", f"DNS:*.{CLIENT_DOMAIN}", "IP:127.0.0.1", "IP:::1")
+
+
+class Identity(NamedTuple):
+    cert: Path
+    key: Path
+
+
+class Authority:
+    """Issues each distinct certificate once. Its own is `cert`."""
+
+    def __init__(self, name: str = "rig-ca") -> None:
+        self._directory = Path(tempfile.mkdtemp(prefix="apilb-pki-"))
+        atexit.register(shutil.rmtree, self._directory, ignore_errors=True)
+        self._issued: dict[tuple[str, ...], Identity] = {}
+        self.cert, self.key = self._request(f"/CN={name}")
+
+    def server(self, name: str, names: Sequence[str] = SERVER_NAMES) -> Identity:
+        """`name` is the common name, by which clients tell which server answered."""
+        return self._issue(f"/CN={name}", "subjectAltName=" + ",".join(names))
+
+    def client(self, user: str, group: str = "rig") -> Identity:
+        return self._issue(f"/O={group}/CN={user}", "extendedKeyUsage=clientAuth")
+
+    def context(self, identity: Optional[Identity] = None) -> ssl.SSLContext:
+        """For a client that trusts this authority alone."""
+        context = ssl.create_default_context(cafile=self.cert)
+        if identity:
+            context.load_cert_chain(*identity)
+        return context
+
+    def _issue(self, subject: str, extension: str) -> Identity:
+        return self._request(subject, "-CA", str(self.cert), "-CAkey", str(self.key),
+                             "-addext", "basicConstraints=CA:FALSE", "-addext", extension)
+
+    def _request(self, subject: str, *options: str) -> Identity:
+        request = ("-subj", subject, *options)
+        if request not in self._issued:
+            stem = self._directory / secrets.token_hex(6)
+            identity = Identity(stem.with_suffix(".crt"), stem.with_suffix(".key"))
+            run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                "-nodes", "-days", "30", "-keyout", identity.key, "-out", identity.cert, *request)
+            self._issued[request] = identity
+        return self._issued[request]
+
+
+@functools.cache
+def authority() -> Authority:
+    """The one that stand-ins, the cluster and clients use unless they are given another."""
+    return Authority()

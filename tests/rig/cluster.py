@@ -1,0 +1,173 @@
+"""etcd and real kube-apiservers in a network namespace of their own."""
+
+import base64
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any, Optional, Sequence
+
+from rig.address import join
+from rig.certificates import SERVER_NAMES, Identity, authority
+from rig.client import get
+from rig.namespace import Namespace
+from rig.process import Argument, Process, run
+from rig.wait import wait_until
+
+TOOLS = ("etcd", "kube-apiserver", "kubectl", "ip", "nft", "openssl")
+HOSTS = [f"10.0.0.{number}" for number in range(11, 15)]
+START_TIMEOUT = 240.0
+# Every apiserver knows these bearer tokens. Only "admin" has rights beyond an ordinary user's.
+TOKENS = {"admin": "token-of-admin", "probe": "token-of-probe", "other": "token-of-other"}
+
+
+class Apiserver:
+    """One control plane. `name` is what `rig.client` reports for its answers."""
+
+    def __init__(self, cluster: "Cluster", name: str, host: str, flags: Sequence[str]) -> None:
+        self.name, self.host, self.address = name, host, join(host, 6443)
+        self.usual_flags = self.flags = tuple(flags)
+        self._cluster = cluster
+        self._process: Optional[Process] = None
+
+    @property
+    def process(self) -> Process:
+        assert self._process, f"{self.name} was never started"
+        return self._process
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.running
+
+    def start(self, *flags: str) -> None:
+        """Starts it anew, with `flags` over the usual ones. It takes seconds to become ready."""
+        self.kill()
+        self.flags = self.usual_flags + flags
+        files = self._cluster.directory
+        identity = authority().server(self.name, [*SERVER_NAMES, f"IP:{self.host}"])
+        with self._cluster.namespace.entered():
+            # Without GOGC a third of its start goes to collecting garbage.
+            self._process = Process(env={"GOGC": "400"}, argv=[
+                "kube-apiserver", f"--bind-address={self.host}", f"--advertise-address={self.host}",
+                "--etcd-servers=http://127.0.0.1:2379", "--service-cluster-ip-range=10.96.0.0/24",
+                f"--tls-cert-file={identity.cert}", f"--tls-private-key-file={identity.key}",
+                f"--client-ca-file={authority().cert}", f"--token-auth-file={files}/tokens.csv",
+                "--authorization-mode=Node,RBAC", "--service-account-issuer=https://kubernetes",
+                f"--service-account-key-file={files}/sa.key",
+                f"--service-account-signing-key-file={files}/sa.key", *self.flags])
+
+    def ready(self) -> bool:
+        try:
+            with self._cluster.namespace.entered():
+                return get(self.address, "/readyz").status == 200
+        except OSError:
+            return False
+
+    def wait_ready(self) -> None:
+        def ready() -> bool:
+            self.process.assert_running()
+            return self.ready()
+        wait_until(ready, lambda: f"{self.name}:\n{self.process.log[-4000:]}", START_TIMEOUT)
+
+    def freeze(self) -> None:
+        self.process.freeze()
+
+    def thaw(self) -> None:
+        self.process.thaw()
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.close()
+
+
+class Cluster:
+    """`apiservers` are cp-1 to cp-3, which `restore` starts, and `fourth` is a spare.
+
+    cp-2 has --shutdown-delay-duration and the others do not. Reach them from inside
+    `namespace.entered()`.
+    """
+
+    def __init__(self) -> None:
+        self.namespace = Namespace()
+        self.directory = Path(tempfile.mkdtemp(prefix="apilb-cluster-"))
+        self.ca = authority()
+        self.admin = self.ca.client("admin", "system:masters")
+        for host in HOSTS:
+            self.namespace.add_address(host)
+        run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout",
+            "-out", self.directory / "sa.key")
+        (self.directory / "tokens.csv").write_text("".join(
+            f"{token},{user},{user},{'system:masters' if user == 'admin' else 'rig'}\n"
+            for user, token in TOKENS.items()))
+        *self.apiservers, self.fourth = (
+            Apiserver(self, f"cp-{number}", host,
+                      ["--shutdown-delay-duration=5s"] if number == 2 else [])
+            for number, host in enumerate(HOSTS, 1))
+        with self.namespace.entered():
+            self.etcd = Process(["etcd", f"--data-dir={self.directory}/etcd",
+                                 "--listen-client-urls=http://127.0.0.1:2379",
+                                 "--advertise-client-urls=http://127.0.0.1:2379"])
+
+    def restore(self) -> None:
+        """Undoes every fault, and waits until the three are ready. Stored objects stay."""
+        self.namespace.stop_dropping()
+        self.etcd.thaw()
+        self.fourth.kill()
+        for apiserver in self.apiservers:
+            if apiserver.running:
+                apiserver.thaw()
+        for apiserver in self.apiservers:
+            if not (apiserver.running and apiserver.flags == apiserver.usual_flags
+                    and not self._is_stopping(apiserver)):
+                apiserver.start()
+        for apiserver in self.apiservers:
+            apiserver.wait_ready()
+
+    def kubeconfig(self, address: Optional[str] = None, identity: Optional[Identity] = None,
+                   token: Optional[str] = None) -> Path:
+        """With inline data, for `address` or cp-1. The user is the admin unless one is given."""
+        def data(path: Path) -> str:
+            return base64.b64encode(path.read_bytes()).decode()
+        cert, key = identity or self.admin
+        user = ({"token": token} if token else
+                {"client-certificate-data": data(cert), "client-key-data": data(key)})
+        server = {"server": f"https://{address or self.apiservers[0].address}",
+                  "tls-server-name": "kubernetes", "certificate-authority-data": data(self.ca.cert)}
+        with tempfile.NamedTemporaryFile("w", dir=self.directory, delete=False) as file:
+            json.dump({"apiVersion": "v1", "kind": "Config", "current-context": "rig",
+                       "clusters": [{"name": "rig", "cluster": server}],
+                       "users": [{"name": "rig", "user": user}],
+                       "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}]},
+                      file)
+        return Path(file.name)
+
+    def kubectl(self, *arguments: Argument, via: Optional[str] = None,
+                **options: Any) -> "subprocess.CompletedProcess[str]":
+        """As the admin, to the address `via` or to cp-1. `options` are `rig.process.run`'s."""
+        with self.namespace.entered():
+            return run(*self._kubectl(via), *arguments, **options)
+
+    def start_kubectl(self, *arguments: Argument, via: Optional[str] = None) -> Process:
+        """For a watch: its output gathers in `log`."""
+        with self.namespace.entered():
+            return Process([*self._kubectl(via), *arguments])
+
+    def close(self) -> None:
+        for apiserver in [*self.apiservers, self.fourth]:
+            apiserver.kill()
+        self.etcd.close()
+        self.namespace.close()
+        shutil.rmtree(self.directory)
+
+    def _kubectl(self, via: Optional[str]) -> list[str]:
+        # A proxy from the environment cannot be reached from the namespace.
+        return ["env", "NO_PROXY=*", "kubectl", f"--kubeconfig={self.kubeconfig(via)}",
+                f"--cache-dir={self.directory}/cache"]
+
+    def _is_stopping(self, apiserver: Apiserver) -> bool:
+        try:
+            with self.namespace.entered():
+                return get(apiserver.address, "/readyz/shutdown").status == 500
+        except OSError:
+            return True

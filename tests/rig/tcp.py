@@ -1,0 +1,130 @@
+"""Plain TCP ends for byte-exact conversations. Use them with --check=none."""
+
+import select
+import socket
+import ssl
+import struct
+from typing import Sequence
+
+from rig.address import join, split
+from rig.wait import PATIENCE
+
+
+class Peer:
+    """One end of a connection. Every call gives up after PATIENCE."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        self.socket = connected
+        self.socket.settimeout(PATIENCE)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def send(self, data: bytes) -> None:
+        self.socket.sendall(data)
+
+    def send_fin(self) -> None:
+        self.socket.shutdown(socket.SHUT_WR)
+
+    def read(self, size: int) -> bytes:
+        """Fewer than `size` bytes only if FIN came first."""
+        data = bytearray()
+        while len(data) < size and (part := self.socket.recv(min(size - len(data), 1 << 20))):
+            data += part
+        return bytes(data)
+
+    def read_to_end(self) -> tuple[bytes, str]:
+        """The remaining bytes, and what ended them: "fin" or "reset"."""
+        data = bytearray()
+        try:
+            while part := self.socket.recv(1 << 20):
+                data += part
+        except ConnectionResetError:
+            return bytes(data), "reset"
+        return bytes(data), "fin"
+
+    def silent_for(self, seconds: float) -> bool:
+        """Whether no byte, FIN or reset arrives."""
+        return not readable([self.socket], seconds)
+
+    def reset(self) -> None:
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def __enter__(self) -> "Peer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class TcpBackend:
+    """A listener whose connections the test accepts and plays by hand."""
+
+    def __init__(self, host: str = "127.0.0.1", port: int = 0, backlog: int = 4096) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.socket = socket.create_server((host, port), family=family, backlog=backlog)
+        self.socket.settimeout(PATIENCE)
+        self.port: int = self.socket.getsockname()[1]
+        self.address = join(host, self.port)
+
+    def accept(self) -> Peer:
+        return Peer(self.socket.accept()[0])
+
+    def silent_for(self, seconds: float) -> bool:
+        """Whether nobody connects."""
+        return not readable([self.socket], seconds)
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+def readable(sockets: Sequence[socket.socket], seconds: float) -> list[socket.socket]:
+    poll = select.poll()
+    for each in sockets:
+        poll.register(each, select.POLLIN)
+    ready = dict(poll.poll(seconds * 1000))
+    return [each for each in sockets if each.fileno() in ready]
+
+
+def connect(address: str) -> Peer:
+    return Peer(socket.create_connection(split(address), PATIENCE))
+
+
+def accept_any(backends: Sequence[TcpBackend]) -> tuple[TcpBackend, Peer]:
+    ready = readable([backend.socket for backend in backends], PATIENCE)
+    assert ready, "no backend got a connection"
+    backend = next(backend for backend in backends if backend.socket is ready[0])
+    return backend, backend.accept()
+
+
+def converse(address: str, *backends: TcpBackend) -> tuple[Peer, Peer]:
+    """The client's and the backend's end of a new connection that is committed to its backend."""
+    client = connect(address)
+    client.send(b"hello")
+    _, server = accept_any(backends)
+    assert server.read(5) == b"hello"
+    return client, server
+
+
+def is_reset(address: str) -> bool:
+    """Whether a new client is turned away with a reset."""
+    try:
+        with connect(address) as client:
+            client.send(b"hello")
+            return client.read_to_end() == (b"", "reset")
+    except (ConnectionResetError, BrokenPipeError):
+        return True
+
+
+def client_hello() -> bytes:
+    """A real first flight of TLS."""
+    outgoing = ssl.MemoryBIO()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), outgoing,
+                                                           server_hostname="kubernetes")
+    try:
+        tls.do_handshake()
+    except ssl.SSLWantReadError:
+        pass
+    return outgoing.read()
