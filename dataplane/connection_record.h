@@ -63,7 +63,7 @@ struct ConnectionRecord {
 
   // Before that. All that the client has sent is then in `to_backend.unsent`.
   std::vector<AttemptRecord> attempts;
-  std::vector<Address> tried;    // With those of `attempts`.
+  std::vector<Address> tried;    // Backends whose attempts have ended.
   bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
 };
 

@@ -1,6 +1,7 @@
 // Counters that workers write and any thread reads.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +19,18 @@ class SharedCounter {
  private:
   std::atomic<uint64_t> value_ = 0;
 };
+
+template <size_t N>
+std::array<uint64_t, N> Values(const std::array<SharedCounter, N>& counters) {
+  std::array<uint64_t, N> values{};
+  for (size_t i = 0; i < N; ++i) values[i] = counters[i].value();
+  return values;
+}
+
+template <size_t N>
+void AddEach(std::array<SharedCounter, N>& counters, const std::array<uint64_t, N>& amounts) {
+  for (size_t i = 0; i < N; ++i) counters[i].Add(amounts[i]);
+}
 
 // A counter with one writer, cheap enough for every message.
 class WorkerCounter {

@@ -46,8 +46,9 @@ struct Pipe {
 };
 
 enum class Ending : uint8_t {
-  kOrderly,  // What was sent is still delivered, then FIN. Unread input makes it a reset.
-  kReset,    // The peer gets RST, and what it has not yet received is lost.
+  kOrderly,   // What was sent is still delivered, then FIN. Unread input makes it a reset.
+  kReset,     // The peer gets RST, and what it has not yet received is lost.
+  kKeepOpen,  // Nothing is closed: the socket goes back to the caller, with its input unread.
 };
 
 // Nothing here blocks, except Wait, and nothing calls back. Calls that return an int return -errno
@@ -76,6 +77,7 @@ class Kernel {
   // Sockets and bytes may still arrive before that.
   virtual void Cancel(int socket) = 0;
   // Ends the socket's requests with no further completion, and closes it by the next Wait.
+  // kKeepOpen needs a socket with no kAccept or kReceive, which could be holding input.
   virtual void Close(int socket, Ending ending) = 0;
 
   // Returns a socket that has begun to connect. Submit kWritable to learn the outcome, or try Send,

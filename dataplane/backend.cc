@@ -1,0 +1,52 @@
+#include "dataplane/backend.h"
+
+#include <algorithm>
+
+namespace apilb {
+
+static_assert(std::atomic<Time>::is_always_lock_free);
+
+Backend::Backend(Address address, int workers, const BackendTotals& totals)
+    : address_(address), lanes_(workers) {
+  committed_.Add(totals.connections);
+  attempts_.Add(totals.attempts);
+  lanes_[0].traffic.to_backend.Add(totals.bytes_to_backend);
+  lanes_[0].traffic.to_client.Add(totals.bytes_to_client);
+  AddEach(failovers_, totals.failovers);
+  AddEach(connect_latency_, totals.connect_latency);
+  connect_nanoseconds_.Add(totals.connect_latency_sum.count());
+}
+
+BackendTotals Backend::totals() const {
+  BackendTotals totals{.connections = committed_.value(),
+                       .attempts = attempts_.value(),
+                       .failovers = Values(failovers_),
+                       .connect_latency = Values(connect_latency_),
+                       .connect_latency_sum = Duration(connect_nanoseconds_.value())};
+  for (const Lane& lane : lanes_) {
+    totals.bytes_to_backend += lane.traffic.to_backend.value();
+    totals.bytes_to_client += lane.traffic.to_client.value();
+  }
+  return totals;
+}
+
+Time Backend::last_heard() const {
+  Time latest = kLongAgo;
+  for (const Lane& lane : lanes_) {
+    latest = std::max(latest, lane.last_heard.load(std::memory_order_relaxed));
+  }
+  return latest;
+}
+
+void Backend::CountConnect(Duration latency) {
+  const auto* bound = std::ranges::lower_bound(kConnectLatencyBounds, latency, std::less<>());
+  connect_latency_[bound - kConnectLatencyBounds.data()].Add();
+  connect_nanoseconds_.Add(latency.count());
+}
+
+bool Backend::CountFailover(FailoverReason reason) {
+  failovers_[static_cast<size_t>(reason)].Add();
+  return !suspect_.exchange(true, std::memory_order_relaxed);
+}
+
+}  // namespace apilb

@@ -1,0 +1,55 @@
+#include "dataplane/client_hello.h"
+
+#include <array>
+
+namespace apilb {
+namespace {
+
+// A record starts with its type, two bytes of version and two of length. A handshake message, which
+// may span records, starts with its type and three bytes of length.
+constexpr size_t kRecordHeader = 5;
+constexpr size_t kMessageHeader = 4;
+constexpr uint8_t kHandshakeRecord = 22;
+constexpr uint8_t kMajorVersion = 3;
+constexpr uint8_t kHelloMessage = 1;
+
+size_t BigEndian(std::string_view bytes) {
+  size_t value = 0;
+  for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);
+  return value;
+}
+
+}  // namespace
+
+FirstFlight ClassifyFirstFlight(std::string_view bytes) {
+  if (bytes.size() > kMaxClientHello) return FirstFlight::kOther;
+  std::array<char, kMessageHeader> header{};
+  size_t received = 0;  // Of the message.
+  for (size_t at = 0; at < bytes.size();) {
+    const std::string_view record = bytes.substr(at);
+    if (record[0] != kHandshakeRecord) return FirstFlight::kOther;
+    if (record.size() > 1 && record[1] != kMajorVersion) return FirstFlight::kOther;
+    if (record.size() < kRecordHeader) break;
+    const size_t length = BigEndian(record.substr(3, 2));
+    at += kRecordHeader + length;
+    if (length == 0 || at > kMaxClientHello) return FirstFlight::kOther;
+
+    const std::string_view payload = record.substr(kRecordHeader, length);
+    if (received < kMessageHeader) payload.copy(&header[received], kMessageHeader - received);
+    const size_t announced = received + length;
+    received += payload.size();
+    if (received > 0 && header[0] != kHelloMessage) return FirstFlight::kOther;
+    if (received < kMessageHeader) continue;
+
+    const size_t message = kMessageHeader + BigEndian({&header[1], kMessageHeader - 1});
+    if (announced > message || kRecordHeader + message > kMaxClientHello) {
+      return FirstFlight::kOther;
+    }
+    if (received == message) {
+      return at == bytes.size() ? FirstFlight::kClientHello : FirstFlight::kOther;
+    }
+  }
+  return FirstFlight::kPartial;
+}
+
+}  // namespace apilb

@@ -1,0 +1,25 @@
+// The options that apilb sets on TCP sockets.
+#pragma once
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+namespace apilb {
+
+inline bool SetOption(int socket, int level, int name, int value) {
+  return setsockopt(socket, level, name, &value, sizeof value) == 0;
+}
+
+// Finds a dead peer after 30 s of silence and three probes, 10 s apart.
+inline bool SetKeepAlive(int socket) {
+  return SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30) &&
+         SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10) &&
+         SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 3) &&
+         SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+// The sender has already chosen its packets, and a relay that waits for more only adds delay.
+inline bool SetNoDelay(int socket) { return SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1); }
+
+}  // namespace apilb
