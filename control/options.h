@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -31,14 +33,11 @@ struct Options {
   Duration slow_start = std::chrono::seconds(10);
   bool prefer_local = false;
 
-  CheckOptions check;  // The --check* flags.
-  std::string kubeconfig;
+  CheckOptions check;  // The --check* and --evict* flags, and --kubeconfig.
   bool discover = false;
 
   Duration connect_timeout = std::chrono::seconds(9);
-  Duration evict_after = std::chrono::seconds(4);           // Zero is never.
-  Duration evict_unready_after = std::chrono::seconds(30);  // Zero is never.
-  Duration idle_timeout{};                                  // Zero is never.
+  Duration idle_timeout{};  // Zero is never.
 
   uint32_t max_connections = 65536;
   int workers = 0;  // Zero leaves it to WorkerCount.
@@ -58,8 +57,11 @@ struct Options {
 };
 
 // Checks every value, and that they fit together. Opens no file and resolves no name. The error
-// names the flag and the remedy.
+// starts with "--FLAG: " and gives the remedy.
 absl::Status Validate(const Options& options);
+
+// Fails for a path that a Unix socket cannot have.
+absl::Status CheckSocketPath(std::string_view path);
 
 // These fail only for options that Validate refuses.
 
