@@ -1,0 +1,207 @@
+#include "tools/apilbctl/commands.h"
+
+#include <cstdio>
+
+#include "absl/strings/str_cat.h"
+#include "control/specs.h"
+#include "control/text.h"
+#include "tools/apilbctl/tables.h"
+#include "tools/apilbctl/waiting.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration kDefaultWait = std::chrono::minutes(1);
+constexpr Duration kDefaultRebalance = std::chrono::minutes(1);
+// How much longer to wait than apilb should need.
+constexpr Duration kWaitMargin = std::chrono::seconds(30);
+
+absl::Status Print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return absl::OkStatus();
+  return absl::DataLossError("cannot write to standard output");
+}
+
+absl::Status Say(const std::string& line) { return Print(Printable(line) + "\n"); }
+
+absl::Status Report(const absl::StatusOr<Change>& change, const std::string& outcome) {
+  if (!change.ok()) return change.status();
+  if (!change->persisted) {
+    std::fprintf(stderr, "apilbctl: warning: in force, but a restart would forget it: %s\n",
+                 Printable(change->warning).c_str());
+  }
+  return Say(change->changed ? outcome : outcome + " (no change)");
+}
+
+absl::Status PrintJson(const ControlClient& client, const std::string& path) {
+  const absl::StatusOr<std::string> json = client.Json(path);
+  return json.ok() ? Print(*json + "\n") : json.status();
+}
+
+// The API's parameters have the names of the flags. Those in apilbctl's own hands stay behind.
+ControlClient::Query ParametersOf(const CommandLine& line) {
+  ControlClient::Query query;
+  for (const auto& [name, value] : line.flags) {
+    if (name != "wait" && name != "timeout") query.emplace_back(name, value);
+  }
+  return query;
+}
+
+Duration DurationOr(const CommandLine& line, const std::string& name, Duration fallback) {
+  return line.flags.contains(name) ? *ParseDuration(line.flags.at(name)) : fallback;
+}
+
+absl::Status RunStatus(const ControlClient& client, const CommandLine& line) {
+  if (line.is_on("json")) return PrintJson(client, "/v1/status");
+  const absl::StatusOr<ServerStatus> status = client.Status();
+  return status.ok() ? Print(StatusTable(*status)) : status.status();
+}
+
+absl::Status RunConnections(const ControlClient& client, const CommandLine& line) {
+  if (line.is_on("json")) return PrintJson(client, "/v1/connections");
+  auto connections = client.Connections();
+  return connections.ok() ? Print(ConnectionsTable(*std::move(connections))) : connections.status();
+}
+
+absl::Status RunAdd(const ControlClient& client, const CommandLine& line) {
+  for (const std::string& address : line.operands) {
+    const auto change =
+        client.Order("PUT", ControlClient::BackendPath(address), ParametersOf(line));
+    if (absl::Status status = Report(change, "added " + address); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
+  const std::string& address = line.operands.front();
+  return Report(client.Order("DELETE", ControlClient::BackendPath(address), ParametersOf(line)),
+                "removed " + address);
+}
+
+absl::Status RunSet(const ControlClient& client, const CommandLine& line) {
+  return Report(client.Set(line.operands, ParametersOf(line)),
+                "set " + Counted(line.operands.size(), "backend"));
+}
+
+absl::Status RunDrain(const ControlClient& client, const CommandLine& line) {
+  const bool wait = line.is_on("wait");
+  if (wait && !line.flags.contains("deadline") && !line.flags.contains("timeout")) {
+    return absl::InvalidArgumentError(
+        "connections can last for days, so --wait needs --deadline (which closes them) or "
+        "--timeout (which gives up)");
+  }
+  if (!wait && line.flags.contains("timeout")) {
+    return absl::InvalidArgumentError("--timeout has no effect without --wait; add that");
+  }
+  const std::string& address = line.operands.front();
+  const std::string path = ControlClient::BackendPath(address) + "/drain";
+  absl::Status status =
+      Report(client.Order("POST", path, ParametersOf(line)), "draining " + address);
+  if (!status.ok() || !wait) return status;
+  status = WaitUntilDrained(
+      client, address, DurationOr(line, "timeout", DurationOr(line, "deadline", {}) + kWaitMargin));
+  return status.ok() ? Say("drained " + address) : status;
+}
+
+absl::Status RunUndrain(const ControlClient& client, const CommandLine& line) {
+  const std::string& address = line.operands.front();
+  return Report(client.Order("DELETE", ControlClient::BackendPath(address) + "/drain", {}),
+                "undrained " + address);
+}
+
+absl::Status RunReset(const ControlClient& client, const CommandLine& line) {
+  return Report(client.Order("POST", "/v1/reset", ParametersOf(line)), "back to the config");
+}
+
+absl::Status RunWait(const ControlClient& client, const CommandLine& line) {
+  const std::string address = line.operands.empty() ? "" : line.operands.front();
+  const absl::Status status =
+      WaitUntilReady(client, address, DurationOr(line, "timeout", kDefaultWait));
+  return status.ok() ? Say((address.empty() ? "a backend" : address) + " is ready") : status;
+}
+
+absl::Status RunRebalance(const ControlClient& client, const CommandLine& line) {
+  const absl::StatusOr<uint32_t> closing = client.Rebalance(ParametersOf(line));
+  if (!closing.ok()) return closing.status();
+  if (*closing == 0) return Say("already even: closing no connections");
+  const Duration over = DurationOr(line, "over", kDefaultRebalance);
+  absl::Status status = Say(
+      absl::StrCat("closing ", Counted(*closing, "connection"), " over ", FormatDuration(over)));
+  if (!status.ok() || !line.is_on("wait")) return status;
+  status = WaitUntilRebalanced(client, over + kWaitMargin);
+  return status.ok() ? Say("rebalanced") : status;
+}
+
+absl::Status RunReload(const ControlClient& client, const CommandLine& /*line*/) {
+  const absl::StatusOr<std::string> version = client.Reload();
+  return version.ok() ? Say("reloaded: running apilb " + *version) : version.status();
+}
+
+Flag Switch(std::string_view name, std::string_view help) {
+  return {name, "", help, Flag::Kind::kSwitch};
+}
+
+Flag TimeSpan(std::string_view name, std::string_view help) {
+  return {name, "DURATION", help, Flag::Kind::kValue,
+          [](std::string_view text, Options&) { return ParseDuration(text).status(); }};
+}
+
+Flag Number(std::string_view name, std::string_view help) {
+  return {name, "N", help, Flag::Kind::kValue};
+}
+
+std::vector<Command> MakeCommands() {
+  using enum Command::Addresses;
+  const Flag json = Switch("json", "Print the API's reply instead of a table.");
+  const Flag force = Switch("force", "Go ahead even if no usable backend would be left.");
+  // clang-format off
+  return {
+      {"status", kNone, "Show the backends, why any is out, and the frontends.",
+       "The table is for people, and leaves out empty columns. Scripts should use --json.",
+       {json}, RunStatus},
+      {"connections", kNone, "List the open connections.", "The oldest comes first.",
+       {json}, RunConnections},
+      {"add", kSome, "Add backends, or change their weight or priority.",
+       "A drain stays in place.",
+       {Number("weight", "Share of the load, 1 to 1000. A new backend has 1."),
+        Number("priority", "0 to 1000. Among equally healthy backends, those with the lowest get "
+                           "all new connections. A new backend has 0.")},
+       RunAdd},
+      {"remove", kOne, "Remove a backend.",
+       "Its open connections carry on until they end. Removing an absent one is success.",
+       {Switch("close", "Reset its open connections now."), force}, RunRemove},
+      {"set", kAny, "Replace all backends in one step.",
+       "Those that stay keep their health, counters and drains.", {force}, RunSet},
+      {"drain", kOne, "Give a backend no new connections.",
+       "Without a deadline, its open connections carry on until they end.",
+       {TimeSpan("deadline", "Close its open connections, evenly over this time."),
+        Switch("wait", "Return when it has no connections. Needs --deadline or --timeout."),
+        TimeSpan("timeout", "Give up waiting after this time. The drain stays."), force},
+       RunDrain},
+      {"undrain", kOne, "End a backend's drain.",
+       "It gets new connections again, and no more are closed.", {}, RunUndrain},
+      {"reset", kNone, "Forget all runtime changes.",
+       "The backends are again those of the config.", {force}, RunReset},
+      {"wait", kOptional, "Wait until a backend, or any active one, is ready.",
+       "It also waits for apilb to start and for the backend to appear.",
+       {TimeSpan("timeout", "Give up after this time, by default 1m. With 0, look once.")},
+       RunWait},
+      {"rebalance", kNone, "Even out long-lived connections.",
+       "Closes the fewest connections that even out the load by weight, so that their clients "
+       "reconnect. Needs --balance=least-conn.",
+       {TimeSpan("over", "Spread the closes over this time, by default 1m."),
+        Switch("wait", "Return when the last one is closed.")},
+       RunRebalance},
+      {"reload", kNone, "Apply a new config and binary, and lose no connection.",
+       "If that fails, apilb carries on as it was and this command says why.", {}, RunReload},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+std::span<const Command> Commands() {
+  static const std::vector<Command> commands = MakeCommands();
+  return commands;
+}
+
+}  // namespace apilb

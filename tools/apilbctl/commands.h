@@ -1,0 +1,31 @@
+// The commands of apilbctl.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "control/settings.h"
+#include "tools/apilbctl/control_client.h"
+#include "tools/command_line.h"
+
+namespace apilb {
+
+struct Command {
+  enum class Addresses : uint8_t { kNone, kOne, kOptional, kSome, kAny };
+
+  std::string_view name;
+  Addresses addresses;
+  std::string_view summary;
+  std::string_view details;
+  std::vector<Flag> flags;  // Flag::read only checks the value.
+  // The line's flags and operands have been checked, and the operands are the addresses.
+  absl::Status (*run)(const ControlClient& client, const CommandLine& line);
+};
+
+std::span<const Command> Commands();
+
+}  // namespace apilb

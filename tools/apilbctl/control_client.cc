@@ -1,0 +1,238 @@
+#include "tools/apilbctl/control_client.h"
+
+#include <curl/curl.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "control/specs.h"
+
+namespace apilb {
+namespace {
+
+using Reply = nlohmann::ordered_json;
+
+constexpr Duration kReloadPatience = std::chrono::seconds(90);
+
+std::string PercentEncoded(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  return encoded.get();
+}
+
+size_t AppendToBody(char* bytes, size_t /*one*/, size_t size, void* body) {
+  static_cast<std::string*>(body)->append(bytes, size);
+  return size;
+}
+
+std::string WhyNotConnected(long error) {
+  switch (error) {
+    case ENOENT:
+      return "there is no such socket; start apilb, or name its socket with --control-socket";
+    case ECONNREFUSED:
+      return "nothing listens there; start apilb, or name its socket with --control-socket";
+    case EACCES:
+      return "permission denied; run apilbctl as root or as apilb's user";
+    default:
+      return std::strerror(static_cast<int>(error));
+  }
+}
+
+absl::StatusCode CodeOf(long http_status) {
+  switch (http_status) {
+    case 400:
+    case 413:
+      return absl::StatusCode::kInvalidArgument;
+    case 404:
+      return absl::StatusCode::kNotFound;
+    case 409:
+      return absl::StatusCode::kFailedPrecondition;
+    default:
+      return absl::StatusCode::kUnknown;
+  }
+}
+
+std::chrono::milliseconds ReadSeconds(const Reply& seconds) {
+  return std::chrono::round<std::chrono::milliseconds>(
+      std::chrono::duration<double>(seconds.get<double>()));
+}
+
+std::vector<BackendStatus> ReadBackends(const Reply& reply) {
+  std::vector<BackendStatus> backends;
+  for (const Reply& item : reply.at("backends")) {
+    backends.push_back({.address = item.at("address"),
+                        .name = item.at("name"),
+                        .health = item.at("health"),
+                        .reason = item.at("reason"),
+                        .intent = item.at("intent"),
+                        .source = item.at("source"),
+                        .weight = item.at("weight"),
+                        .priority = item.at("priority"),
+                        .usable = item.at("usable"),
+                        .connections = item.at("connections"),
+                        .connections_total = item.at("connections_total"),
+                        .closing = item.at("closing"),
+                        .health_age = ReadSeconds(item.at("health_age_seconds"))});
+    if (item.contains("drain_seconds_left")) {
+      backends.back().drain_left = ReadSeconds(item.at("drain_seconds_left"));
+    }
+  }
+  return backends;
+}
+
+ServerStatus ReadStatus(const Reply& reply) {
+  ServerStatus status{.version = reply.at("version"),
+                      .engine = reply.at("engine"),
+                      .workers = reply.at("workers"),
+                      .max_connections = reply.at("max_connections"),
+                      .admin_address = reply.at("admin_address"),
+                      .stopping = reply.at("stopping"),
+                      .reloads = reply.at("reloads"),
+                      .uptime = ReadSeconds(reply.at("uptime_seconds")),
+                      .backends = ReadBackends(reply)};
+  for (const Reply& item : reply.at("frontends")) {
+    status.frontends.push_back({.name = item.at("name"),
+                                .address = item.at("address"),
+                                .connections = item.at("connections"),
+                                .connections_total = item.at("connections_total")});
+  }
+  return status;
+}
+
+std::vector<ConnectionStatus> ReadConnections(const Reply& reply) {
+  std::vector<ConnectionStatus> connections;
+  for (const Reply& item : reply.at("connections")) {
+    connections.push_back({.frontend = item.at("frontend"),
+                           .client = item.at("client"),
+                           .backend = item.at("backend"),
+                           .age = ReadSeconds(item.at("age_seconds")),
+                           .bytes_to_backend = item.at("bytes_to_backend"),
+                           .bytes_to_client = item.at("bytes_to_client")});
+  }
+  return connections;
+}
+
+Change ReadChange(const Reply& reply) {
+  return {.changed = reply.at("changed"),
+          .persisted = reply.at("persisted"),
+          .warning = reply.value("warning", "")};
+}
+
+}  // namespace
+
+struct ControlClient::Request {
+  const char* method;
+  std::string path;
+  Query query;
+  std::string body;
+  std::optional<Duration> patience;
+};
+
+absl::StatusOr<std::string> ControlClient::Exchange(const Request& request,
+                                                    long& http_status) const {
+  std::string url = "http://localhost" + request.path;
+  const char* separator = "?";
+  for (const auto& [key, value] : request.query) {
+    absl::StrAppend(&url, std::exchange(separator, "&"), key, "=", PercentEncoded(value));
+  }
+  const Duration patience = request.patience.value_or(patience_);
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl(curl_easy_init(),
+                                                                 curl_easy_cleanup);
+  std::string body;
+  curl_easy_setopt(curl.get(), CURLOPT_UNIX_SOCKET_PATH, socket_path_.c_str());
+  curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl.get(), CURLOPT_PROXY, "");
+  curl_easy_setopt(curl.get(), CURLOPT_CUSTOMREQUEST, request.method);
+  curl_easy_setopt(curl.get(), CURLOPT_TIMEOUT_MS,
+                   static_cast<long>(patience / std::chrono::milliseconds(1)));
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, AppendToBody);
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &body);
+  if (!request.body.empty()) {
+    curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER, headers.get());
+    curl_easy_setopt(curl.get(), CURLOPT_POSTFIELDS, request.body.c_str());
+  }
+
+  const CURLcode result = curl_easy_perform(curl.get());
+  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &http_status);
+  if (result == CURLE_OK) return body;
+  long error = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_OS_ERRNO, &error);
+  if (result == CURLE_COULDNT_CONNECT && error != 0) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot reach apilb at ", socket_path_, ": ", WhyNotConnected(error)));
+  }
+  return absl::UnavailableError(absl::StrCat(
+      "no answer from apilb at ", socket_path_,
+      result == CURLE_OPERATION_TIMEDOUT ? " within " + FormatDuration(patience)
+                                         : absl::StrCat(" (", curl_easy_strerror(result), ")"),
+      "; check its log. Every command is safe to repeat"));
+}
+
+template <typename Result, typename Reader>
+absl::StatusOr<Result> ControlClient::Call(const Request& request, const Reader& read) const {
+  long http_status = 0;
+  const absl::StatusOr<std::string> body = Exchange(request, http_status);
+  if (!body.ok()) return body.status();
+  try {
+    const Reply reply = Reply::parse(*body);
+    if (http_status == 200) return Result(read(reply));
+    return absl::Status(CodeOf(http_status), reply.at("error").get<std::string>());
+  } catch (const Reply::exception& error) {
+    return absl::UnknownError(absl::StrCat("the reply from ", socket_path_, " (HTTP ", http_status,
+                                           ") is not apilb's; check --control-socket"));
+  }
+}
+
+absl::StatusOr<std::string> ControlClient::Json(const std::string& path) const {
+  return Call<std::string>(
+      {"GET", path}, [](const Reply& reply) { return reply.dump(2, ' ', /*ensure_ascii=*/true); });
+}
+
+absl::StatusOr<ServerStatus> ControlClient::Status() const {
+  return Call<ServerStatus>({"GET", "/v1/status"}, ReadStatus);
+}
+
+absl::StatusOr<std::vector<ConnectionStatus>> ControlClient::Connections() const {
+  return Call<std::vector<ConnectionStatus>>({"GET", "/v1/connections"}, ReadConnections);
+}
+
+absl::StatusOr<std::vector<BackendStatus>> ControlClient::Backends(
+    const std::string& address) const {
+  return Call<std::vector<BackendStatus>>(
+      {"GET", address.empty() ? "/v1/backends" : BackendPath(address)}, ReadBackends);
+}
+
+absl::StatusOr<Change> ControlClient::Order(const char* method, const std::string& path,
+                                            const Query& query) const {
+  return Call<Change>({method, path, query}, ReadChange);
+}
+
+absl::StatusOr<Change> ControlClient::Set(const std::vector<std::string>& addresses,
+                                          const Query& query) const {
+  Reply body = {{"backends", Reply::array()}};
+  for (const std::string& address : addresses) body["backends"].push_back({{"address", address}});
+  return Call<Change>({"PUT", "/v1/backends", query, body.dump()}, ReadChange);
+}
+
+absl::StatusOr<uint32_t> ControlClient::Rebalance(const Query& query) const {
+  return Call<uint32_t>({"POST", "/v1/rebalance", query},
+                        [](const Reply& reply) { return reply.at("closing").get<uint32_t>(); });
+}
+
+absl::StatusOr<std::string> ControlClient::Reload() const {
+  return Call<std::string>(
+      {.method = "POST", .path = "/v1/reload", .patience = kReloadPatience},
+      [](const Reply& reply) { return reply.at("version").get<std::string>(); });
+}
+
+std::string ControlClient::BackendPath(const std::string& address) {
+  return "/v1/backends/" + PercentEncoded(address);
+}
+
+}  // namespace apilb

@@ -1,0 +1,189 @@
+// The program apilbctl: finds the command, checks its arguments, and turns errors into exit codes.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "control/options.h"
+#include "control/text.h"
+#include "control/version.h"
+#include "tools/apilbctl/commands.h"
+
+namespace apilb {
+namespace {
+
+std::vector<Flag> GeneralFlags() {
+  return {
+      {"control-socket", "PATH",
+       "Where apilb listens. By default $APILB_CONTROL_SOCKET, or else /run/apilb/control.sock.",
+       Flag::Kind::kValue},
+      {"version", "", "Print the version and exit.", Flag::Kind::kSwitch},
+      {"help", "", "Print this help, or a command's, and exit.", Flag::Kind::kSwitch}};
+}
+
+const Flag* FlagIn(std::span<const Flag> flags, std::string_view name) {
+  const auto found = std::ranges::find(flags, name, &Flag::name);
+  return found == flags.end() ? nullptr : &*found;
+}
+
+// Flags may come before the command, so the line is parsed with those of all commands.
+std::vector<Flag> AllFlags() {
+  std::vector<Flag> flags = GeneralFlags();
+  for (const Command& command : Commands()) {
+    for (const Flag& flag : command.flags) {
+      if (FlagIn(flags, flag.name) == nullptr) flags.push_back(flag);
+    }
+  }
+  return flags;
+}
+
+struct OperandRule {
+  const char* synopsis;
+  size_t least, most;
+};
+
+OperandRule RuleOf(const Command& command) {
+  constexpr auto kRules = std::to_array<OperandRule>({{"", 0, 0},
+                                                      {" ADDR", 1, 1},
+                                                      {" [ADDR]", 0, 1},
+                                                      {" ADDR...", 1, SIZE_MAX},
+                                                      {" [ADDR...]", 0, SIZE_MAX}});
+  return kRules[static_cast<size_t>(command.addresses)];
+}
+
+std::string Synopsis(const Command& command) {
+  return std::string(command.name) + RuleOf(command).synopsis;
+}
+
+std::string GeneralHelp() {
+  std::string help =
+      "Usage: apilbctl COMMAND [ADDR...] [FLAG...]\n\n"
+      "Inspects and changes a running apilb.\n\nCommands:\n";
+  for (const Command& command : Commands()) {
+    absl::StrAppendFormat(&help, "  %-15s %s\n", Synopsis(command), std::string(command.summary));
+  }
+  help += "\nFlags:\n";
+  for (const Flag& flag : GeneralFlags()) help += Describe(flag);
+  return help +
+         "\nADDR is HOST[:PORT], [V6]:PORT or https://HOST:PORT.\n\n"
+         "Exit status: 0 done, 1 failed, 2 bad usage or value, 3 apilb is not there,\n"
+         "4 timed out, 5 refused in the present state (see --force).\n";
+}
+
+std::string CommandHelp(const Command& command) {
+  std::string help = absl::StrCat(
+      "Usage: apilbctl ", Synopsis(command), " [FLAG...]\n\n",
+      Wrap(std::string(command.summary) + " " + std::string(command.details), 0), "\nFlags:\n");
+  for (const Flag& flag : command.flags) help += Describe(flag);
+  return help + Describe(GeneralFlags().front());
+}
+
+absl::StatusOr<const Command*> FindCommand(const std::string& name) {
+  std::vector<std::string_view> names;
+  for (const Command& command : Commands()) {
+    if (command.name == name) return &command;
+    names.push_back(command.name);
+  }
+  const std::string nearest(Nearest(name, names));
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown command ", Quoted(name), "; ",
+                   nearest.empty() ? "see 'apilbctl --help'" : "did you mean " + nearest + "?"));
+}
+
+// Leaves only the command's own flags, and one address in each operand. Nothing is sent unless the
+// whole line is good.
+absl::StatusOr<CommandLine> LineFor(const Command& command, const CommandLine& whole) {
+  const std::string name(command.name);
+  const std::string advice = "; see 'apilbctl " + name + " --help'";
+  CommandLine line;
+  for (const auto& [key, value] : whole.flags) {
+    if (FlagIn(GeneralFlags(), key) != nullptr) continue;
+    const Flag* flag = FlagIn(command.flags, key);
+    if (flag == nullptr) {
+      return absl::InvalidArgumentError(absl::StrCat(name, " does not take --", key, advice));
+    }
+    Options unused;
+    if (absl::Status status = flag->read ? flag->read(value, unused) : absl::OkStatus();
+        !status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("--", key, ": ", status.message()));
+    }
+    line.flags.emplace(key, value);
+  }
+  for (const std::string& operand : std::span(whole.operands).subspan(1)) {
+    for (const absl::string_view address : absl::StrSplit(operand, ',')) {
+      line.operands.emplace_back(address);
+      const auto spec = ParseBackendSpec(line.operands.back(), Options().backend_port);
+      if (!spec.ok()) return spec.status();
+    }
+  }
+  if (const OperandRule rule = RuleOf(command);
+      line.operands.size() < rule.least || line.operands.size() > rule.most) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("expected 'apilbctl ", Synopsis(command), "'", advice));
+  }
+  return line;
+}
+
+std::string SocketPath(const CommandLine& line) {
+  if (line.flags.contains("control-socket")) return line.flags.at("control-socket");
+  const char* variable = std::getenv("APILB_CONTROL_SOCKET");
+  return variable != nullptr && *variable != '\0' ? variable : kDefaultControlSocket;
+}
+
+absl::Status Show(const std::string& text) {
+  std::fputs(text.c_str(), stdout);
+  return absl::OkStatus();
+}
+
+absl::Status Dispatch(std::vector<std::string> arguments) {
+  if (!arguments.empty() && arguments.front() == "help") arguments.front() = "--help";
+  const absl::StatusOr<CommandLine> whole = ParseCommandLine(std::move(arguments), AllFlags());
+  if (!whole.ok()) return whole.status();
+  if (whole->is_on("version")) return Show("apilbctl " + std::string(Version()) + "\n");
+  if (whole->operands.empty()) {
+    if (whole->is_on("help")) return Show(GeneralHelp());
+    return absl::InvalidArgumentError("expected a command, such as status; see 'apilbctl --help'");
+  }
+  const absl::StatusOr<const Command*> command = FindCommand(whole->operands.front());
+  if (!command.ok()) return command.status();
+  if (whole->is_on("help")) return Show(CommandHelp(**command));
+
+  const absl::StatusOr<CommandLine> line = LineFor(**command, *whole);
+  if (!line.ok()) return line.status();
+  const std::string socket_path = SocketPath(*whole);
+  if (absl::Status status = CheckSocketPath(socket_path); !status.ok() || socket_path.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--control-socket: ", status.ok() ? "name the socket of apilb" : status.message()));
+  }
+  return (*command)->run(ControlClient(socket_path), *line);
+}
+
+int ExitCode(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kOk:
+      return 0;
+    case absl::StatusCode::kInvalidArgument:
+      return 2;
+    case absl::StatusCode::kUnavailable:
+      return 3;
+    case absl::StatusCode::kDeadlineExceeded:
+      return 4;
+    case absl::StatusCode::kFailedPrecondition:
+      return 5;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace
+}  // namespace apilb
+
+int main(int argc, char** argv) {
+  const absl::Status status = apilb::Dispatch({argv + 1, argv + argc});
+  if (!status.ok()) {
+    std::fprintf(stderr, "apilbctl: %s\n", apilb::Printable(std::string(status.message())).c_str());
+  }
+  return apilb::ExitCode(status.code());
+}

@@ -1,0 +1,106 @@
+#include "tools/apilbctl/waiting.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <functional>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "control/specs.h"
+#include "control/text.h"
+#include "tools/apilbctl/tables.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration kPollPeriod = std::chrono::milliseconds(100);
+
+// Rewrites the terminal's last line. One that wrapped could not be rewritten, so it is cut.
+void ShowProgress(const std::string& text) {
+  winsize size{};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return;
+  const size_t columns = size.ws_col > 0 ? size.ws_col : 80;
+  std::fprintf(stderr, "\r\033[K%s", Printable(text).substr(0, columns - 1).c_str());
+}
+
+// What a look returns to be asked again. It becomes the error at the timeout.
+absl::Status NotYet(const std::string& why) { return absl::DeadlineExceededError(why); }
+
+enum class IfAbsent : bool { kFail, kWait };
+
+absl::Status Poll(Duration timeout, IfAbsent if_absent, const std::function<absl::Status()>& look) {
+  const Time start = Clock::now();
+  for (;;) {
+    absl::Status status = look();
+    const Duration waited = Clock::now() - start;
+    const bool again = absl::IsDeadlineExceeded(status) ||
+                       (absl::IsUnavailable(status) && if_absent == IfAbsent::kWait);
+    if (!again || waited >= timeout) {
+      ShowProgress("");
+      if (!again) return status;
+      return {status.code(),
+              absl::StrCat("timed out after ", FormatDuration(timeout), ": ", status.message())};
+    }
+    ShowProgress(absl::StrCat("waited ",
+                              RoughDuration(std::chrono::floor<std::chrono::seconds>(waited)), ": ",
+                              status.message()));
+    std::this_thread::sleep_for(std::min(kPollPeriod, timeout - waited));
+  }
+}
+
+}  // namespace
+
+absl::Status WaitUntilReady(ControlClient client, const std::string& address, Duration timeout) {
+  client.set_patience(
+      std::clamp<Duration>(timeout, std::chrono::seconds(2), std::chrono::seconds(10)));
+  return Poll(timeout, IfAbsent::kWait, [&] {
+    const auto backends = client.Backends(address);
+    if (absl::IsNotFound(backends.status())) return NotYet(address + " is not a backend");
+    if (!backends.ok()) return backends.status();
+    if (std::ranges::any_of(*backends, [&](const BackendStatus& backend) {
+          return backend.health == "ready" && (!address.empty() || backend.intent == "active");
+        })) {
+      return absl::OkStatus();
+    }
+    if (address.empty() || backends->empty()) return NotYet("no active backend is ready");
+    const BackendStatus& first = backends->front();
+    return NotYet(absl::StrCat(first.address, " is ", first.health,
+                               first.reason.empty() ? "" : " (" + first.reason + ")"));
+  });
+}
+
+absl::Status WaitUntilDrained(const ControlClient& client, const std::string& address,
+                              Duration timeout) {
+  return Poll(timeout, IfAbsent::kFail, [&] {
+    const auto backends = client.Backends(address);
+    // A removed backend is forgotten when its last connection ends.
+    if (absl::IsNotFound(backends.status())) return absl::OkStatus();
+    if (!backends.ok()) return backends.status();
+    uint64_t open = 0;
+    for (const BackendStatus& backend : *backends) {
+      if (backend.intent == "active") {
+        return absl::AbortedError(backend.address + " was made active again during the drain");
+      }
+      open += backend.connections;
+    }
+    if (open == 0) return absl::OkStatus();
+    return NotYet(absl::StrCat(address, " still has ", Counted(open, "connection")));
+  });
+}
+
+absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout) {
+  return Poll(timeout, IfAbsent::kFail, [&] {
+    const auto backends = client.Backends("");
+    if (!backends.ok()) return backends.status();
+    uint64_t closing = 0;
+    for (const BackendStatus& backend : *backends) {
+      if (backend.intent == "active") closing += backend.closing;
+    }
+    return closing == 0 ? absl::OkStatus() : NotYet(Counted(closing, "connection") + " to close");
+  });
+}
+
+}  // namespace apilb

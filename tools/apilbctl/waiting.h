@@ -1,0 +1,24 @@
+// The commands that wait. Each shows what it waits for on standard error, if that is a terminal,
+// and fails with kDeadlineExceeded at its timeout.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "dataplane/clock.h"
+#include "tools/apilbctl/control_client.h"
+
+namespace apilb {
+
+// Until a backend that `address` stands for is ready; or, if it is empty, any active one. Also
+// waits for apilb to start, and for the backend to appear.
+absl::Status WaitUntilReady(ControlClient client, const std::string& address, Duration timeout);
+
+// Until the backends that `address` stands for have no connections. Fails if the drain is undone.
+absl::Status WaitUntilDrained(const ControlClient& client, const std::string& address,
+                              Duration timeout);
+
+// Until apilb has closed the connections that it means to on active backends.
+absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout);
+
+}  // namespace apilb

@@ -1,0 +1,108 @@
+#include "tools/invocation.h"
+
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "control/config_file.h"
+#include "control/credential_watch.h"
+#include "control/settings.h"
+#include "control/text.h"
+#include "tools/command_line.h"
+
+namespace apilb {
+namespace {
+
+// The flags of Options, and those that only a command line has.
+std::vector<Flag> ProgramFlags() {
+  std::vector<Flag> flags(Flags().begin(), Flags().end());
+  flags.push_back({"config", "FILE",
+                   "Read flags from a YAML file whose keys are their names. The command line wins.",
+                   Flag::Kind::kValue});
+  flags.push_back({"check-config", "", "Check the flags and the files that they name, and exit.",
+                   Flag::Kind::kSwitch});
+  flags.push_back({"version", "", "Print the version and exit.", Flag::Kind::kSwitch});
+  flags.push_back({"help", "", "Print this help and exit.", Flag::Kind::kSwitch});
+  return flags;
+}
+
+// systemd sets the variable to a colon-separated list.
+std::string DefaultStateFile() {
+  const char* variable = std::getenv("STATE_DIRECTORY");
+  const std::string directories = variable == nullptr ? "" : variable;
+  const std::string first = directories.substr(0, directories.find(':'));
+  return first.empty() ? "" : first + "/state.json";
+}
+
+// An error of Validate starts with the flag at fault. If that came from the file, point there.
+absl::Status Locate(const absl::Status& error, const std::string& path, const Config& config,
+                    const CommandLine& line) {
+  const std::string message(error.message());
+  for (const auto& [name, number] : config.lines) {
+    if (message.starts_with("--" + name + ":") && !line.flags.contains(name)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Printable(path), ":", number, ": ", message.substr(2)));
+    }
+  }
+  return error;
+}
+
+absl::StatusOr<Options> ReadOptions(const CommandLine& line) {
+  const auto named = line.flags.find("config");
+  const std::string path = named == line.flags.end() ? "" : named->second;
+  const absl::StatusOr<Config> config = path.empty() ? Config{} : ReadConfig(path);
+  if (!config.ok()) return config.status();
+
+  // Inserting keeps a value that is there already, so the strongest source goes first.
+  Settings settings = line.flags;
+  std::erase_if(settings, [](const auto& setting) { return FindFlag(setting.first) == nullptr; });
+  settings.insert(config->settings.begin(), config->settings.end());
+  settings.emplace("state-file", DefaultStateFile());
+
+  absl::StatusOr<Options> options = FromSettings(settings);
+  if (!options.ok()) return Locate(options.status(), path, *config, line);
+  const absl::Status credentials = LoadCredentials(options->check, options->discover).status();
+  if (!credentials.ok()) return Locate(credentials, path, *config, line);
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments) {
+  using Action = Invocation::Action;
+  const absl::StatusOr<CommandLine> line = ParseCommandLine(arguments, ProgramFlags());
+  if (!line.ok()) return line.status();
+  if (line->is_on("help")) return Invocation{.action = Action::kHelp};
+  if (line->is_on("version")) return Invocation{.action = Action::kVersion};
+  if (!line->operands.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("unexpected argument ", Quoted(line->operands.front()),
+                     "; write --flag=value, and join a list with commas and no spaces"));
+  }
+
+  absl::StatusOr<Options> options = ReadOptions(*line);
+  if (!options.ok()) return options.status();
+  Invocation invocation{
+      .action = line->is_on("check-config") ? Action::kCheckConfig : Action::kServe,
+      .options = *std::move(options)};
+  for (const auto& [name, value] : ToSettings(invocation.options)) {
+    invocation.arguments.push_back(absl::StrCat("--", name, "=", value));
+  }
+  return invocation;
+}
+
+std::string Usage() {
+  std::string usage =
+      "Usage: apilb [FLAG...]\n\n"
+      "Balances TCP connections over Kubernetes API servers. For example:\n\n"
+      "  apilb --listen=:443 --backends=cp-1,cp-2,cp-3\n\n"
+      "Flags:\n";
+  const Options defaults;
+  for (const Flag& flag : ProgramFlags()) {
+    usage += Describe(flag, flag.write ? flag.write(defaults) : "");
+  }
+  return usage +
+         "\nA duration is 0, or has units: 500ms, 10s, 1h30m.\n"
+         "Use apilbctl to inspect and change a running apilb.\n";
+}
+
+}  // namespace apilb

@@ -1,0 +1,30 @@
+// What apilb was asked to do, from its command line, config file and environment.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/options.h"
+
+namespace apilb {
+
+struct Invocation {
+  enum class Action : uint8_t { kServe, kCheckConfig, kVersion, kHelp };
+
+  Action action = Action::kServe;
+  // The rest is set only for kServe and kCheckConfig.
+  Options options;  // Valid.
+  // A command line that gives the same options without the config file or the environment.
+  std::vector<std::string> arguments;
+};
+
+// `arguments` lacks the program's name. It never exits, and may be called again to read the config
+// file anew. The error is one line with the cause and the remedy.
+absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments);
+
+// What --help prints.
+std::string Usage();
+
+}  // namespace apilb

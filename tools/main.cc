@@ -1,0 +1,109 @@
+// The program apilb: a Server, with flags, signals and systemd around it.
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "control/server.h"
+#include "control/text.h"
+#include "control/version.h"
+#include "tools/invocation.h"
+#include "tools/systemd.h"
+
+namespace apilb {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
+
+int Fail(int exit_code, const absl::Status& status) {
+  std::fprintf(stderr, "apilb: %s\n", Printable(std::string(status.message())).c_str());
+  return exit_code;
+}
+
+sigset_t HandledSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  return signals;
+}
+
+// Signals are taken only by AwaitSignal. Blocked ones stay pending, even for a container's PID 1.
+void BlockSignals() {
+  const sigset_t signals = HandledSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+// Returns -1 if none came in time.
+int AwaitSignal(Duration patience) {
+  const sigset_t signals = HandledSignals();
+  const timespec timeout{.tv_sec = patience / std::chrono::seconds(1),
+                         .tv_nsec = (patience % std::chrono::seconds(1)).count()};
+  return sigtimedwait(&signals, nullptr, &timeout);
+}
+
+// The usual soft limit of 1,024 is there for programs that use select.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+bool AsksToStop(int signal) { return signal == SIGTERM || signal == SIGINT; }
+
+void ServeUntilAskedToStop(Server& server) {
+  const Duration period = WatchdogPeriod();
+  while (!AsksToStop(AwaitSignal(period))) {
+    if (server.live()) FeedWatchdog();
+  }
+}
+
+// A second signal skips the wait. systemd's watchdog is off once it has heard STOPPING.
+void StopGracefully(Server& server) {
+  NotifyStopping();
+  server.BeginStop();
+  while (!server.stopped() && !AsksToStop(AwaitSignal(kStopPollPeriod))) {
+  }
+}
+
+int Serve(const Invocation& invocation) {
+  RaiseDescriptorLimit();
+  auto sockets = TakeActivatedSockets();
+  if (!sockets.ok()) return Fail(kExitFailure, sockets.status());
+  const auto server = Server::Start(invocation.options, {.listeners = *std::move(sockets)});
+  if (!server.ok()) return Fail(kExitFailure, server.status());
+  NotifyReady();
+  ServeUntilAskedToStop(**server);
+  StopGracefully(**server);
+  return 0;
+}
+
+int Main(const std::vector<std::string>& arguments) {
+  BlockSignals();
+  const absl::StatusOr<Invocation> invocation = ReadInvocation(arguments);
+  if (!invocation.ok()) return Fail(kExitUsage, invocation.status());
+  switch (invocation->action) {
+    case Invocation::Action::kServe:
+      return Serve(*invocation);
+    case Invocation::Action::kCheckConfig:
+      std::puts("the configuration is valid");
+      break;
+    case Invocation::Action::kVersion:
+      std::printf("apilb %s\n", std::string(Version()).c_str());
+      break;
+    case Invocation::Action::kHelp:
+      std::fputs(Usage().c_str(), stdout);
+      break;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace apilb
+
+int main(int argc, char** argv) { return apilb::Main({argv + 1, argv + argc}); }
