@@ -40,7 +40,7 @@ class ConfigBuilder final : public YAML::EventHandler {
     }
     const char* wanted = flag_->kind == Flag::Kind::kList ? "a flat list" : "a single value";
     Refuse(mark, absl::StrCat(std::string(flag_->name), ": expected ", wanted,
-                              "; check the indentation, and ", kQuotingAdvice));
+                              "; check brackets and indentation, and ", kQuotingAdvice));
   }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
