@@ -8,9 +8,11 @@ import pytest
 from rig import needs
 from rig.apilb import ENGINES, Apilb
 from rig.cluster import TOOLS, Cluster
+from rig.faults import FASTER
 from rig.namespace import Namespace, gain_privilege
 from rig.stand_in import StandIn
 from rig.tcp import TcpBackend
+from rig.trial import Trial
 
 
 def pytest_configure():
@@ -71,6 +73,23 @@ def stand_ins(start_stand_in):
 @pytest.fixture
 def tcp_backend(own):
     return own(TcpBackend())
+
+
+@pytest.fixture
+def start_trial(start_apilb, own):
+    """start_trial(backends) gives a rig.trial.Trial of one apilb on each engine.
+
+    With `faster`, there is a second one on each engine, with the faster setting.
+    """
+    def start(backends, faster=False, **options):
+        settings = {"": (), " faster": FASTER} if faster else {"": ()}
+        balancers = {engine + suffix: start_apilb(*flags, backends=backends, engine=engine)
+                     for suffix, flags in settings.items() for engine in needs.usable_engines()}
+        for apilb in balancers.values():
+            apilb.wait_ready()
+        return own(Trial(balancers, backends, **options))
+
+    return start
 
 
 @pytest.fixture

@@ -25,7 +25,8 @@ SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: "
 
 
 class Addressed(Protocol):
-    address: str
+    @property
+    def address(self) -> str: ...
 
 
 Backend = Union[str, Addressed]

@@ -1,14 +1,16 @@
 """etcd and real kube-apiservers in a network namespace of their own."""
 
 import base64
+import errno
 import json
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Optional, Sequence
 
-from rig.address import join
+from rig.address import join, split
 from rig.certificates import SERVER_NAMES, Identity, authority
 from rig.client import get
 from rig.namespace import Namespace
@@ -47,7 +49,7 @@ class Apiserver:
         files = self._cluster.directory
         identity = authority().server(self.name, [*SERVER_NAMES, f"IP:{self.host}"])
         with self._cluster.namespace.entered():
-            # Without GOGC a third of its start goes to collecting garbage.
+            # GOGC trades memory for less garbage collection while it starts.
             self._process = Process(env={"GOGC": "400"}, argv=[
                 "kube-apiserver", f"--bind-address={self.host}", f"--advertise-address={self.host}",
                 "--etcd-servers=http://127.0.0.1:2379", "--service-cluster-ip-range=10.96.0.0/24",
@@ -63,6 +65,10 @@ class Apiserver:
                 return get(self.address, "/readyz").status == 200
         except OSError:
             return False
+
+    def refuses(self) -> bool:
+        with self._cluster.namespace.entered(), socket.socket() as peer:
+            return peer.connect_ex(split(self.address)) == errno.ECONNREFUSED
 
     def wait_ready(self) -> None:
         def ready() -> bool:

@@ -4,10 +4,12 @@ import ctypes
 import functools
 import os
 import shutil
+import warnings
 from typing import NoReturn, Optional
 
 import pytest
 
+from rig.apilb import ENGINES
 from rig.namespace import Namespace, is_real_root
 
 IO_URING_SETUP = 425  # On every architecture.
@@ -41,6 +43,15 @@ def require_namespaces() -> None:
 def require_io_uring() -> None:
     if refusal := _io_uring_refusal():
         unavailable(f"io_uring is forbidden here: {refusal}")
+
+
+def usable_engines() -> tuple[str, ...]:
+    """For a test that runs the engines side by side, and is still worth running with one."""
+    if _io_uring_refusal() and os.environ.get("CI") != "true":
+        warnings.warn(f"only epoll is tested; io_uring is forbidden here: {_io_uring_refusal()}")
+        return ("epoll",)
+    require_io_uring()
+    return ENGINES
 
 
 @functools.cache

@@ -28,9 +28,8 @@ class Process:
     def __init__(self, argv: Sequence[Argument], env: Optional[Mapping[str, str]] = None,
                  **options: Any) -> None:
         self._log = tempfile.TemporaryFile("ab+")
-        streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log}
-        self.popen = subprocess.Popen(argv, env={**os.environ, **(env or {})},
-                                      **{**streams, **options})
+        options = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log, **options}
+        self.popen = subprocess.Popen(argv, env={**os.environ, **(env or {})}, **options)
         self.pid = self.popen.pid
         self._final_log = ""
 

@@ -3,7 +3,8 @@
     /readyz, /livez, /healthz   as the real one writes them
     any path?watch=true         one event, then silence; with &tick=SECONDS, one every so often
     /large?bytes=N              N bytes
-    any other path              {"server": NAME}; 503 while the server is starting
+    any other path              {"server": NAME}; 503 while the server is starting; under /api/,
+                                500 while etcd fails
 
 Each line on its standard input is a JSON object of new values for `Switches`, and is answered by
 a line with the `Record`. It exits at the end of its input, so it never outlives its parent.
@@ -116,6 +117,8 @@ def answer(peer: socket.socket, name: str, target: str, headers: dict[str, str])
         send_text(peer, switches.status or 200, "ok")
     elif "informer-sync" in switches.failing:
         send_text(peer, 503, '{"kind":"Status","reason":"ServiceUnavailable","code":503}')
+    elif path.startswith("/api/") and "etcd" in switches.failing:
+        send_text(peer, 500, '{"kind":"Status","reason":"InternalError","code":500}')
     elif "watch" in query:
         send_watch(peer, name, float(query["tick"][0]) if "tick" in query else None)
     elif path == "/large":

@@ -1,0 +1,112 @@
+"""New connections at a steady rate, each a verified TLS handshake and one GET."""
+
+import dataclasses
+import itertools
+import socket
+import ssl
+import threading
+import time
+from typing import Callable, Optional, TypeVar
+
+from rig.address import split
+from rig.certificates import CLIENT_DOMAIN
+from rig.client import admin_context, common_name
+
+RATE = 20
+# What client-go gives a handshake. Here it covers the GET too.
+TIMEOUT = 10.0
+# A real apiserver answers this from its cache, so it works while etcd is frozen.
+PATH = "/api/v1/namespaces/default?resourceVersion=0"
+
+T = TypeVar("T")
+_numbers = itertools.count()
+
+
+@dataclasses.dataclass
+class Visit:
+    """What became of one new connection. Times are time.monotonic()."""
+
+    label: str  # Unique. A stand-in counts the attempts that it sees under it.
+    began: float
+    ended: float = 0.0
+    server: Optional[str] = None  # The backend whose handshake reached the client.
+    error: Optional[str] = None
+
+
+def _converse(visit: Visit, peer: socket.socket, context: ssl.SSLContext) -> None:
+    # TLS runs over memory, so that the backend is known even if it dies right after its first
+    # flight. An SSLSocket would fail on its next write and keep the certificate to itself.
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    host = f"{visit.label}.{CLIENT_DOMAIN}"
+    tls = context.wrap_bio(incoming, outgoing, server_hostname=host)
+
+    def drive(step: Callable[[], T]) -> T:
+        while True:
+            try:
+                return step()
+            except ssl.SSLWantReadError:
+                peer.settimeout(max(visit.began + TIMEOUT - time.monotonic(), 0.001))
+                if outgoing.pending:
+                    peer.sendall(outgoing.read())
+                if not incoming.write(peer.recv(65536)):
+                    raise ConnectionError("closed early") from None
+
+    drive(tls.do_handshake)
+    visit.server = common_name(tls.getpeercert())
+    tls.write(f"GET {PATH} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+    reply = b""
+    while not reply.rstrip().endswith(b"}"):  # Every body is a short JSON object.
+        part = drive(lambda: tls.read(65536))
+        if not part:
+            raise ConnectionError("closed early")
+        reply += part
+    if not reply.startswith(b"HTTP/1.1 200"):
+        visit.error = reply.splitlines()[0].decode()
+
+
+class Load:
+    """Runs from now until `close`. A slow connection does not hold back the next.
+
+    `visits` has those that have ended.
+    """
+
+    def __init__(self, address: str, rate: float = RATE) -> None:
+        self.visits: list[Visit] = []
+        self._address, self._rate, self._context = split(address), rate, admin_context()
+        self._stopping = threading.Event()
+        self._visitors: list[threading.Thread] = []
+        self._pacer = threading.Thread(target=self._pace, daemon=True)
+        self._pacer.start()
+
+    def failed(self) -> list[Visit]:
+        return [visit for visit in self.visits if visit.error]
+
+    def stop(self) -> None:
+        """Starts no more connections."""
+        self._stopping.set()
+        self._pacer.join()
+
+    def close(self) -> None:
+        """Stops, and waits for the connections under way."""
+        self.stop()
+        for visitor in self._visitors:
+            visitor.join()
+
+    def _pace(self) -> None:
+        due = time.monotonic()
+        while not self._stopping.wait(due - time.monotonic()):
+            self._visitors = [visitor for visitor in self._visitors if visitor.is_alive()]
+            self._visitors.append(threading.Thread(target=self._visit, daemon=True))
+            self._visitors[-1].start()
+            due += 1 / self._rate
+
+    def _visit(self) -> None:
+        visit = Visit(f"n{next(_numbers)}", time.monotonic())
+        try:
+            with socket.create_connection(self._address, TIMEOUT) as peer:
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                _converse(visit, peer, self._context)
+        except OSError as error:
+            visit.error = repr(error)
+        visit.ended = time.monotonic()
+        self.visits.append(visit)
