@@ -22,6 +22,8 @@ APILB = BUILD / "apilb"
 APILBCTL = BUILD / "apilbctl"
 ENGINES = ("io_uring", "epoll")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
+# For measuring memory: AddressSanitizer would otherwise hold on to what was freed.
+NO_QUARANTINE = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
 
 
 class Addressed(Protocol):

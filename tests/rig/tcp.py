@@ -1,12 +1,14 @@
 """Plain TCP ends for byte-exact conversations. Use them with --check=none."""
 
+import fcntl
 import select
 import socket
 import ssl
 import struct
-from typing import Sequence
+import termios
+from typing import Optional, Sequence
 
-from rig.address import join, split
+from rig.address import family, join, split
 from rig.wait import PATIENCE
 
 
@@ -45,6 +47,10 @@ class Peer:
         """Whether no byte, FIN or reset arrives."""
         return not readable([self.socket], seconds)
 
+    def unacknowledged(self) -> int:
+        """Bytes sent that the other end's kernel has not taken."""
+        return int(struct.unpack("i", fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))[0])
+
     def reset(self) -> None:
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close()
@@ -63,8 +69,7 @@ class TcpBackend:
     """A listener whose connections the test accepts and plays by hand."""
 
     def __init__(self, host: str = "127.0.0.1", port: int = 0, backlog: int = 4096) -> None:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.socket = socket.create_server((host, port), family=family, backlog=backlog)
+        self.socket = socket.create_server((host, port), family=family(host), backlog=backlog)
         self.socket.settimeout(PATIENCE)
         self.port: int = self.socket.getsockname()[1]
         self.address = join(host, self.port)
@@ -88,8 +93,14 @@ def readable(sockets: Sequence[socket.socket], seconds: float) -> list[socket.so
     return [each for each in sockets if each.fileno() in ready]
 
 
-def connect(address: str) -> Peer:
-    return Peer(socket.create_connection(split(address), PATIENCE))
+def connect(address: str, window: Optional[int] = None) -> Peer:
+    """`window` limits the bytes that the kernel takes in while nobody reads."""
+    host, port = split(address)
+    peer = Peer(socket.socket(family(host)))
+    if window:
+        peer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
+    peer.socket.connect((host, port))
+    return peer
 
 
 def accept_any(backends: Sequence[TcpBackend]) -> tuple[TcpBackend, Peer]:
@@ -99,9 +110,10 @@ def accept_any(backends: Sequence[TcpBackend]) -> tuple[TcpBackend, Peer]:
     return backend, backend.accept()
 
 
-def converse(address: str, *backends: TcpBackend) -> tuple[Peer, Peer]:
+def converse(address: str, *backends: TcpBackend,
+             window: Optional[int] = None) -> tuple[Peer, Peer]:
     """The client's and the backend's end of a new connection that is committed to its backend."""
-    client = connect(address)
+    client = connect(address, window)
     client.send(b"hello")
     _, server = accept_any(backends)
     assert server.read(5) == b"hello"

@@ -1,0 +1,59 @@
+"""--engine, under real seccomp filters."""
+
+import importlib.util
+import signal
+import sys
+
+import pytest
+
+from rig import needs
+from rig.apilb import ROOT
+from rig.client import get
+
+ALL_CALLS = "io_uring_setup,io_uring_enter,io_uring_register"
+
+
+def denying(penalty, calls=ALL_CALLS):
+    if not importlib.util.find_spec("seccomp"):
+        needs.unavailable("python3-seccomp is not installed; tools/setup installs it")
+    return [sys.executable, "-I", ROOT / "tests/rig/deny_io_uring.py", penalty, calls]
+
+
+def assert_relays(apilb):
+    assert len(get(apilb.address, "/large?bytes=3000000").body) == 3_000_000
+
+
+def test_auto_takes_io_uring_where_it_is_allowed(start_apilb, start_stand_in):
+    needs.require_io_uring()
+    apilb = start_apilb(backends=[start_stand_in()])
+    assert apilb.status()["engine"] == "io_uring"
+    assert_relays(apilb)
+
+
+@pytest.mark.parametrize("penalty, calls, cause", [
+    ("EPERM", ALL_CALLS, "not permitted"),
+    ("ENOSYS", ALL_CALLS, "not implemented"),
+    ("EPERM", "io_uring_enter", "not permitted"),
+])
+def test_auto_falls_back_and_says_why(start_apilb, start_stand_in, penalty, calls, cause):
+    apilb = start_apilb(backends=[start_stand_in()], prefix=denying(penalty, calls))
+    assert apilb.status()["engine"] == "epoll"
+    assert_relays(apilb)
+    apilb.stop()
+    assert any("io_uring" in line and cause in line for line in apilb.log.splitlines())
+
+
+def test_a_ring_that_cannot_register_anything_still_relays(start_apilb, start_stand_in):
+    assert_relays(start_apilb(backends=[start_stand_in()],
+                              prefix=denying("EPERM", "io_uring_register")))
+
+
+def test_asking_for_a_forbidden_io_uring_is_an_error(start_apilb):
+    apilb = start_apilb(engine="io_uring", prefix=denying("EPERM"), wait=False)
+    assert apilb.wait() > 0
+    assert "io_uring" in apilb.log
+
+
+def test_epoll_never_touches_io_uring(start_apilb, start_stand_in):
+    assert start_apilb(prefix=denying("KILL"), wait=False).wait() == -signal.SIGSYS
+    assert_relays(start_apilb(backends=[start_stand_in()], engine="epoll", prefix=denying("KILL")))
