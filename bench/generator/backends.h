@@ -1,0 +1,37 @@
+// The backend side of the load.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "bench/generator/loop.h"
+#include "bench/generator/wire.h"
+
+namespace apilb::load {
+
+// Loopback ports that answer Requests and HTTPS probes. A damaged request closes its connection,
+// which its client counts as a failure.
+class Backends {
+ public:
+  Backends(Loop& loop, int count);
+  ~Backends();
+
+  const std::vector<uint16_t>& ports() const { return ports_; }
+
+  // Sends the reply to `event` on the connection of its watch, which carried no request for it.
+  // Returns false if that connection has gone.
+  bool Push(const Request& event);
+
+ private:
+  class Acceptor;
+  class Responder;
+
+  std::vector<uint16_t> ports_;
+  std::vector<std::unique_ptr<Acceptor>> acceptors_;
+  std::unordered_map<uint32_t, Responder*> watches_;
+  std::unordered_map<int, std::unique_ptr<Responder>> responders_;  // By descriptor.
+};
+
+}  // namespace apilb::load

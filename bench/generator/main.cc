@@ -1,0 +1,167 @@
+// apilb_load BACKENDS SLICE: the clients and backends of a benchmark, on loopback.
+//
+// It prints its backends' ports, then obeys commands from a pipe on standard input until that ends.
+// Commands and answers are one line each, and answers are JSON. bench/load.py is the other side.
+//
+//   group CLIENTS PORT...
+//       Adds a group of clients. No answer.
+//   run SECONDS [WORK REPLY_SIZE IN_FLIGHT RATE UNITS]...
+//       Gives each group its workload (see clients.h; UNITS 0 is no limit). The run lasts until the
+//       time is up, the next command comes, or a group is spent. Units under way may then finish.
+//       Answers with a tally for each group.
+//   stop
+//       Only ends a run.
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <sstream>
+#include <string>
+
+#include "bench/generator/backends.h"
+#include "bench/generator/clients.h"
+#include "bench/generator/loop.h"
+
+namespace apilb::load {
+namespace {
+
+using Groups = std::deque<Group>;
+
+// How long a unit may outlast its run before it counts as a failure.
+constexpr auto kPatience = std::chrono::seconds(15);
+
+void RequireUsage(bool ok, const char* what) {
+  errno = EINVAL;
+  Require(ok, what);
+}
+
+class Commands : public Endpoint {
+ public:
+  explicit Commands(Loop& loop) : Endpoint(loop) {
+    Require(fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0, "standard input");
+    Open(Descriptor(STDIN_FILENO));
+  }
+
+  bool pending() const { return ended() || text_.find('\n') != std::string::npos; }
+
+  // Serves the backends until a command comes. Empty at the end of the input.
+  std::string Next() {
+    while (!pending()) loop_.Turn(kNever);
+    const size_t end = text_.find('\n');
+    if (end == std::string::npos) return "";
+    std::string line = text_.substr(0, end);
+    text_.erase(0, end + 1);
+    return line;
+  }
+
+ private:
+  void Step() override { text_ += Read(); }
+
+  std::string text_;
+};
+
+double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+double PercentileMicroseconds(std::vector<Duration>& latencies, size_t percent) {
+  if (latencies.empty()) return 0;
+  const auto nth = latencies.begin() + (latencies.size() * percent + 99) / 100 - 1;
+  std::nth_element(latencies.begin(), nth, latencies.end());
+  return Seconds(*nth) * 1e6;
+}
+
+void Print(Tally tally) {
+  std::printf(R"({"units":%zu,"bytes":%zu,"failures":%zu,"lost":%zu,)", tally.latencies.size(),
+              size_t{tally.bytes}, size_t{tally.failures}, size_t{tally.lost});
+  std::printf(R"("began":%.6f,"last_done":%.6f,"first_lost":%.6f,"last_lost":%.6f,)",
+              Seconds(tally.began.time_since_epoch()), Seconds(tally.last_done.time_since_epoch()),
+              Seconds(tally.first_lost.time_since_epoch()),
+              Seconds(tally.last_lost.time_since_epoch()));
+  std::printf(
+      R"("p50_us":%.2f,"p99_us":%.2f,"max_us":%.2f})", PercentileMicroseconds(tally.latencies, 50),
+      PercentileMicroseconds(tally.latencies, 99), PercentileMicroseconds(tally.latencies, 100));
+}
+
+void BeginWorkload(std::istream& words, Group& group) {
+  static const std::map<std::string, Work> works = {{"round-trip", Work::kRoundTrip},
+                                                    {"watch", Work::kWatch},
+                                                    {"connect", Work::kConnect},
+                                                    {"reconnect", Work::kReconnect}};
+  std::string name;
+  Workload workload;
+  uint64_t units = 0;
+  words >> name >> workload.reply_size >> workload.in_flight >> workload.rate >> units;
+  RequireUsage(words && works.contains(name) && workload.reply_size > 0, "workload");
+  workload.work = works.at(name);
+  group.Begin(workload, units == 0 ? UINT64_MAX : units);
+}
+
+void Run(std::istream& words, Loop& loop, const Commands& commands, Groups& groups) {
+  double seconds = 0;
+  RequireUsage(words >> seconds && seconds > 0 && seconds <= 3600, "seconds, up to 3600");
+  for (Group& group : groups) BeginWorkload(words, group);
+  const Time end = Clock::now() + std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
+  while (Clock::now() < end && !commands.pending()) {
+    Time wake = end;
+    for (Group& group : groups) wake = std::min(wake, group.StartUnits());
+    if (std::ranges::any_of(groups, &Group::spent)) break;
+    loop.Turn(wake);
+  }
+  const Time limit = Clock::now() + kPatience;
+  while (std::ranges::any_of(groups, &Group::busy) && Clock::now() < limit) loop.Turn(limit);
+
+  std::printf("[");
+  for (Group& group : groups) {
+    if (&group != &groups.front()) std::printf(",");
+    Print(group.Finish());
+  }
+  std::printf("]\n");
+}
+
+void AddGroup(std::istream& words, Loop& loop, Backends& backends, Groups& groups) {
+  uint32_t clients = 0;
+  std::vector<uint16_t> ports;
+  words >> clients;
+  for (uint16_t port = 0; words >> port;) ports.push_back(port);
+  RequireUsage(clients > 0 && clients <= 1'000'000 && !ports.empty(), "group CLIENTS PORT...");
+  groups.emplace_back(loop, backends, ports, clients);
+}
+
+void Serve(int backend_count, size_t slice) {
+  Loop loop(slice);
+  Commands commands(loop);
+  Backends backends(loop, backend_count);
+  Groups groups;
+  std::printf("[");
+  for (const uint16_t& port : backends.ports()) {
+    std::printf(&port == &backends.ports().front() ? "%d" : ",%d", port);
+  }
+  std::printf("]\n");
+  for (std::string verb;;) {
+    std::fflush(stdout);
+    std::istringstream words(commands.Next());
+    if (!(words >> verb)) return;
+    if (verb == "group") {
+      AddGroup(words, loop, backends, groups);
+    } else if (verb == "run") {
+      Run(words, loop, commands, groups);
+    } else {
+      RequireUsage(verb == "stop", verb.c_str());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace apilb::load
+
+int main(int argc, char** argv) {
+  using apilb::load::kMaxSlice;
+  const int backends = argc == 3 ? std::atoi(argv[1]) : 0;
+  const size_t slice = argc == 3 ? std::atoi(argv[2]) : 0;
+  apilb::load::RequireUsage(backends > 0 && backends <= 256 && slice >= 1024 && slice <= kMaxSlice,
+                            "usage: apilb_load BACKENDS (1 to 256) SLICE (1024 to 262144)");
+  apilb::load::Serve(backends, slice);
+}

@@ -1,0 +1,107 @@
+"""Drives apilb_load, whose commands are described in generator/main.cc."""
+
+import json
+import subprocess
+from dataclasses import dataclass, replace
+from typing import Any, Sequence
+
+from rig.address import join, split
+from rig.apilb import BUILD
+from rig.process import Process
+
+APILB_LOAD = BUILD / "apilb_load"
+KIB = 1024
+MIB = 1024 * KIB
+# Seconds for a run that ends by itself.
+UNTIL_DONE = 120
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What one group of clients does; see generator/clients.h. The default holds them idle."""
+
+    work: str = "round-trip"
+    reply_size: int = 256
+    in_flight: int = 0
+    rate: int = 0
+    units: int = 0
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one group saw in a run. Times are those of time.monotonic()."""
+
+    units: int
+    bytes: int
+    failures: int
+    lost: int
+    began: float
+    last_done: float
+    first_lost: float
+    last_lost: float
+    p50_us: float
+    p99_us: float
+    max_us: float
+
+    @property
+    def seconds(self) -> float:
+        return self.last_done - self.began
+
+
+class Load(Process):
+    """Groups of clients, and the backends at `backends`."""
+
+    def __init__(self, backends: int = 3, slice_size: int = 256 * KIB) -> None:
+        super().__init__([APILB_LOAD, str(backends), str(slice_size)], text=True,
+                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.backends = [join("127.0.0.1", port) for port in self._answer()]
+        self._groups = 0
+
+    def add_group(self, addresses: Sequence[str], clients: int) -> None:
+        """Its clients connect when they first work."""
+        self._command("group", clients, *(split(address)[1] for address in addresses))
+        self._groups += 1
+
+    def open_group(self, addresses: Sequence[str], clients: int, work: str = "round-trip") -> None:
+        """Adds a group and connects its clients, a few at a time, with one round trip each."""
+        self.add_group(addresses, clients)
+        tally = self.visit(clients, Workload(work, in_flight=32))
+        assert tally.units == clients, f"only {tally.units} of {clients} clients connected"
+
+    def start(self, seconds: float, *workloads: Workload) -> None:
+        """The workloads are for the newest groups. Older ones stay idle."""
+        padded = [Workload()] * (self._groups - len(workloads)) + list(workloads)
+        self._command("run", seconds, *(
+            f"{each.work} {each.reply_size} {each.in_flight} {each.rate} {each.units}"
+            for each in padded))
+
+    def stop(self) -> None:
+        self._command("stop")
+
+    def finish(self) -> list[Tally]:
+        """Waits for the run's end. There is a tally for every group."""
+        return [Tally(**fields) for fields in self._answer()]
+
+    def run(self, seconds: float, *workloads: Workload) -> list[Tally]:
+        self.start(seconds, *workloads)
+        return self.finish()
+
+    def visit(self, clients: int, workload: Workload) -> Tally:
+        """Has each of the newest group's clients do one unit of work."""
+        return self.run(UNTIL_DONE, replace(workload, units=clients))[-1]
+
+    def close(self) -> None:
+        super().close()
+        for pipe in (self.popen.stdin, self.popen.stdout):
+            assert pipe
+            pipe.close()
+
+    def _command(self, *words: object) -> None:
+        self.assert_running()
+        print(*words, file=self.popen.stdin, flush=True)
+
+    def _answer(self) -> Any:
+        assert self.popen.stdout
+        line = self.popen.stdout.readline()
+        assert line, f"apilb_load ended:\n{self.log}"
+        return json.loads(line)

@@ -1,0 +1,97 @@
+"""The machine under test: its cores, a clean network, and what processes cost on it."""
+
+import contextlib
+import os
+import platform
+import resource
+import time
+from pathlib import Path
+from typing import Iterable, Iterator
+
+from rig.namespace import Namespace
+
+CORES = sorted(os.sched_getaffinity(0))
+LOAD_CORE, RELAY_CORE = CORES[0], CORES[-1]
+# Descriptors that a relay may want for other things than connections, such as pipes.
+SPARE_DESCRIPTORS = 1000
+
+
+@contextlib.contextmanager
+def pinned(*cores: int) -> Iterator[None]:
+    """Processes that are started meanwhile run on these cores alone."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def move(pid: int, core: int) -> None:
+    """Pins every thread of a running process."""
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        os.sched_setaffinity(int(thread), [core])
+
+
+@contextlib.contextmanager
+def clean_network() -> Iterator[None]:
+    """A loopback of its own, where no port is short and no earlier work lingers in TIME_WAIT."""
+    with contextlib.closing(Namespace()) as namespace, namespace.entered():
+        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("1024 65535")
+        Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
+        yield
+
+
+def raise_descriptor_limit() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def most_connections() -> int:
+    """What the descriptor limit allows through one relay, up to what one address has ports for."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return min((hard - SPARE_DESCRIPTORS) // 2, 30_000)
+
+
+def cpu_ns(pids: Iterable[int]) -> int:
+    """The scheduler's own account of every thread, past ones and io_uring's included."""
+    # The clock's number is what clock_getcpuclockid(3) gives, which Python lacks.
+    return sum(time.clock_gettime_ns((~pid << 3) | 2) for pid in pids)
+
+
+def _kilobytes(path: str, *names: str) -> int:
+    lines = map(str.split, Path(path).read_text().splitlines())
+    return sum(int(fields[1]) for fields in lines if fields[0].rstrip(":") in names)
+
+
+def own_memory(pids: Iterable[int]) -> int:
+    """Resident bytes that no file backs. A page that the processes share counts once."""
+    return 1024 * sum(_kilobytes(f"/proc/{pid}/smaps_rollup", "Pss_Anon", "Pss_Shmem")
+                      for pid in pids)
+
+
+def kernel_memory() -> int:
+    """Bytes in the kernel's slabs, for the whole machine."""
+    return 1024 * _kilobytes("/proc/meminfo", "Slab")
+
+
+def iowait_seconds(core: int) -> float:
+    lines = map(str.split, Path("/proc/stat").read_text().splitlines())
+    ticks = next(int(fields[5]) for fields in lines if fields[0] == f"cpu{core}")
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def softirq_thread(core: int) -> list[int]:
+    """The core's ksoftirqd, unless a PID namespace hides it."""
+    for comm in Path("/proc").glob("[0-9]*/comm"):
+        with contextlib.suppress(OSError):
+            if comm.read_text() == f"ksoftirqd/{core}\n":
+                return [int(comm.parent.name)]
+    return []
+
+
+def describe() -> str:
+    models = [line.partition(":")[2].strip() for line in
+              Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
+    return (f"{len(CORES)} cores of {models[0] if models else platform.machine()}, "
+            f"Linux {platform.release().partition('-')[0]}")

@@ -1,0 +1,60 @@
+"""Every sample that a run took, as it is saved, and the statistics that are drawn from it."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Iterable, Optional
+
+# For each contender and each metric, one value a round.
+Samples = dict[str, dict[str, list[float]]]
+
+
+@dataclass
+class Results:
+    setting: str = ""  # The machine and the programs' versions.
+    roles: dict[str, str] = field(default_factory=dict)  # Of the contenders, by name.
+    # A row that is measured at several sizes has an entry "ROW:SIZE" for each.
+    rows: dict[str, Samples] = field(default_factory=dict)
+
+    def record(self, row: str, contender: str, **metrics: float) -> None:
+        samples = self.rows.setdefault(row, {}).setdefault(contender, {})
+        for metric, value in metrics.items():
+            samples.setdefault(metric, []).append(value)
+
+    def values(self, row: str, contender: str, metric: str) -> list[float]:
+        return self.rows.get(row, {}).get(contender, {}).get(metric, [])
+
+    def median(self, row: str, contender: str, metric: str) -> Optional[float]:
+        values = self.values(row, contender, metric)
+        return statistics.median(values) if values else None
+
+    def ratios(self, row: str, contender: str, other: str, metric: str) -> list[float]:
+        """Round by round, which cancels the machine's drift."""
+        pairs = zip(self.values(row, contender, metric), self.values(row, other, metric))
+        return [ours / theirs for ours, theirs in pairs if theirs]
+
+    def named(self, *roles: str) -> list[str]:
+        return [name for name, role in self.roles.items() if role in roles]
+
+    def lowest(self, row: str, contenders: Iterable[str], metric: str) -> Optional[str]:
+        medians = {name: median for name in contenders
+                   if (median := self.median(row, name, metric)) is not None}
+        return min(medians, key=medians.__getitem__, default=None)
+
+    def sizes(self, row: str) -> list[int]:
+        return sorted(int(key.partition(":")[2]) for key in self.rows if key.startswith(row + ":"))
+
+    def failures(self, row: str, contender: str) -> int:
+        return round(sum(self.values(row, contender, "failures")))
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(self)) + "\n")
+
+    def load(self, path: Path) -> None:
+        """The file's rows replace those of the same name."""
+        saved = Results(**json.loads(path.read_text()))
+        self.setting = saved.setting
+        self.roles.update(saved.roles)
+        self.rows.update(saved.rows)

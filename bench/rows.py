@@ -1,0 +1,104 @@
+"""The kinds of work on which apilb is compared with its peers."""
+
+import time
+from dataclasses import dataclass
+
+from bench import machine
+from bench.load import KIB, MIB, Workload
+from bench.relays import APILB_ROLES, PEER_ROLES
+from bench.results import Results
+from bench.trial import Plan, Trial, failures_in
+
+LARGE_REPLIES = Workload(reply_size=8 * MIB, in_flight=4)
+IDLE_CONNECTIONS = 5000
+BURST_SIZE = 64 * KIB
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A row in which every connection does the same work."""
+
+    title: str
+    unit: str
+    connections: int
+    work: str = "round-trip"
+    reply_size: int = 256
+    turns: int = 1  # In a round. A turn must be long beside one unit's latency.
+
+
+TRAFFIC = {
+    "lone": Traffic("256 B round trips, one connection", "round trip", 1, turns=6),
+    "small-64": Traffic("256 B round trips, 64 connections", "round trip", 64, turns=4),
+    "small-1000": Traffic("256 B round trips, 1,000 connections", "round trip", 1000),
+    "watch": Traffic("1 KiB events to 2,000 watches", "event", 2000, "watch", KIB),
+    "connect": Traffic("Connect, one round trip, close", "connection", 32, "connect", turns=2),
+    "bulk": Traffic("Large replies, 4 connections", "MiB", LARGE_REPLIES.in_flight,
+                    reply_size=LARGE_REPLIES.reply_size, turns=2),
+}
+
+
+def traffic(row: str, plan: Plan, results: Results) -> None:
+    kind = TRAFFIC[row]
+    connections = kind.connections if kind.connections < 100 else plan.count(kind.connections)
+    workload = Workload(kind.work, kind.reply_size, in_flight=connections)
+    with Trial(plan, results) as trial:
+        lanes = trial.lanes(plan.contenders)
+        for lane in lanes:
+            lane.load.open_group(lane.relay.addresses, connections, kind.work)
+        # With one connection each, relays side by side would measure only each other's wake-ups.
+        if plan.only != "turns" and connections > 1:
+            trial.side_by_side(row, lanes, workload, plan.seconds)
+        if plan.only != "cpu":
+            trial.in_turns(row, lanes, [workload], kind.turns)
+
+
+def mixed(plan: Plan, results: Results) -> None:
+    with Trial(plan, results) as trial:
+        # Small slices keep the load's own copying out of the small requests' latency.
+        lanes = trial.lanes(plan.contenders, slice_size=64 * KIB)
+        for lane in lanes:
+            lane.load.open_group(lane.relay.addresses, LARGE_REPLIES.in_flight)
+            lane.load.open_group(lane.relay.addresses, 1)
+        trial.in_turns("mixed", lanes, [LARGE_REPLIES, Workload(in_flight=1)], turns=3)
+
+
+def idle(plan: Plan, results: Results) -> None:
+    count = plan.count(IDLE_CONNECTIONS)
+    half = (count + 1) // 2
+    with Trial(plan, results) as trial:
+        lanes = trial.lanes(plan.playing(*APILB_ROLES, *PEER_ROLES, "direct"))
+        # The kernel is still freeing the sockets of the row before.
+        time.sleep(plan.seconds / 2)
+        fresh = {lane.name: machine.own_memory(lane.relay.pids) for lane in lanes}
+        for lane in lanes:
+            lane.load.open_group(lane.relay.addresses, half)
+            own, kernel = machine.own_memory(lane.relay.pids), machine.kernel_memory()
+            lane.load.open_group(lane.relay.addresses, half)
+            full = machine.own_memory(lane.relay.pids)
+            results.record("idle", lane.name, connections=2 * half,
+                           bytes_each=(full - fresh[lane.name]) / (2 * half),
+                           marginal_bytes=(full - own) / half,
+                           kernel_bytes=(machine.kernel_memory() - kernel) / half)
+        burst = Workload(reply_size=BURST_SIZE, in_flight=half, units=half)
+        for lane in lanes:
+            results.record("idle", lane.name, failures=failures_in(lane.load.run(60, burst, burst)))
+        time.sleep(plan.seconds * 1.5)
+        for lane in lanes:
+            grown = machine.own_memory(lane.relay.pids) - fresh[lane.name]
+            results.record("idle", lane.name, bytes_after_burst=grown / (2 * half))
+
+
+def rest(plan: Plan, results: Results) -> None:
+    with Trial(plan, results) as trial:
+        lanes = trial.lanes(plan.playing(*APILB_ROLES, *PEER_ROLES))
+        time.sleep(plan.seconds / 2)
+        began, iowait = time.monotonic(), machine.iowait_seconds(machine.RELAY_CORE)
+        before = [machine.cpu_ns(lane.relay.pids) for lane in lanes]
+        time.sleep(plan.seconds * plan.rounds)
+        seconds = time.monotonic() - began
+        iowait = machine.iowait_seconds(machine.RELAY_CORE) - iowait
+        for lane, ns in zip(lanes, before):
+            results.record(
+                "rest", lane.name, memory=machine.own_memory(lane.relay.pids),
+                core_percent=(machine.cpu_ns(lane.relay.pids) - ns) / 1e7 / seconds,
+                iowait_percent=100 * iowait / seconds)
