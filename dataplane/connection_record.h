@@ -60,6 +60,7 @@ struct ConnectionRecord {
   // Once it has committed to a backend.
   Backend* backend = nullptr;
   int backend_socket = -1;
+  bool keeps_alive = false;  // Keepalive is known to be on for that socket. False is always safe.
 
   // Before that. All that the client has sent is then in `to_backend.unsent`.
   std::vector<AttemptRecord> attempts;

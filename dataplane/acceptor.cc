@@ -1,0 +1,119 @@
+#include "dataplane/acceptor.h"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "dataplane/invariant.h"
+
+namespace apilb {
+namespace {
+
+// Out of descriptors, accept fails at once even with nobody waiting, so a prompt retry would spin.
+constexpr Duration kAcceptRetry = std::chrono::milliseconds(20);
+
+}  // namespace
+
+void Acceptor::Listen(const std::vector<Listener>& listeners) {
+  APILB_INVARIANT(!accepting());
+  stopping_ = false;
+  doors_.clear();
+  frontends_.clear();
+  for (const Listener& listener : listeners) {
+    doors_.push_back({.listener = listener});
+    if (std::ranges::count(frontends_, listener.frontend) == 0) {
+      frontends_.push_back(listener.frontend);
+    }
+  }
+}
+
+void Acceptor::Stop(Context& context) {
+  if (stopping_) return;
+  stopping_ = true;
+  for (const Door& door : doors_) {
+    if (door.submitted) context.kernel.Cancel(door.listener.socket);
+  }
+}
+
+bool Acceptor::accepting() const {
+  return std::ranges::any_of(doors_,
+                             [&](const Door& door) { return door.submitted || !stopping_; });
+}
+
+std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done) {
+  Door& door = doors_[done.owner];
+  Frontend& frontend = *door.listener.frontend;
+  if (done.last) {
+    door.submitted = false;
+    door.retry_at = context.now + kAcceptRetry;
+    context.kernel.Close(done.socket, Ending::kKeepOpen);
+  }
+  if (done.result < 0) {
+    if (!done.last) frontend.CountClose(CloseReason::kNoDescriptors);
+    return std::nullopt;
+  }
+  if (!HasRoom(context, frontend)) {
+    frontend.CountClose(CloseReason::kMaxConnections);
+    context.kernel.Close(done.result, Ending::kReset);
+    return std::nullopt;
+  }
+  frontend.Hold();
+  frontend.CountAdmitted();
+  return Deal(context, {done.result, &frontend});
+}
+
+// A frontend may use all the room but what the others have left of their reserves.
+bool Acceptor::HasRoom(Context& context, const Frontend& frontend) const {
+  const uint32_t limit = context.options.max_connections;
+  const uint32_t reserve = limit / (2 * frontends_.size());
+  uint64_t claimed = 0;
+  for (int worker = 0; worker < context.options.workers; ++worker) {
+    claimed += context.crew.seat(worker).load.load(std::memory_order_relaxed);
+  }
+  if (frontend.connections() < reserve) return claimed < limit;
+  for (const Frontend* other : frontends_) {
+    claimed += reserve - std::min(reserve, other->connections());
+  }
+  return claimed < limit;
+}
+
+// A tie goes to this worker, which saves a wake-up.
+std::optional<Arrival> Acceptor::Deal(Context& context, Arrival arrival) {
+  const auto load = [&](int worker) -> std::atomic<uint32_t>& {
+    return context.crew.seat(worker).load;
+  };
+  int least = context.worker;
+  for (int worker = 0; worker < context.options.workers; ++worker) {
+    if (load(worker) < load(least)) least = worker;
+  }
+  if (least != context.worker) {
+    ++load(least);
+    if (context.crew.seat(least).arrivals.Push(arrival)) {
+      to_wake_ |= uint64_t{1} << least;
+      return std::nullopt;
+    }
+    --load(least);
+  }
+  ++load(context.worker);
+  return arrival;
+}
+
+Time Acceptor::Advance(Context& context) {
+  for (; to_wake_ != 0; to_wake_ &= to_wake_ - 1) {
+    context.crew.seat(std::countr_zero(to_wake_)).kernel->Wake();
+  }
+  Time deadline = kNever;
+  for (uint32_t index = 0; index < doors_.size() && !stopping_; ++index) {
+    Door& door = doors_[index];
+    if (door.submitted) continue;
+    if (context.now < door.retry_at) {
+      deadline = std::min(deadline, door.retry_at);
+      continue;
+    }
+    door.submitted = true;
+    context.kernel.Submit(Request::kAccept, door.listener.socket, index);
+  }
+  return deadline;
+}
+
+}  // namespace apilb

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "dataplane/context.h"
+#include "dataplane/frontend.h"
+
+namespace apilb {
+
+// Accepts clients for the whole crew, sheds those past the limits, and deals the rest to the worker
+// with the fewest connections. One worker's acceptor has all the listeners, so admission has no
+// races, and a second process cannot share the port as it could with SO_REUSEPORT.
+class Acceptor {
+ public:
+  void Listen(const std::vector<Listener>& listeners);
+  // Clients may still arrive until accepting() is false.
+  void Stop(Context& context);
+  bool accepting() const;
+
+  // Takes a kAccept completion. Returns the client if it is for this worker.
+  std::optional<Arrival> Handle(Context& context, const Completion& done);
+  // Submits the accepts that are due and wakes the workers that were dealt clients. Returns when it
+  // is next due.
+  Time Advance(Context& context);
+
+ private:
+  struct Door {
+    Listener listener;
+    bool submitted = false;
+    Time retry_at = kLongAgo;
+  };
+
+  bool HasRoom(Context& context, const Frontend& frontend) const;
+  std::optional<Arrival> Deal(Context& context, Arrival arrival);
+
+  std::vector<Door> doors_;
+  std::vector<const Frontend*> frontends_;  // Of `doors_`, each once.
+  bool stopping_ = false;
+  uint64_t to_wake_ = 0;  // A bit for each worker.
+};
+
+}  // namespace apilb

@@ -1,0 +1,297 @@
+#include "dataplane/connection.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace apilb {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+// Keepalive takes four system calls, which a brief connection can do without.
+constexpr Duration kKeepAliveAfter = seconds(1);
+// Up to this much fits any peer's receive window, so it is delivered even after a close.
+constexpr uint64_t kAlwaysFits = 4096;
+
+}  // namespace
+
+// Counts the bytes that the flows deliver during its life.
+class Connection::Meter {
+ public:
+  Meter(Context& context, Connection& connection)
+      : context_(context),
+        connection_(connection),
+        to_backend_(connection.to_backend_.delivered()),
+        to_client_(connection.to_client_.delivered()) {}
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+
+  ~Meter() {
+    Count(&Traffic::to_backend, connection_.to_backend_.delivered() - to_backend_);
+    Count(&Traffic::to_client, connection_.to_client_.delivered() - to_client_);
+  }
+
+ private:
+  void Count(WorkerCounter Traffic::*direction, uint64_t bytes) {
+    if (bytes == 0) return;
+    connection_.active_at_ = context_.now;
+    (connection_.backend_->lane(context_.worker).traffic.*direction).Add(bytes);
+    (connection_.frontend_->traffic(context_.worker).*direction).Add(bytes);
+  }
+
+  Context& context_;
+  Connection& connection_;
+  const uint64_t to_backend_;
+  const uint64_t to_client_;
+};
+
+Connection::Connection(Context& context, Arrival arrival)
+    : client_(arrival.socket),
+      frontend_(arrival.frontend),
+      dial_(std::make_unique<Dial>(context.now + context.options.connect_timeout)),
+      accepted_at_(context.now),
+      active_at_(context.now) {
+  // After a reset the kernel no longer tells.
+  if (context.options.log_connections) LearnClientAddress(context);
+}
+
+Connection::Connection(Context& context, ConnectionRecord record)
+    : client_(record.client_socket, record.to_backend.source_failed),
+      backend_peer_(record.backend_socket, record.to_client.source_failed),
+      frontend_(record.frontend),
+      backend_(record.backend),
+      accepted_at_(record.accepted_at),
+      active_at_(record.active_at),
+      keeps_alive_(record.keeps_alive) {
+  if (context.options.log_connections) LearnClientAddress(context);
+  if (backend_ == nullptr) {
+    dial_ = std::make_unique<Dial>(accepted_at_ + context.options.connect_timeout);
+    dial_->Restore(record);
+    return;
+  }
+  backend_->Hold();
+  to_backend_.Restore(std::move(record.to_backend));
+  to_client_.Restore(std::move(record.to_client));
+}
+
+void Connection::Handle(Context& context, const Completion& done) {
+  const Meter meter(context, *this);
+  const bool is_input = done.request != Request::kWritable;
+  if (done.socket == client_.socket()) {
+    client_.Note(done);
+    if (dial_) {
+      active_at_ = context.now;
+      dial_->OnClientInput(done);
+    } else if (is_input) {
+      to_backend_.OnInput(context, {client_, backend_peer_}, done);
+    }
+    return;
+  }
+
+  if (dial_) {
+    std::optional<Dial::Winner> winner = dial_->OnAttemptEvent(context, done);
+    if (!winner) return;
+    Commit(std::move(*winner));
+  }
+  backend_peer_.Note(done);
+  if (is_input && to_client_.OnInput(context, {backend_peer_, client_}, done)) {
+    backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
+  }
+}
+
+void Connection::Commit(Dial::Winner winner) {
+  dial_.reset();
+  backend_ = winner.backend;
+  backend_->CountCommit();
+  backend_peer_ = winner.peer;
+  to_backend_.Restore(std::move(winner.to_backend));
+}
+
+void Connection::OnDeadline(Context& context) {
+  if (!client_.has_input_request()) client_.CheckForError(context);
+  if (dial_) return;
+  if (!backend_peer_.has_input_request()) backend_peer_.CheckForError(context);
+  if (!keeps_alive_ && context.now >= accepted_at_ + kKeepAliveAfter) {
+    context.kernel.KeepAlive(backend_peer_.socket());
+    keeps_alive_ = true;
+  }
+}
+
+Connection::Next Connection::Advance(Context& context) {
+  return ApplyTimeouts(context, dial_ ? AdvanceDial(context) : AdvanceFlows(context));
+}
+
+Connection::Next Connection::AdvanceDial(Context& context) {
+  if (client_.failed()) return {.close = CloseReason::kClientReset};
+  Dial::Progress progress = dial_->Advance(context);
+  if (progress.failure) return {.close = progress.failure};
+  if (progress.winner) {
+    {
+      const Meter meter(context, *this);
+      Commit(std::move(*progress.winner));
+    }
+    return AdvanceFlows(context);
+  }
+  if (dial_->wants_client_bytes()) {
+    client_.Receive(context);
+  } else {
+    client_.StopReceiving(context);
+  }
+  return {.deadline = progress.deadline};
+}
+
+Connection::Next Connection::AdvanceFlows(Context& context) {
+  {
+    const Meter meter(context, *this);
+    to_backend_.Advance(context, {client_, backend_peer_});
+    to_client_.Advance(context, {backend_peer_, client_});
+  }
+  Next next = ApplyClosingRules(context);
+  if (!keeps_alive_) next.deadline = std::min(next.deadline, accepted_at_ + kKeepAliveAfter);
+  return next;
+}
+
+Connection::Next Connection::ApplyClosingRules(Context& context) {
+  if (client_.failed()) {
+    const Time give_up_at = active_at_ + kLinger;
+    if (backend_peer_.failed() || context.now >= give_up_at) {
+      return {.close = CloseReason::kClientReset};
+    }
+    if (!to_backend_.finished()) return {.deadline = give_up_at};
+    return CloseOnceDelivered(context, backend_peer_, CloseReason::kClientReset);
+  }
+  if (!to_client_.finished()) return {};
+  if (backend_peer_.failed()) {
+    return CloseOnceDelivered(context, client_, CloseReason::kBackendReset);
+  }
+  if (to_backend_.finished()) {
+    // The kernel would give up on a closed socket whose peer is slow to read.
+    if (to_client_.delivered() <= kAlwaysFits) return {.close = CloseReason::kFinished};
+    return CloseOnceDelivered(context, client_, CloseReason::kFinished);
+  }
+  // The client has the backend's FIN, and may still be sending.
+  if (context.now > active_at_ && (backend_peer_.awaiting_room() || OwesClient(context))) {
+    active_at_ = context.now;
+  }
+  if (context.now >= active_at_ + kLinger) return {.close = CloseReason::kHalfClosed};
+  return {.deadline = std::min(active_at_ + kLinger, context.now + seconds(1))};
+}
+
+// No event tells when the peer has acknowledged everything, so this looks again, ever more rarely.
+Connection::Next Connection::CloseOnceDelivered(Context& context, Peer& reader,
+                                                CloseReason reason) {
+  const size_t fin = reason == CloseReason::kFinished ? 1 : 0;
+  if (context.kernel.Unacknowledged(reader.socket()) <= fin) return {.close = reason};
+  const Duration waited = context.now - active_at_;
+  return {.deadline = context.now + std::clamp<Duration>(waited / 2, milliseconds(2), seconds(1))};
+}
+
+Connection::Next Connection::ApplyTimeouts(Context& context, Next next) {
+  if (next.close) return next;
+  // With no request on the client, only asking reveals that it has gone.
+  if (!client_.has_input_request())
+    next.deadline = std::min(next.deadline, context.now + seconds(1));
+
+  const Duration idle_timeout = context.options.idle_timeout;
+  if (idle_timeout == Duration::zero()) return next;
+  if (context.now >= active_at_ + idle_timeout) {
+    if (!OwesClient(context)) return {.close = CloseReason::kIdleTimeout};
+    active_at_ = context.now;
+  }
+  next.deadline = std::min(next.deadline, active_at_ + idle_timeout);
+  return next;
+}
+
+bool Connection::OwesClient(Context& context) const {
+  if (client_.failed()) return false;
+  return client_.awaiting_room() || context.kernel.Unacknowledged(client_.socket()) > 0;
+}
+
+int Connection::SocketTo(const Backend& backend) const {
+  if (dial_) return dial_->SocketTo(backend);
+  return backend_ == &backend ? backend_peer_.socket() : -1;
+}
+
+std::optional<Connection::Next> Connection::Cut(Context& context, const Backend& backend,
+                                                CloseReason reason) {
+  if (dial_) {
+    dial_->Abandon(context, backend);
+    Next next = Advance(context);
+    if (next.close) next.close = reason;
+    return next;
+  }
+  if (reason == CloseReason::kEvicted && !client_.failed() &&
+      (OwesClient(context) || context.kernel.UnreadAge(backend_peer_.socket()))) {
+    return std::nullopt;
+  }
+  return Next{.close = reason};
+}
+
+// Anything but an orderly end is a reset, so that a stream cut short never looks complete.
+void Connection::Close(Context& context, CloseReason reason) {
+  const bool orderly = reason == CloseReason::kFinished || reason == CloseReason::kHalfClosed;
+  frontend_->CountClose(reason);
+  context.kernel.Close(client_.socket(), orderly ? Ending::kOrderly : Ending::kReset);
+  if (dial_) {
+    dial_->AbandonAll(context);
+  } else {
+    to_backend_.Discard(context);
+    to_client_.Discard(context);
+    context.kernel.Close(backend_peer_.socket(),
+                         reason == CloseReason::kFinished ? Ending::kOrderly : Ending::kReset);
+    backend_->Release();
+  }
+  frontend_->Release();
+}
+
+Time Connection::UnreadArrival(Context& context, const Backend& backend) const {
+  const std::optional<Duration> age = context.kernel.UnreadAge(SocketTo(backend));
+  return age ? context.now - *age : kLongAgo;
+}
+
+void Connection::LearnClientAddress(Context& context) {
+  if (client_address_ != Address()) return;
+  client_address_ = context.kernel.PeerAddress(client_.socket()).value_or(Address());
+}
+
+ConnectionSummary Connection::Summarize(Context& context) {
+  LearnClientAddress(context);
+  const Backend* backend = dial_ ? dial_->latest_backend() : backend_;
+  return {.frontend = frontend_,
+          .client = client_address_,
+          .backend = backend != nullptr ? std::optional(backend->address()) : std::nullopt,
+          .accepted_at = accepted_at_,
+          .bytes_to_backend = to_backend_.delivered(),
+          .bytes_to_client = to_client_.delivered()};
+}
+
+bool Connection::StopReceiving(Context& context) {
+  backend_peer_.StopReceiving(context);
+  client_.StopReceiving(context);
+  const bool attempts_stopped = !dial_ || dial_->StopReceiving(context);
+  return attempts_stopped && !client_.receiving() && !backend_peer_.receiving();
+}
+
+ConnectionRecord Connection::Describe(Context& context) {
+  ConnectionRecord record{.frontend = frontend_,
+                          .client_socket = client_.socket(),
+                          .accepted_at = accepted_at_,
+                          .active_at = active_at_,
+                          .to_backend = to_backend_.Describe(context, client_),
+                          .to_client = to_client_.Describe(context, backend_peer_),
+                          .backend = backend_,
+                          .backend_socket = backend_peer_.socket(),
+                          .keeps_alive = keeps_alive_};
+  context.kernel.Close(client_.socket(), Ending::kKeepOpen);
+  if (dial_) {
+    dial_->Describe(context, record);
+  } else {
+    context.kernel.Close(backend_peer_.socket(), Ending::kKeepOpen);
+    backend_->Release();
+  }
+  frontend_->Release();
+  return record;
+}
+
+}  // namespace apilb

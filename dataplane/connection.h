@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "dataplane/connection_record.h"
+#include "dataplane/context.h"
+#include "dataplane/dial.h"
+#include "dataplane/flow.h"
+#include "dataplane/peer.h"
+
+namespace apilb {
+
+// One client and its backend: first a Dial, then two Flows, and the rules for closing. It owns its
+// sockets, and must be ended by Close or Describe. Used only on its worker's thread.
+//
+// Handle records what has happened, and Advance decides what follows.
+class Connection {
+ public:
+  // How long a client may stay silent once it has every byte and the backend's FIN. Also how long a
+  // backend has to read the last bytes of a client that has failed.
+  static constexpr Duration kLinger = std::chrono::seconds(30);
+
+  // Either the connection is over and must be closed, or Advance is due again by the deadline.
+  struct Next {
+    Time deadline = kNever;
+    std::optional<CloseReason> close;
+  };
+
+  Connection(Context& context, Arrival arrival);
+  Connection(Context& context, ConnectionRecord record);
+
+  void Handle(Context& context, const Completion& done);
+  // To be called when a deadline has come, before Advance.
+  void OnDeadline(Context& context);
+  Next Advance(Context& context);
+
+  // Whether it is committed to `backend`, or has an attempt on it.
+  bool Uses(const Backend& backend) const { return SocketTo(backend) >= 0; }
+  // Lets go of a backend that it uses, if it may. Returns nothing if it did not.
+  std::optional<Next> Cut(Context& context, const Backend& backend, CloseReason reason);
+  void Close(Context& context, CloseReason reason);
+
+  // When the latest unread byte arrived from a backend that it uses, or kLongAgo.
+  Time UnreadArrival(Context& context, const Backend& backend) const;
+  ConnectionSummary Summarize(Context& context);
+
+  // Takes the place of Advance before a handover. Returns whether Describe may be called.
+  bool StopReceiving(Context& context);
+  ConnectionRecord Describe(Context& context);
+
+ private:
+  class Meter;
+
+  int SocketTo(const Backend& backend) const;
+  void Commit(Dial::Winner winner);
+  Next AdvanceDial(Context& context);
+  Next AdvanceFlows(Context& context);
+  Next CloseOnceDelivered(Context& context, Peer& reader, CloseReason reason);
+  Next ApplyClosingRules(Context& context);
+  Next ApplyTimeouts(Context& context, Next next);
+  bool OwesClient(Context& context) const;
+  void LearnClientAddress(Context& context);
+
+  Peer client_;
+  Peer backend_peer_;
+  Flow to_backend_;
+  Flow to_client_;
+  Frontend* frontend_;
+  Backend* backend_ = nullptr;  // Set when the dial ends.
+  std::unique_ptr<Dial> dial_;
+  Time accepted_at_;
+  Time active_at_;          // When a byte last moved.
+  Address client_address_;  // Asked for only when somebody wants to know.
+  bool keeps_alive_ = false;
+};
+
+}  // namespace apilb

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "dataplane/clock.h"
+#include "dataplane/crew.h"
+#include "dataplane/kernel.h"
+#include "dataplane/picker.h"
+#include "dataplane/pipe_pool.h"
+
+namespace apilb {
+
+// What a worker lends to the connection that it is serving. Passing it in keeps connections small.
+struct Context {
+  Context(Crew& workers, int index, Kernel& seam, uint64_t seed)
+      : crew(workers),
+        options(workers.options()),
+        worker(index),
+        kernel(seam),
+        now(seam.Now()),
+        picker(seed, workers.turn()),
+        pipes(seam, options.fast_paths.splice ? options.max_pipes : 0, options.bulk_chunk),
+        scratch(std::make_unique_for_overwrite<char[]>(options.bulk_chunk)) {}
+
+  Crew& crew;
+  const RelayOptions& options;
+  const int worker;
+  Kernel& kernel;
+  Time now;           // When this turn began.
+  uint32_t slot = 0;  // Of the connection being served: the owner of its requests.
+  Picker picker;
+  PipePool pipes;
+  // `bulk_chunk` bytes, for a bulk flow that has no pipe. Its pages cost nothing until then.
+  const std::unique_ptr<char[]> scratch;
+};
+
+}  // namespace apilb

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <utility>
+
+#include "dataplane/backend_set.h"
+#include "dataplane/connection_record.h"
+#include "dataplane/counter.h"
+#include "dataplane/kernel.h"
+#include "dataplane/relay_options.h"
+#include "dataplane/spsc_queue.h"
+
+namespace apilb {
+
+// A client that has been admitted and is on its way to a worker.
+struct Arrival {
+  int socket = -1;
+  Frontend* frontend = nullptr;
+};
+
+// All that the workers share with each other and with the thread that directs them.
+class Crew {
+ public:
+  static constexpr size_t kClosedKept = 4096;
+
+  // What others may touch of one worker.
+  struct Seat {
+    explicit Seat(const RelayOptions& options)
+        : arrivals(options.workers > 1 ? 1024 : 0),
+          closed(options.log_connections ? kClosedKept : 0) {}
+
+    SpscQueue<Arrival> arrivals;  // From the acceptor, which keeps a client that does not fit.
+    SpscQueue<ClosedConnection> closed;
+    alignas(kCacheLine) std::atomic<uint32_t> load = 0;  // Connections, with `arrivals`.
+    Kernel* kernel = nullptr;                            // Only to wake it.
+    alignas(kCacheLine) std::atomic<Time> last_turn = kLongAgo;
+    WorkerCounter closed_dropped;
+  };
+
+  explicit Crew(RelayOptions options) : options_(std::move(options)), backends_(options_.workers) {
+    for (int i = 0; i < options_.workers; ++i) seats_.emplace_back(options_);
+  }
+
+  const RelayOptions& options() const { return options_; }
+  PublishedSet& backends() { return backends_; }
+  std::atomic<uint64_t>& turn() { return turn_; }
+  Seat& seat(int worker) { return seats_[worker]; }
+
+  void Notify() const {
+    if (options_.notify) options_.notify();
+  }
+
+ private:
+  const RelayOptions options_;
+  PublishedSet backends_;
+  std::deque<Seat> seats_;
+  alignas(kCacheLine) std::atomic<uint64_t> turn_ = 0;
+};
+
+}  // namespace apilb

@@ -1,0 +1,292 @@
+#include "dataplane/dial.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace apilb {
+namespace {
+
+// These say that this host is short of something, and nothing about the backend.
+bool IsLocalShortage(int error) {
+  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM ||
+         error == EADDRNOTAVAIL;
+}
+
+}  // namespace
+
+template <typename Predicate>
+bool Dial::Drop(Context& context, Predicate predicate) {
+  return 0 < std::erase_if(attempts_, [&](const Attempt& attempt) {
+           if (!predicate(attempt)) return false;
+           tried_.push_back(attempt.backend->address());
+           context.kernel.Close(attempt.peer.socket(), Ending::kReset);
+           attempt.backend->Release();
+           return true;
+         });
+}
+
+void Dial::Blame(Context& context, Attempt& attempt, FailoverReason reason) {
+  if (std::exchange(attempt.blamed, true)) return;
+  if (attempt.backend->CountFailover(reason)) context.crew.Notify();
+}
+
+void Dial::OnClientInput(const Completion& done) {
+  if (EndsInput(done)) client_ended_ = true;
+  if (BytesOf(done).empty()) return;
+  bytes_.append(BytesOf(done));
+  flight_ = ClassifyFirstFlight(bytes_);
+  if (flight_ == FirstFlight::kClientHello) partial_exposed_ = false;
+}
+
+std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Completion& done) {
+  Attempt& attempt = *std::ranges::find(attempts_, done.socket,
+                                        [](const Attempt& each) { return each.peer.socket(); });
+  attempt.peer.Note(done);
+  if (!BytesOf(done).empty()) {
+    if (attempt.sent > 0) attempt.backend->set_last_answer(context.now);
+    // A bystander that speaks first must not get bytes that another backend has seen.
+    if (!partial_exposed_ || attempt.sent > 0) return Commit(context, attempt);
+    attempt.peer.Check(-EPROTO);
+  }
+
+  if (attempt.state == State::kConnecting) {
+    if (done.result < 0) attempt.peer.Check(context.kernel.TakeError(done.socket));
+    if (attempt.peer.failed()) {
+      Blame(context, attempt, FailoverReason::kConnectFailed);
+    } else {
+      attempt.backend->CountConnect(context.now - attempt.since);
+      attempt.state = State::kConnected;
+      attempt.since = context.now;
+    }
+  } else if (EndsInput(done)) {
+    Blame(context, attempt, FailoverReason::kClosedEarly);
+    attempt.state = State::kHungUp;
+    attempt.since = context.now;
+  }
+  Drop(context, [](const Attempt& each) { return each.peer.failed(); });
+  return std::nullopt;
+}
+
+Dial::Progress Dial::Advance(Context& context) {
+  if (!expired_ && context.now >= give_up_at_) Expire(context);
+  for (;;) {
+    if (Attempt* choice = replayable() ? nullptr : SoleChoice()) {
+      return {.winner = Commit(context, *choice)};
+    }
+    if (partial_exposed_ && !replayable()) return {.failure = CloseReason::kBackendReset};
+
+    const Time feed_at = Feed(context);
+    if (Drop(context, [](const Attempt& each) { return each.peer.failed(); })) continue;
+    const std::optional<Time> try_at = TryNextBackend(context);
+    if (try_at) return Conclude(context, std::min(feed_at, *try_at));
+  }
+}
+
+// The attempt that gets bytes which cannot be sent twice. Of two that have the ClientHello, the
+// earlier has been silent for longer.
+Dial::Attempt* Dial::SoleChoice() {
+  Attempt* choice = nullptr;
+  for (Attempt& attempt : attempts_) {
+    if (attempt.state != State::kConnected) continue;
+    if (attempt.sent > 0 || (choice == nullptr && !partial_exposed_)) choice = &attempt;
+  }
+  return choice;
+}
+
+// When an attempt stops being a reason to leave other backends alone.
+Time Dial::PatienceEnd(const Attempt& attempt) const {
+  if (attempt.state == State::kHungUp) return kLongAgo;
+  if (attempt.state == State::kConnecting) return attempt.since + kRaceAfter;
+  if (flight_ != FirstFlight::kClientHello || attempt.sent == 0) return kNever;
+  return std::max(attempt.since, attempt.backend->last_answer()) + kHedgeAfter;
+}
+
+Time Dial::NextAttemptAt() const {
+  Time next = kLongAgo;
+  for (const Attempt& attempt : attempts_) next = std::max(next, PatienceEnd(attempt));
+  return next;
+}
+
+// Gives the client's bytes to the connected attempts that may have them. A racer that connected
+// late stands by until those before it are silent; the time of that is returned.
+Time Dial::Feed(Context& context) {
+  Time deadline = kNever;
+  for (Attempt& attempt : attempts_) {
+    if (attempt.state == State::kConnecting) attempt.peer.AwaitRoom(context);
+    if (attempt.state != State::kConnected) continue;
+    attempt.peer.Receive(context);
+    if (attempt.sent == bytes_.size() || attempt.peer.awaiting_room()) continue;
+    if (attempt.sent == 0) {
+      Time turn = partial_exposed_ ? kNever : kLongAgo;
+      for (const Attempt& other : attempts_) {
+        if (other.sent > 0) turn = std::max(turn, PatienceEnd(other));
+      }
+      if (context.now < turn) {
+        deadline = std::min(deadline, turn);
+        continue;
+      }
+    }
+    const std::string_view rest = std::string_view(bytes_).substr(attempt.sent);
+    const size_t sent = attempt.peer.Check(context.kernel.Send(attempt.peer.socket(), rest));
+    if (sent > 0) {
+      attempt.sent += sent;
+      attempt.since = context.now;
+      partial_exposed_ = flight_ != FirstFlight::kClientHello;
+    }
+    if (attempt.peer.failed()) {
+      Blame(context, attempt, FailoverReason::kClosedEarly);
+    } else if (sent < rest.size()) {
+      attempt.peer.AwaitRoom(context);
+    }
+  }
+  return deadline;
+}
+
+// Returns nothing if it has tried a backend, and otherwise when to ask again.
+std::optional<Time> Dial::TryNextBackend(Context& context) {
+  if (expired_) return kNever;
+  if (const Time next = NextAttemptAt(); context.now < next) return next;
+
+  std::vector<Address> excluded = tried_;
+  for (const Attempt& attempt : attempts_) excluded.push_back(attempt.backend->address());
+  Member member;
+  {
+    const PublishedSet::View set(context.crew.backends(), context.worker);
+    const Member* picked = context.picker.Pick(*set, excluded, context.now);
+    if (picked == nullptr) return context.now + kRaceAfter;  // One may yet be added.
+    member = *picked;
+    for (const Attempt& attempt : attempts_) {
+      const Time silent_at = attempt.since + kHedgeAfter;
+      const bool better = attempt.state == State::kConnecting && attempt.rank < member.rank;
+      if (better && context.now < silent_at) return silent_at;
+    }
+    member.backend->Hold();  // While the view still keeps it alive.
+  }
+  for (Attempt& attempt : attempts_) {
+    const bool connecting = attempt.state == State::kConnecting;
+    Blame(context, attempt, connecting ? FailoverReason::kConnectSlow : FailoverReason::kSilent);
+  }
+  Connect(context, *member.backend, member.rank);
+  return std::nullopt;
+}
+
+void Dial::Connect(Context& context, Backend& backend, int rank) {
+  backend.CountAttempt();
+  const int socket = context.kernel.Connect(backend.address(), !bytes_.empty());
+  Attempt attempt{.backend = &backend,
+                  .peer = Peer(socket),
+                  .since = context.now,
+                  .rank = static_cast<uint8_t>(rank)};
+  if (socket >= 0) {
+    attempts_.push_back(attempt);
+    return;
+  }
+  if (IsLocalShortage(-socket)) {
+    failure_ = CloseReason::kNoDescriptors;
+  } else {
+    Blame(context, attempt, FailoverReason::kConnectFailed);
+  }
+  tried_.push_back(backend.address());
+  backend.Release();
+}
+
+// What has connected stays, however long its backend takes to answer.
+void Dial::Expire(Context& context) {
+  expired_ = true;
+  for (Attempt& attempt : attempts_) {
+    if (attempt.state == State::kConnecting) {
+      Blame(context, attempt, FailoverReason::kConnectSlow);
+    } else {
+      context.kernel.KeepAlive(attempt.peer.socket());
+    }
+  }
+  if (Drop(context, [](const Attempt& each) { return each.state == State::kConnecting; })) {
+    failure_ = CloseReason::kConnectTimeout;
+  }
+}
+
+// Decides what to do when no further attempt can start now.
+Dial::Progress Dial::Conclude(Context& context, Time deadline) {
+  const auto hung_up = [](const Attempt& each) { return each.state == State::kHungUp; };
+  if (attempts_.size() == 1 && hung_up(attempts_[0]) && attempts_[0].sent == 0) {
+    // With nowhere else to go, a TLS client is best reset. Any other is owed the FIN, which may be
+    // a half-close. So wait a moment to learn which this is.
+    const Time decide_at = attempts_[0].since + kRaceAfter;
+    if (!replayable() || (bytes_.empty() && context.now >= decide_at)) {
+      return {.winner = Commit(context, attempts_[0])};
+    }
+    if (bytes_.empty()) return {.deadline = decide_at};
+  }
+  Drop(context, hung_up);
+  if (attempts_.empty()) return {.failure = failure_};
+  return {.deadline = expired_ ? deadline : std::min(deadline, give_up_at_)};
+}
+
+Dial::Winner Dial::Commit(Context& context, Attempt& attempt) {
+  Winner winner{attempt.backend, attempt.peer, {.delivered = attempt.sent}};
+  winner.to_backend.unsent = std::move(bytes_.erase(0, attempt.sent));
+  winner.to_backend.source_ended = client_ended_;
+  attempts_.erase(attempts_.begin() + (&attempt - attempts_.data()));
+  AbandonAll(context);
+  return winner;
+}
+
+void Dial::Abandon(Context& context, const Backend& backend) {
+  Drop(context, [&](const Attempt& each) { return each.backend == &backend; });
+}
+
+void Dial::AbandonAll(Context& context) {
+  Drop(context, [](const Attempt&) { return true; });
+}
+
+int Dial::SocketTo(const Backend& backend) const {
+  const auto attempt = std::ranges::find(attempts_, &backend, &Attempt::backend);
+  return attempt == attempts_.end() ? -1 : attempt->peer.socket();
+}
+
+const Backend* Dial::latest_backend() const {
+  return attempts_.empty() ? nullptr : attempts_.back().backend;
+}
+
+bool Dial::StopReceiving(Context& context) {
+  for (Attempt& attempt : attempts_) attempt.peer.StopReceiving(context);
+  return std::ranges::none_of(attempts_, [](const Attempt& each) { return each.peer.receiving(); });
+}
+
+// A FIN that has been read can be read again, so the record need not mention an attempt's.
+void Dial::Describe(Context& context, ConnectionRecord& record) {
+  for (const Attempt& attempt : attempts_) {
+    record.attempts.push_back({.backend = attempt.backend,
+                               .socket = attempt.peer.socket(),
+                               .rank = attempt.rank,
+                               .connected = attempt.state != State::kConnecting,
+                               .sent = attempt.sent,
+                               .since = attempt.since});
+    context.kernel.Close(attempt.peer.socket(), Ending::kKeepOpen);
+    attempt.backend->Release();
+  }
+  attempts_.clear();
+  record.to_backend.unsent = std::move(bytes_);
+  record.to_backend.source_ended = client_ended_;
+  record.tried = std::move(tried_);
+  record.partial_exposed = partial_exposed_;
+}
+
+void Dial::Restore(ConnectionRecord& record) {
+  bytes_ = std::move(record.to_backend.unsent);
+  flight_ = ClassifyFirstFlight(bytes_);
+  client_ended_ = record.to_backend.source_ended;
+  tried_ = std::move(record.tried);
+  partial_exposed_ = record.partial_exposed;
+  for (const AttemptRecord& attempt : record.attempts) {
+    attempt.backend->Hold();
+    attempts_.push_back({.backend = attempt.backend,
+                         .peer = Peer(attempt.socket),
+                         .since = attempt.since,
+                         .sent = std::min<uint32_t>(attempt.sent, bytes_.size()),
+                         .rank = static_cast<uint8_t>(attempt.rank),
+                         .state = attempt.connected ? State::kConnected : State::kConnecting});
+  }
+}
+
+}  // namespace apilb

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dataplane/client_hello.h"
+#include "dataplane/connection_record.h"
+#include "dataplane/context.h"
+#include "dataplane/peer.h"
+#include "dataplane/reasons.h"
+
+namespace apilb {
+
+// A Dial finds a backend for a new connection, and hides the ones that fail from the client.
+//
+// It makes attempts, at most one on each backend. A failed attempt is replaced at once, a slow
+// connect is raced, and a ClientHello that meets silence is hedged. The first backend to send a
+// byte wins. Client bytes that are not a ClientHello go to one backend only, so they end the search
+// too.
+//
+// It owns its attempts' sockets, and counts in their backends' connections().
+class Dial {
+ public:
+  static constexpr Duration kRaceAfter = std::chrono::milliseconds(250);
+  static constexpr Duration kHedgeAfter = std::chrono::seconds(1);
+
+  // The attempt that the connection commits to. The caller takes over its socket and its count.
+  struct Winner {
+    Backend* backend = nullptr;
+    Peer peer;
+    FlowRecord to_backend;
+  };
+
+  // Exactly one of: there is a winner, there is nowhere to go, or call again by the deadline.
+  struct Progress {
+    std::optional<Winner> winner;
+    std::optional<CloseReason> failure;
+    Time deadline = kNever;
+  };
+
+  // No attempt starts after `give_up_at`.
+  explicit Dial(Time give_up_at) : give_up_at_(give_up_at) {}
+
+  void OnClientInput(const Completion& done);
+  // Whether to go on reading the client.
+  bool wants_client_bytes() const { return !client_ended_ && bytes_.size() <= kMaxClientHello; }
+  // Takes a completion of an attempt's socket. If that carries bytes, the attempt has won.
+  std::optional<Winner> OnAttemptEvent(Context& context, const Completion& done);
+  Progress Advance(Context& context);
+
+  // Ends the attempt on `backend`.
+  void Abandon(Context& context, const Backend& backend);
+  void AbandonAll(Context& context);
+  // The socket of the attempt on `backend`, or -1.
+  int SocketTo(const Backend& backend) const;
+  const Backend* latest_backend() const;
+
+  // Returns whether no attempt is receiving any more.
+  bool StopReceiving(Context& context);
+  // Moves the attempts to the record.
+  void Describe(Context& context, ConnectionRecord& record);
+  void Restore(ConnectionRecord& record);
+
+ private:
+  enum class State : uint8_t {
+    kConnecting,
+    kConnected,
+    kHungUp,  // It sent FIN before either side had sent a byte.
+  };
+
+  struct Attempt {
+    Backend* backend = nullptr;
+    Peer peer;
+    Time since;         // When it entered its state, or was last given bytes.
+    uint32_t sent = 0;  // Of `bytes_`.
+    uint8_t rank = 0;
+    State state = State::kConnecting;
+    bool blamed = false;  // It has been counted as a failover.
+  };
+
+  bool replayable() const { return flight_ != FirstFlight::kOther && !client_ended_; }
+  Time PatienceEnd(const Attempt& attempt) const;
+  Time NextAttemptAt() const;
+  Attempt* SoleChoice();
+  Time Feed(Context& context);
+  std::optional<Time> TryNextBackend(Context& context);
+  void Connect(Context& context, Backend& backend, int rank);
+  void Expire(Context& context);
+  Progress Conclude(Context& context, Time deadline);
+
+  Winner Commit(Context& context, Attempt& attempt);
+  static void Blame(Context& context, Attempt& attempt, FailoverReason reason);
+  template <typename Predicate>
+  bool Drop(Context& context, Predicate predicate);
+
+  const Time give_up_at_;
+  std::string bytes_;  // All that the client has sent.
+  std::vector<Attempt> attempts_;
+  std::vector<Address> tried_;  // Backends whose attempts have ended.
+  FirstFlight flight_ = FirstFlight::kPartial;
+  bool client_ended_ = false;
+  // A backend has been given bytes that are not known to be a ClientHello, so no other may be.
+  bool partial_exposed_ = false;
+  bool expired_ = false;
+  CloseReason failure_ = CloseReason::kNoBackend;
+};
+
+}  // namespace apilb

@@ -1,0 +1,220 @@
+// The kernel seam on edge-triggered epoll. A socket is registered once; the engine remembers what
+// it is ready for, and makes the system call for a request when its completion is taken.
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <vector>
+
+#include "dataplane/engine.h"
+#include "dataplane/socket_calls.h"
+
+namespace apilb {
+namespace {
+
+class EpollEngine final : public SocketCalls {
+ public:
+  absl::Status Open() {
+    epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    if (!doorbell().valid() || !epoll_.valid() || !Register(doorbell().get(), EPOLLIN)) {
+      return absl::ErrnoToStatus(errno, "cannot set up epoll");
+    }
+    return absl::OkStatus();
+  }
+
+  void Wait(Time deadline) override {
+    const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(),
+                                 queue_.empty() ? TimeoutMilliseconds(deadline) : 0);
+    for (int i = 0; i < count; ++i) Note(events_[i].data.fd, events_[i].events);
+    batch_.swap(queue_);
+    queue_.clear();
+    position_ = 0;
+  }
+
+  bool Next(Completion& completion) override {
+    while (position_ < batch_.size()) {
+      const int socket = batch_[position_];
+      Watch& watch = watches_[socket];
+      completion = {.last = true, .socket = socket, .owner = watch.owner};
+      if (watch.wants_room && watch.writable) {
+        watch.wants_room = false;
+        completion.request = Request::kWritable;
+        completion.result = watch.troubled ? -EIO : 0;
+        return true;
+      }
+      const bool found = watch.input_due() && TakeInput(watch, completion);
+      // The reader keeps its place for a burst of accepts, and otherwise waits for the next turn.
+      if (found && !completion.last && watch.input == Request::kAccept && ++burst_ < kAcceptBurst) {
+        return true;
+      }
+      burst_ = 0;
+      ++position_;
+      watch.queued = false;
+      Queue(socket);
+      if (found) return true;
+    }
+    return false;
+  }
+
+  void Submit(Request request, int socket, uint32_t owner) override {
+    Watch& watch = WatchOf(socket);
+    watch.owner = owner;
+    if (request == Request::kWritable) {
+      watch.wants_room = true;
+    } else {
+      watch.wants_input = true;
+      watch.input = request;
+    }
+    if (!watch.registered) {
+      watch.registered = Register(socket, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI | EPOLLET);
+      if (!watch.registered) GiveUp(request, socket);
+    }
+    Queue(socket);
+  }
+
+  void Cancel(int socket) override {
+    watches_[socket].cancelled = watches_[socket].wants_input;
+    Queue(socket);
+  }
+
+  void Close(int socket, Ending ending) override {
+    Watch& watch = WatchOf(socket);
+    if (ending == Ending::kKeepOpen && watch.registered) {
+      epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
+    }
+    watch = {.queued = watch.queued};
+    if (ending == Ending::kReset) Reset(socket);
+    if (ending != Ending::kKeepOpen) close(socket);
+  }
+
+  int Send(int socket, std::string_view bytes) override {
+    return Wrote(socket, SocketCalls::Send(socket, bytes), bytes.size());
+  }
+  int SendPipe(Pipe pipe, int socket, size_t count) override {
+    return Wrote(socket, SocketCalls::SendPipe(pipe, socket, count), count);
+  }
+  int Peek(int socket, std::span<char> buffer) override {
+    return Looked(socket, SocketCalls::Peek(socket, buffer));
+  }
+  int FillPipe(int socket, Pipe pipe, size_t limit) override {
+    return Looked(socket, SocketCalls::FillPipe(socket, pipe, limit));
+  }
+
+ private:
+  static constexpr int kAcceptBurst = 32;
+  static constexpr size_t kBufferSize = 64 * 1024;
+
+  struct Watch {
+    bool input_due() const { return wants_input && (readable || cancelled); }
+
+    uint32_t owner = 0;
+    Request input = Request::kReceive;
+    bool wants_input : 1 = false;
+    bool wants_room : 1 = false;
+    bool cancelled : 1 = false;
+    bool registered : 1 = false;
+    bool queued : 1 = false;  // In `queue_`, or in what is left of `batch_`.
+    bool readable : 1 = false;
+    bool writable : 1 = false;
+    bool troubled : 1 = false;
+    // A FIN, an error or an urgent mark follows the bytes, so a short read does not mean "empty".
+    bool marked : 1 = false;
+  };
+
+  Watch& WatchOf(int socket) {
+    if (socket >= std::ssize(watches_)) watches_.resize(socket + 1);
+    return watches_[socket];
+  }
+
+  bool Register(int fd, uint32_t events) {
+    epoll_event event{.events = events, .data = {.fd = fd}};
+    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+  }
+
+  // The kernel is out of memory or of epoll watches, so the request is made to fail.
+  void GiveUp(Request request, int socket) {
+    if (request == Request::kAccept) {
+      watches_[socket].cancelled = true;
+      return;
+    }
+    Reset(socket);
+    Watch& watch = watches_[socket];
+    watch.readable = watch.writable = watch.troubled = watch.marked = true;
+  }
+
+  int TimeoutMilliseconds(Time deadline) {
+    if (deadline == kNever) return -1;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Now());
+    return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
+  }
+
+  void Note(int fd, uint32_t events) {
+    if (fd == doorbell().get()) return SilenceDoorbell();
+    Watch& watch = watches_[fd];
+    if (!watch.registered) return;
+    if ((events & (EPOLLERR | EPOLLHUP)) != 0) watch.troubled = watch.writable = true;
+    if ((events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI)) != 0) watch.marked = true;
+    if ((events & EPOLLIN) != 0 || watch.marked) watch.readable = true;
+    if ((events & EPOLLOUT) != 0) watch.writable = true;
+    Queue(fd);
+  }
+
+  void Queue(int socket) {
+    Watch& watch = watches_[socket];
+    if (watch.queued || !(watch.input_due() || (watch.wants_room && watch.writable))) return;
+    watch.queued = true;
+    queue_.push_back(socket);
+  }
+
+  bool TakeInput(Watch& watch, Completion& completion) {
+    completion.request = watch.input;
+    if (watch.cancelled) {
+      completion.result = -ECANCELED;
+    } else if (watch.input == Request::kAccept) {
+      watch.readable = AcceptNow(completion);
+      if (!watch.readable) return false;
+    } else if (watch.input == Request::kReceive) {
+      watch.readable = ReceiveNow(completion, {buffer_.get(), kBufferSize});
+      if (!watch.readable) return false;
+      watch.readable = watch.marked || completion.last || completion.result == kBufferSize;
+    }
+    if (completion.last) watch.wants_input = watch.cancelled = false;
+    return true;
+  }
+
+  int Wrote(int socket, int result, size_t offered) {
+    if (result == -EAGAIN || (result >= 0 && static_cast<size_t>(result) < offered)) {
+      Watch& watch = WatchOf(socket);
+      watch.writable = watch.troubled;
+    }
+    return result;
+  }
+
+  int Looked(int socket, int result) {
+    if (result == -EAGAIN) WatchOf(socket).readable = WatchOf(socket).marked;
+    return result;
+  }
+
+  Descriptor epoll_;
+  std::array<epoll_event, 256> events_{};
+  std::vector<Watch> watches_;  // By descriptor.
+  std::vector<int> queue_;      // Sockets with a completion for the next turn.
+  std::vector<int> batch_;      // And for this one.
+  size_t position_ = 0;
+  int burst_ = 0;
+  // One buffer serves every receive, so it stays in the cache.
+  std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kBufferSize);
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Kernel>> OpenEpoll() {
+  auto engine = std::make_unique<EpollEngine>();
+  if (absl::Status status = engine->Open(); !status.ok()) return status;
+  return engine;
+}
+
+}  // namespace apilb

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "dataplane/connection_record.h"
+#include "dataplane/context.h"
+#include "dataplane/peer.h"
+
+namespace apilb {
+
+// A Flow carries bytes one way between two peers that it does not own, and then the FIN.
+//
+// Small messages arrive in the kernel seam's shared buffers and are sent on at once. When much
+// arrives together, the flow takes the bulk path: it waits until the source is readable and splices
+// a chunk, or copies one if no pipe is free. A few small reads bring it back.
+//
+// What the sink does not take is held, and the source is not read until that has gone out.
+// Invariant: the flow reads on one path at a time, and sends held bytes before any others, so bytes
+// cannot be reordered. An idle flow holds no buffer and no pipe.
+class Flow {
+ public:
+  struct Ends {
+    Peer& source;
+    Peer& sink;
+  };
+
+  // Takes a completion of the source's input request. Returns whether the source sent bytes.
+  bool OnInput(Context& context, Ends ends, const Completion& done);
+  // Sends what is held if the sink has room, and asks for what the flow needs next.
+  void Advance(Context& context, Ends ends);
+
+  // The source has no more, and the sink has taken all that it ever will.
+  bool finished() const { return state_ == State::kFinished; }
+  uint64_t delivered() const { return delivered_; }
+
+  // Gives back the pipe and forgets what is held.
+  void Discard(Context& context);
+  // Leaves the flow holding nothing.
+  FlowRecord Describe(Context& context, const Peer& source);
+  void Restore(FlowRecord record);
+
+ private:
+  enum class State : uint8_t {
+    kOpen,      // The source may send more.
+    kFlushing,  // The source has ended; some bytes may still be ours.
+    kFinished,  // The sink has every byte, and the FIN unless a peer has failed.
+  };
+
+  struct Backlog {
+    std::string bytes;
+    size_t sent = 0;
+  };
+
+  void Forward(Context& context, Peer& sink, std::string_view bytes);
+  int Splice(Context& context, Ends ends);
+  int Copy(Context& context, Ends ends);
+  bool MoveChunk(Context& context, Ends ends);
+  void Flush(Context& context, Peer& sink);
+  size_t Sent(Context& context, Peer& sink, int result, size_t offered);
+
+  bool holding() const { return backlog_ != nullptr || pipe_ != PipePool::kNone; }
+
+  std::unique_ptr<Backlog> backlog_;
+  uint64_t delivered_ = 0;
+  PipePool::Id pipe_ = PipePool::kNone;
+  State state_ = State::kOpen;
+  uint8_t bulk_credit_ =
+      0;  // Small reads left before it leaves the bulk path; 0 when it is off it.
+};
+
+}  // namespace apilb

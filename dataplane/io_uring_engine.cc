@@ -1,0 +1,285 @@
+// The kernel seam on io_uring. Calls only record what each socket wants; Wait turns that into ring
+// requests, so nothing is submitted for a socket that closes within the turn. One request of the
+// seam may take several of the ring, which ends multishot requests for reasons of its own.
+
+#include <poll.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <utility>
+#include <vector>
+
+#include "dataplane/engine.h"
+#include "dataplane/invariant.h"
+#include "dataplane/ring.h"
+#include "dataplane/socket_calls.h"
+
+namespace apilb {
+namespace {
+
+// What a ring request is for.
+enum class Errand : uint8_t {
+  kNone,
+  kDoorbell,
+  kAccept,     // Multishot.
+  kReceive,    // Multishot.
+  kPollInput,  // For kReadable, or in place of the two above.
+  kCancelled,  // A no-op that ends a request which was cancelled between two of the ring's.
+  kPollRoom,
+  // The ring's poll always reports a peer's FIN, and would do so in a loop while there is no room.
+  // A multishot poll fires only on a change.
+  kPollRoomAfterFin,
+};
+
+// The user data of a ring request. The generation tells a socket from earlier ones of its number.
+struct Ticket {
+  int32_t socket;
+  uint16_t generation;
+  Errand errand;
+  uint8_t unused = 0;
+};
+
+class IoUringEngine final : public SocketCalls {
+ public:
+  absl::Status Open(FastPaths& fast_paths) {
+    if (!doorbell().valid()) return absl::ErrnoToStatus(errno, "eventfd");
+    absl::Status status = ring_.Open(fast_paths);
+    fast_paths_ = fast_paths;
+    return status;
+  }
+
+  void Wait(Time deadline) override {
+    // Cancels go first, so that none can hit a request made after it.
+    for (const Ticket ticket : cancels_) {
+      io_uring_sqe* entry = ring_.Entry();
+      io_uring_prep_cancel64(entry, std::bit_cast<uint64_t>(ticket), 0);
+      entry->flags |= IOSQE_CQE_SKIP_SUCCESS;
+      entry->user_data = 0;
+    }
+    cancels_.clear();
+    for (const int socket : changed_) Arm(socket);
+    changed_.clear();
+    if (!std::exchange(doorbell_armed_, true)) {
+      Poll({doorbell().get(), 0, Errand::kDoorbell}, POLLIN);
+    }
+
+    std::optional<Duration> timeout;
+    if (deadline != kNever) timeout = std::max(deadline - Now(), Duration::zero());
+    const int result = ring_.Enter(timeout);
+    APILB_INVARIANT(result == 0);
+  }
+
+  bool Next(Completion& completion) override {
+    while (const std::optional<Ring::Result> found = ring_.Peek()) {
+      ring_.Pop();
+      if (Translate(*found, completion)) return true;
+    }
+    return false;
+  }
+
+  void Submit(Request request, int socket, uint32_t owner) override {
+    Watch& watch = WatchOf(socket);
+    watch.owner = owner;
+    if (request == Request::kWritable) {
+      watch.wants_room = true;
+    } else {
+      watch.wants_input = true;
+      watch.input = request;
+    }
+    Change(socket);
+  }
+
+  void Cancel(int socket) override {
+    Watch& watch = watches_[socket];
+    if (!watch.wants_input || watch.cancelled) return;
+    watch.cancelled = true;
+    CancelErrand(socket, watch.input_errand);
+  }
+
+  // A pending request keeps its socket open. A reset ends most of them with no search of the
+  // ring's table, whose chains grow with the number of connections.
+  void Close(int socket, Ending ending) override {
+    Watch& watch = WatchOf(socket);
+    if (ending == Ending::kReset) Reset(socket);
+    if (ending != Ending::kReset || watch.input == Request::kAccept) {
+      CancelErrand(socket, watch.input_errand);
+    }
+    if (ending != Ending::kReset || watch.room_errand == Errand::kPollRoomAfterFin) {
+      CancelErrand(socket, watch.room_errand);
+    }
+    watch = {.generation = static_cast<uint16_t>(watch.generation + 1), .changed = watch.changed};
+    if (ending != Ending::kKeepOpen) close(socket);
+  }
+
+ private:
+  // Bounds what a flow can be handed after its sink has filled up.
+  static constexpr uint32_t kReceiveCap = 64 * 1024;
+
+  struct Watch {
+    uint32_t owner = 0;
+    uint16_t generation = 0;
+    Request input = Request::kReceive;
+    Errand input_errand = Errand::kNone;  // What the ring has.
+    Errand room_errand = Errand::kNone;
+    bool wants_input : 1 = false;
+    bool wants_room : 1 = false;
+    bool cancelled : 1 = false;
+    bool has_fin : 1 = false;
+    bool changed : 1 = false;  // It is in `changed_`.
+  };
+
+  Watch& WatchOf(int socket) {
+    if (socket >= std::ssize(watches_)) watches_.resize(socket + 1);
+    return watches_[socket];
+  }
+
+  void Change(int socket) {
+    if (watches_[socket].changed) return;
+    watches_[socket].changed = true;
+    changed_.push_back(socket);
+  }
+
+  void CancelErrand(int socket, Errand errand) {
+    if (errand != Errand::kNone) cancels_.push_back({socket, watches_[socket].generation, errand});
+  }
+
+  void Poll(Ticket ticket, unsigned events) {
+    io_uring_sqe* entry = ring_.Entry();
+    io_uring_prep_poll_add(entry, ticket.socket, events);
+    if (ticket.errand == Errand::kPollRoomAfterFin) entry->len = IORING_POLL_ADD_MULTI;
+    entry->user_data = std::bit_cast<uint64_t>(ticket);
+  }
+
+  Errand InputErrand(const Watch& watch) {
+    if (watch.cancelled) return Errand::kCancelled;
+    if (watch.input == Request::kReceive && fast_paths_.multishot_receive) return Errand::kReceive;
+    // A multishot accept would use up the descriptor reserve before anything could be shed.
+    if (watch.input == Request::kAccept && fast_paths_.multishot_accept &&
+        !short_of_descriptors()) {
+      return Errand::kAccept;
+    }
+    return Errand::kPollInput;
+  }
+
+  void Arm(int socket) {
+    Watch& watch = watches_[socket];
+    watch.changed = false;
+    if (watch.wants_room && watch.room_errand == Errand::kNone) {
+      watch.room_errand = watch.has_fin ? Errand::kPollRoomAfterFin : Errand::kPollRoom;
+      Poll({socket, watch.generation, watch.room_errand}, POLLOUT);
+    }
+    if (!watch.wants_input || watch.input_errand != Errand::kNone) return;
+    watch.input_errand = InputErrand(watch);
+    const Ticket ticket{socket, watch.generation, watch.input_errand};
+    if (ticket.errand == Errand::kPollInput) return Poll(ticket, POLLIN);
+
+    io_uring_sqe* entry = ring_.Entry();
+    if (ticket.errand == Errand::kReceive) {
+      Ring::PrepareReceive(entry, socket, fast_paths_.receive_cap ? kReceiveCap : 0);
+    } else if (ticket.errand == Errand::kAccept) {
+      io_uring_prep_multishot_accept(entry, socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    } else {
+      io_uring_prep_nop(entry);
+    }
+    entry->user_data = std::bit_cast<uint64_t>(ticket);
+  }
+
+  // Returns false if the ring's completion means nothing to the caller.
+  bool Translate(Ring::Result found, Completion& completion) {
+    const auto ticket = std::bit_cast<Ticket>(found.user_data);
+    if (ticket.errand == Errand::kNone) return false;
+    if (ticket.errand == Errand::kDoorbell) {
+      SilenceDoorbell();
+      doorbell_armed_ = false;
+      return false;
+    }
+    Watch& watch = watches_[ticket.socket];
+    if (ticket.generation != watch.generation) {
+      if (ticket.errand == Errand::kAccept && found.value >= 0) close(found.value);
+      return false;
+    }
+    completion = {.last = true, .socket = ticket.socket, .owner = watch.owner};
+    const bool for_room =
+        ticket.errand == Errand::kPollRoom || ticket.errand == Errand::kPollRoomAfterFin;
+    const bool means_something = for_room ? TranslateRoom(found, watch, completion)
+                                          : TranslateInput(found, watch, completion);
+    if (!found.more) {
+      (for_room ? watch.room_errand : watch.input_errand) = Errand::kNone;
+      if (for_room ? watch.wants_room : watch.wants_input) Change(ticket.socket);
+    }
+    return means_something;
+  }
+
+  bool TranslateRoom(const Ring::Result& found, Watch& watch, Completion& completion) {
+    if (found.value < 0 || !watch.wants_room) return false;
+    if ((found.value & (POLLOUT | POLLERR | POLLHUP)) == 0) {
+      watch.has_fin = true;
+      return false;
+    }
+    if (found.more) CancelErrand(completion.socket, watch.room_errand);
+    watch.wants_room = false;
+    completion.request = Request::kWritable;
+    completion.result = (found.value & (POLLERR | POLLHUP)) != 0 ? -EIO : 0;
+    return true;
+  }
+
+  bool TranslateInput(Ring::Result& found, Watch& watch, Completion& completion) {
+    completion.request = watch.input;
+    const bool interrupted = found.value == -ECANCELED || found.value == -ENOBUFS ||
+                             found.value == -EAGAIN || found.value == -ECONNABORTED;
+    if (watch.input_errand == Errand::kAccept && !interrupted) {
+      Accepted(completion, found.value);
+    } else if (watch.input_errand == Errand::kReceive && !interrupted) {
+      TakeBytes(found, completion);
+    } else if (watch.cancelled) {
+      completion.result = -ECANCELED;
+    } else if (watch.input_errand != Errand::kPollInput || !TakeAfterPoll(completion)) {
+      return false;
+    }
+    if (completion.last) watch.wants_input = watch.cancelled = false;
+    return true;
+  }
+
+  // Joins the buffers that one receive filled in a row, so that they can be sent in one piece.
+  // Leaves `found` as the last completion that it took.
+  void TakeBytes(Ring::Result& found, Completion& completion) {
+    completion.result = found.value;
+    completion.last = found.value <= 0;
+    if (completion.last) return;
+    completion.bytes = found.bytes;
+    for (std::optional<Ring::Result> next = ring_.Peek();
+         next && next->user_data == found.user_data && next->value > 0 &&
+         next->bytes == completion.bytes + completion.result;
+         next = ring_.Peek()) {
+      found = *next;
+      completion.result += found.value;
+      ring_.Pop();
+    }
+  }
+
+  bool TakeAfterPoll(Completion& completion) {
+    if (completion.request == Request::kAccept) return AcceptNow(completion);
+    if (completion.request == Request::kReadable) return true;
+    buffer_.resize(kReceiveCap);
+    return ReceiveNow(completion, buffer_);
+  }
+
+  Ring ring_;
+  FastPaths fast_paths_;
+  std::vector<Watch> watches_;  // By descriptor.
+  std::vector<int> changed_;    // Sockets that may need a ring request.
+  std::vector<Ticket> cancels_;
+  std::vector<char> buffer_;  // For receives without the ring's buffers.
+  bool doorbell_armed_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Kernel>> OpenIoUring(FastPaths& fast_paths) {
+  auto engine = std::make_unique<IoUringEngine>();
+  if (absl::Status status = engine->Open(fast_paths); !status.ok()) return status;
+  return engine;
+}
+
+}  // namespace apilb

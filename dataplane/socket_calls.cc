@@ -1,0 +1,194 @@
+#include "dataplane/socket_calls.h"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+
+#include "dataplane/engine.h"
+#include "dataplane/invariant.h"
+#include "dataplane/socket_options.h"
+
+namespace apilb {
+namespace {
+
+// The descriptor limit can be changed from outside at any time.
+constexpr Duration kLimitFreshness = std::chrono::milliseconds(50);
+constexpr Duration kShortageMemory = std::chrono::seconds(5);
+constexpr unsigned kSpliceFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
+
+// A moment's lack of kernel memory is not a failure of the socket.
+int Moved(ssize_t result) {
+  if (result >= 0) return static_cast<int>(result);
+  return errno == ENOMEM || errno == ENOBUFS || errno == EINTR ? -EAGAIN : -errno;
+}
+
+int QueueLength(int socket, unsigned long queue) {
+  int length = 0;
+  ioctl(socket, queue, &length);
+  return length;
+}
+
+}  // namespace
+
+SocketCalls::SocketCalls() : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {}
+
+void SocketCalls::Wake() { eventfd_write(doorbell_.get(), 1); }
+
+void SocketCalls::SilenceDoorbell() {
+  eventfd_t rings = 0;
+  eventfd_read(doorbell_.get(), &rings);
+}
+
+bool SocketCalls::InReserve(int fd) {
+  if (const Time now = Now(); now - limit_read_at_ > kLimitFreshness || fd >= first_reserved_) {
+    limit_read_at_ = now;
+    rlimit limits{};
+    getrlimit(RLIMIT_NOFILE, &limits);
+    const int limit = static_cast<int>(std::min<rlim_t>(limits.rlim_cur, INT_MAX));
+    first_reserved_ = limit - std::min(kReservedDescriptors, limit / 4);
+  }
+  return fd >= first_reserved_;
+}
+
+bool SocketCalls::short_of_descriptors() { return Now() - shed_at_ < kShortageMemory; }
+
+bool SocketCalls::AcceptNow(Completion& completion) {
+  int result = -ECONNABORTED;
+  while (result == -ECONNABORTED) {
+    result = accept4(completion.socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (result < 0) result = -errno;
+  }
+  if (result == -EAGAIN) return false;
+  Accepted(completion, result);
+  return true;
+}
+
+void SocketCalls::Accepted(Completion& completion, int result) {
+  completion.last = result < 0;
+  if (result >= 0 && InReserve(result)) {
+    Reset(result);
+    close(result);
+    result = -EMFILE;
+  }
+  if (result == -EMFILE) shed_at_ = Now();
+  completion.result = result;
+}
+
+bool SocketCalls::ReceiveNow(Completion& completion, std::span<char> buffer) {
+  completion.result = Moved(recv(completion.socket, buffer.data(), buffer.size(), MSG_DONTWAIT));
+  completion.bytes = buffer.data();
+  completion.last = completion.result <= 0;
+  return completion.result != -EAGAIN;
+}
+
+void SocketCalls::Reset(int socket) {
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  if (connect(socket, &nowhere, sizeof nowhere) == 0) return;
+  // Sandboxes that imitate Linux may not have that.
+  const linger abort{.l_onoff = 1, .l_linger = 0};
+  setsockopt(socket, SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
+  shutdown(socket, SHUT_RD);
+}
+
+int SocketCalls::Connect(const Address& address, bool send_follows) {
+  Descriptor fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!fd.valid()) return -errno;
+  if (InReserve(fd.get())) return -EMFILE;
+  SetNoDelay(fd.get());
+  if (send_follows) SetOption(fd.get(), IPPROTO_TCP, TCP_QUICKACK, 0);
+  sockaddr_storage storage;
+  const socklen_t length = address.ToSockaddr(storage);
+  if (connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 &&
+      errno != EINPROGRESS) {
+    return -errno;
+  }
+  return fd.Release();
+}
+
+void SocketCalls::KeepAlive(int socket) { SetKeepAlive(socket); }
+
+int SocketCalls::Send(int socket, std::string_view bytes) {
+  return Moved(send(socket, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+void SocketCalls::SendFin(int socket) { shutdown(socket, SHUT_WR); }
+
+int SocketCalls::Peek(int socket, std::span<char> buffer) {
+  return Moved(recv(socket, buffer.data(), buffer.size(), MSG_DONTWAIT | MSG_PEEK));
+}
+
+void SocketCalls::Skip(int socket, size_t count) {
+  // MSG_TRUNC discards without copying. The raw call keeps sanitizers from checking the buffer.
+  syscall(SYS_recvfrom, socket, nullptr, count, MSG_DONTWAIT | MSG_TRUNC, nullptr, nullptr);
+}
+
+std::optional<Pipe> SocketCalls::OpenPipe(size_t capacity) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC) != 0) return std::nullopt;
+  const Pipe pipe{ends[0], ends[1]};
+  if (InReserve(pipe.write_end) ||
+      fcntl(pipe.write_end, F_SETPIPE_SZ, static_cast<int>(capacity)) < 0) {
+    ClosePipe(pipe);
+    return std::nullopt;
+  }
+  return pipe;
+}
+
+void SocketCalls::ClosePipe(Pipe pipe) {
+  close(pipe.read_end);
+  close(pipe.write_end);
+}
+
+int SocketCalls::FillPipe(int socket, Pipe pipe, size_t limit) {
+  return Moved(splice(socket, nullptr, pipe.write_end, nullptr, limit, kSpliceFlags));
+}
+
+// This can raise SIGPIPE, which stays pending on a thread that blocks it.
+int SocketCalls::SendPipe(Pipe pipe, int socket, size_t count) {
+  return Moved(splice(pipe.read_end, nullptr, socket, nullptr, count, kSpliceFlags));
+}
+
+void SocketCalls::ReadPipe(Pipe pipe, std::span<char> buffer) {
+  const ssize_t count = read(pipe.read_end, buffer.data(), buffer.size());
+  APILB_INVARIANT(count == std::ssize(buffer));
+}
+
+int SocketCalls::TakeError(int socket) {
+  int error = 0;
+  socklen_t length = sizeof error;
+  getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &length);
+  if (error == 0) return 0;
+  // SO_ERROR also reports passing troubles, such as an ICMP message, on a socket that lives on.
+  tcp_info info{};
+  length = sizeof info;
+  const bool alive = getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+                     info.tcpi_state != TCP_CLOSE;
+  return alive ? 0 : -error;
+}
+
+size_t SocketCalls::Unacknowledged(int socket) { return QueueLength(socket, SIOCOUTQ); }
+
+std::optional<Duration> SocketCalls::UnreadAge(int socket) {
+  if (QueueLength(socket, SIOCINQ) == 0) return std::nullopt;
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length);
+  return std::chrono::milliseconds(info.tcpi_last_data_recv);
+}
+
+std::optional<Address> SocketCalls::PeerAddress(int socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  auto* raw = reinterpret_cast<sockaddr*>(&storage);
+  return getpeername(socket, raw, &length) == 0 ? Address::FromSockaddr(raw) : std::nullopt;
+}
+
+}  // namespace apilb

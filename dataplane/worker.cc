@@ -1,0 +1,196 @@
+#include "dataplane/worker.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "dataplane/invariant.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration kHousekeeping = std::chrono::seconds(1);
+// These keep any one turn to about a millisecond.
+constexpr int kSlotsPerSlice = 4096;
+constexpr int kChoresPerSlice = 32;
+constexpr int kDeadlinesPerTurn = 64;
+
+}  // namespace
+
+Worker::Worker(Crew& crew, int index, Kernel& kernel, uint64_t seed)
+    : context_(crew, index, kernel, seed), seat_(crew.seat(index)) {
+  seat_.kernel = &kernel;
+  seat_.last_turn = context_.now;
+}
+
+Worker::~Worker() {
+  quiescing_ = true;  // So that arrivals do not dial.
+  TakeArrivals();
+  for (uint32_t slot = 0; slot < slots_.end(); ++slot) {
+    if (slots_[slot]) Close(Serve(slot), CloseReason::kShutdown);
+  }
+}
+
+Time Worker::deadline() const {
+  return std::min({quiescing_ ? kNever : timers_.next(), accept_at_, housekeeping_at_});
+}
+
+void Worker::Turn(Time limit) {
+  Kernel& kernel = context_.kernel;
+  kernel.Wait(std::min(limit, deadline()));
+  // After a pause of this process, what arrived meanwhile is seen before any deadline is judged.
+  const Time previous = std::exchange(context_.now, kernel.Now());
+  const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
+
+  for (Completion done; kernel.Next(done);) Dispatch(done);
+  TakeArrivals();
+  for (int i = 0; i < kDeadlinesPerTurn && !quiescing_ && !was_paused; ++i) {
+    const std::optional<uint32_t> slot = timers_.TakeDue(context_.now);
+    if (!slot) break;
+    Connection& connection = Serve(*slot);
+    connection.OnDeadline(context_);
+    Advance(connection);
+  }
+  accept_at_ = acceptor_.Advance(context_);
+
+  if (std::exchange(has_logged_, false)) context_.crew.Notify();
+  if (context_.now >= housekeeping_at_) {
+    housekeeping_at_ = context_.now + kHousekeeping;
+    seat_.last_turn.store(context_.now, std::memory_order_relaxed);
+    context_.pipes.Trim(context_.now);
+  }
+}
+
+Connection& Worker::Serve(uint32_t slot) {
+  context_.slot = slot;
+  std::optional<Connection>& connection = slots_[slot];
+  APILB_INVARIANT(connection.has_value());
+  return *connection;
+}
+
+void Worker::Dispatch(const Completion& done) {
+  if (done.request == Request::kAccept) {
+    if (const std::optional<Arrival> arrival = acceptor_.Handle(context_, done)) Open(*arrival);
+    return;
+  }
+  Connection& connection = Serve(done.owner);
+  connection.Handle(context_, done);
+  Advance(connection);
+}
+
+void Worker::TakeArrivals() {
+  while (const std::optional<Arrival> arrival = seat_.arrivals.Pop()) Open(*arrival);
+}
+
+template <typename Origin>
+void Worker::Open(Origin origin) {
+  context_.slot = slots_.Take();
+  Advance(slots_[context_.slot].emplace(context_, std::move(origin)));
+}
+
+void Worker::Advance(Connection& connection) {
+  if (!quiescing_) Apply(connection, connection.Advance(context_));
+}
+
+void Worker::Apply(Connection& connection, Connection::Next next) {
+  if (next.close) {
+    Close(connection, *next.close);
+  } else if (next.deadline != kNever) {
+    timers_.Lower(context_.slot, next.deadline);
+  }
+}
+
+void Worker::Close(Connection& connection, CloseReason reason) {
+  if (context_.options.log_connections) {
+    has_logged_ = true;
+    if (!seat_.closed.Push({connection.Summarize(context_), context_.now, reason})) {
+      seat_.closed_dropped.Add(1);
+    }
+  }
+  connection.Close(context_, reason);
+  Free();
+}
+
+void Worker::Free() {
+  timers_.Clear(context_.slot);
+  slots_.Free(context_.slot);
+  --seat_.load;
+}
+
+void Worker::Listen(const std::vector<Listener>& listeners) {
+  acceptor_.Listen(listeners);
+  accept_at_ = acceptor_.Advance(context_);
+}
+
+bool Worker::StopAccepting() {
+  acceptor_.Stop(context_);
+  return !acceptor_.accepting();
+}
+
+void Worker::Adopt(ConnectionRecord record) {
+  record.frontend->Hold();
+  ++seat_.load;
+  Open(std::move(record));
+}
+
+bool Worker::Quiesce(std::vector<ConnectionRecord>& records) {
+  quiescing_ = true;
+  TakeArrivals();
+  bool ready = true;
+  // The ring finds a request sooner the newer it is, and high slots tend to be new.
+  for (uint32_t slot = slots_.end(); slot-- > 0;) {
+    if (slots_[slot] && !Serve(slot).StopReceiving(context_)) ready = false;
+  }
+  if (!ready) return false;
+
+  records.reserve(records.size() + slots_.taken());
+  for (uint32_t slot = 0; slot < slots_.end(); ++slot) {
+    if (!slots_[slot]) continue;
+    records.push_back(Serve(slot).Describe(context_));
+    Free();
+  }
+  quiescing_ = false;
+  return true;
+}
+
+// `visit` returns whether it had to call the kernel.
+template <typename Visit>
+void Worker::Slice(Sweep& sweep, Visit visit) {
+  const uint32_t end = std::min(slots_.end(), sweep.next_slot + kSlotsPerSlice);
+  for (int chores = 0; sweep.next_slot < end && chores < kChoresPerSlice; ++sweep.next_slot) {
+    if (slots_[sweep.next_slot] && visit(Serve(sweep.next_slot))) ++chores;
+  }
+  sweep.done = sweep.next_slot == slots_.end();
+}
+
+size_t Worker::Cut(Sweep& sweep, const Backend& backend, size_t count, CloseReason reason) {
+  size_t cut = 0;
+  Slice(sweep, [&](Connection& connection) {
+    if (cut == count || !connection.Uses(backend)) return false;
+    if (const std::optional<Connection::Next> next = connection.Cut(context_, backend, reason)) {
+      Apply(connection, *next);
+      ++cut;
+    }
+    return true;
+  });
+  if (cut == count) sweep.done = true;
+  return cut;
+}
+
+Time Worker::UnreadArrival(Sweep& sweep, const Backend& backend) {
+  Time latest = kLongAgo;
+  Slice(sweep, [&](Connection& connection) {
+    if (!connection.Uses(backend)) return false;
+    latest = std::max(latest, connection.UnreadArrival(context_, backend));
+    return true;
+  });
+  return latest;
+}
+
+void Worker::List(Sweep& sweep, std::vector<ConnectionSummary>& summaries) {
+  Slice(sweep, [&](Connection& connection) {
+    summaries.push_back(connection.Summarize(context_));
+    return true;
+  });
+}
+
+}  // namespace apilb

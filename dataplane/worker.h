@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/acceptor.h"
+#include "dataplane/connection.h"
+#include "dataplane/context.h"
+#include "dataplane/slots.h"
+#include "dataplane/timers.h"
+
+namespace apilb {
+
+// An event loop and the connections that it serves. It has no thread of its own, and is used only
+// on the thread of its kernel. It never blocks, except in Kernel::Wait.
+class Worker {
+ public:
+  // Where a job that visits every connection has got to. Each call does a slice, so that the worker
+  // can turn in between.
+  struct Sweep {
+    uint32_t next_slot = 0;
+    bool done = false;
+  };
+
+  Worker(Crew& crew, int index, Kernel& kernel, uint64_t seed);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  // Resets its connections. The worker with the listeners must have stopped accepting.
+  ~Worker();
+
+  // Waits for something to do, but not past `limit`, and does it.
+  void Turn(Time limit = kNever);
+  // When a turn is due even if no socket stirs.
+  Time deadline() const;
+
+  // Only one worker of a crew listens.
+  void Listen(const std::vector<Listener>& listeners);
+  // Returns whether it has stopped. If not, turn and call again.
+  bool StopAccepting();
+
+  void Adopt(ConnectionRecord record);
+  // Begins to wind the connections down for a handover, once the crew has stopped accepting. When
+  // they are ready, appends them to `records` and returns true. If not, turn and call again.
+  bool Quiesce(std::vector<ConnectionRecord>& records);
+
+  // These are the workers' parts of DataPlane's Cut, LastHeard and Connections.
+  size_t Cut(Sweep& sweep, const Backend& backend, size_t count, CloseReason reason);
+  Time UnreadArrival(Sweep& sweep, const Backend& backend);
+  void List(Sweep& sweep, std::vector<ConnectionSummary>& summaries);
+
+  size_t connections() const { return slots_.taken(); }
+  size_t pipes_taken() const { return context_.pipes.taken(); }
+
+ private:
+  template <typename Visit>
+  void Slice(Sweep& sweep, Visit visit);
+
+  // Makes `slot` the one being served.
+  Connection& Serve(uint32_t slot);
+  void Dispatch(const Completion& done);
+  void TakeArrivals();
+  template <typename Origin>
+  void Open(Origin origin);
+  void Advance(Connection& connection);
+  void Apply(Connection& connection, Connection::Next next);
+  void Close(Connection& connection, CloseReason reason);
+  void Free();
+
+  Context context_;
+  Crew::Seat& seat_;
+  Acceptor acceptor_;
+  Slots<Connection> slots_;
+  Timers timers_;
+  Time accept_at_ = kNever;
+  Time housekeeping_at_ = kLongAgo;
+  bool quiescing_ = false;
+  bool has_logged_ = false;  // In this turn.
+};
+
+}  // namespace apilb
