@@ -80,7 +80,8 @@ def measure(fault: Fault, cluster: Cluster) -> faults.Outcomes:
     with cluster.namespace.entered(), contextlib.ExitStack() as stack:
         trial = Trial(start_balancers(cluster, stack), cluster.apiservers)
         stack.callback(trial.close)
-        return fault.cause(trial, cluster)
+        outcomes = fault.cause(trial, cluster)
+    return outcomes
 
 
 def cell(outcome: Outcome) -> str:

@@ -32,7 +32,7 @@ FLAGS = (*FASTER, "--evict-unready-after=500ms", "--slow-start=1s", "--log-conne
 SWITCHES: list[dict[str, object]] = [
     {"failing": NO_ETCD}, {"failing": STOPPING}, {"failing": STARTING}, {"status": 401},
     {"reset_clients": True}, {"handshake_delay": 1.5, "keep_alive": False}, {"readyz_delay": 2}]
-HEALED = {"failing": [], "status": None, "reset_clients": False, "handshake_delay": 0,
+HEALED = {"failing": (), "status": None, "reset_clients": False, "handshake_delay": 0,
           "keep_alive": True, "readyz_delay": 0}
 
 

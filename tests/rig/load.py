@@ -6,6 +6,7 @@ import socket
 import ssl
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Callable, Optional, TypeVar
 
 from rig.address import split
@@ -74,7 +75,7 @@ class Load:
         self.visits: list[Visit] = []
         self._address, self._rate, self._context = split(address), rate, admin_context()
         self._stopping = threading.Event()
-        self._visitors: list[threading.Thread] = []
+        self._visitors = ThreadPoolExecutor(int(2 * rate * TIMEOUT))
         self._pacer = threading.Thread(target=self._pace, daemon=True)
         self._pacer.start()
 
@@ -89,15 +90,13 @@ class Load:
     def close(self) -> None:
         """Stops, and waits for the connections under way."""
         self.stop()
-        for visitor in self._visitors:
-            visitor.join()
+        self._visitors.shutdown()
 
     def _pace(self) -> None:
         due = time.monotonic()
-        while not self._stopping.wait(due - time.monotonic()):
-            self._visitors = [visitor for visitor in self._visitors if visitor.is_alive()]
-            self._visitors.append(threading.Thread(target=self._visit, daemon=True))
-            self._visitors[-1].start()
+        # After a stall it makes up for what it missed, even if it is about to stop.
+        while due <= time.monotonic() or not self._stopping.wait(due - time.monotonic()):
+            self._visitors.submit(self._visit)
             due += 1 / self._rate
 
     def _visit(self) -> None:

@@ -84,7 +84,7 @@ class Trial:
             load.stop()
         for load in self.loads.values():
             load.close()
-            assert len(load.visits) >= RATE * duration, "the load fell behind"
+            assert len(load.visits) >= RATE * duration, f"{len(load.visits)} in {duration:.1f} s"
         excused = {faulty.name} if faulty else set()
         gone = excused if lost else set()
         stuck = [watch for watches in self.watches.values() for watch in watches
