@@ -21,6 +21,11 @@ usage() {
   exit
 }
 
+# conda_install DIRECTORY PACKAGE...
+conda_install() {
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
 # configure CMAKE_ARGUMENT...: runs cmake, with Ninja and ccache if they are there.
 configure() (
   if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; fi

@@ -1,0 +1,37 @@
+# `cmake --install` has two components: "programs", and "library" for find_package(apilb).
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
+install(TARGETS apilb apilbctl)
+# systemd looks in lib, whatever the architecture's library folder is.
+install(FILES deploy/systemd/apilb.service deploy/systemd/apilb.socket
+        DESTINATION lib/systemd/system)
+install(FILES deploy/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME apilb.conf)
+install(DIRECTORY deploy/bash-completion/
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+# The example config stays out of /etc, where it would overwrite the operator's.
+install(FILES deploy/apilb.yaml deploy/container/seccomp.json
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/apilb)
+install(DIRECTORY deploy/keepalived deploy/kubernetes deploy/monitoring
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/apilb)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN man EXCLUDE)
+file(GLOB pages CONFIGURE_DEPENDS docs/man/*.[1-8])
+foreach(page IN LISTS pages)
+  string(REGEX MATCH ".$" section ${page})
+  install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/apilb)
+set_target_properties(apilb_control PROPERTIES EXPORT_NAME Server)
+add_library(apilb::Server ALIAS apilb_control)
+install(TARGETS apilb_control apilb_healthcheck apilb_dataplane EXPORT apilb-targets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/apilb)
+install(DIRECTORY control dataplane healthcheck DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/apilb
+        FILES_MATCHING PATTERN "*.h")
+install(EXPORT apilb-targets NAMESPACE apilb:: DESTINATION ${package_dir})
+write_basic_package_version_file(apilb-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/apilb-config.cmake cmake/dependencies.cmake
+              ${PROJECT_BINARY_DIR}/apilb-config-version.cmake
+        DESTINATION ${package_dir})

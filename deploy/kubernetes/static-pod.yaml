@@ -1,0 +1,54 @@
+# apilb on every node, for that node's own clients at 127.0.0.1:7443. This file goes in
+# /etc/kubernetes/manifests; docs/deployment.md says what else the node needs.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: apilb
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: apilb
+spec:
+  hostNetwork: true
+  priorityClassName: system-node-critical
+  # No admission controller fills this in for a static pod.
+  priority: 2000001000
+  automountServiceAccountToken: false
+  containers:
+    - name: apilb
+      image: localhost/apilb:0.1.0
+      args:
+        - --config=/etc/apilb/apilb.yaml
+        - --listen=127.0.0.1:7443
+        - --admin-listen=127.0.0.1:9643
+        # Every node probes every apiserver, so be sparing.
+        - --check-interval=5s
+        - --workers=1
+      livenessProbe:
+        httpGet: {host: 127.0.0.1, port: 9643, path: /livez}
+      readinessProbe:
+        httpGet: {host: 127.0.0.1, port: 9643, path: /readyz}
+      # No limits: throttling or killing apilb would cut the node off from its cluster.
+      resources:
+        requests: {cpu: 10m, memory: 32Mi}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop: [ALL]
+        # With RuntimeDefault instead, apilb uses epoll.
+        seccompProfile: {type: Localhost, localhostProfile: apilb.json}
+      volumeMounts:
+        - {name: apilb-config, mountPath: /etc/apilb, readOnly: true}
+        - {name: apilb-state, mountPath: /var/lib/apilb}
+        - {name: apilb-socket, mountPath: /run/apilb}
+  volumes:
+    - name: apilb-config
+      hostPath: {path: /etc/apilb, type: Directory}
+    # It must belong to user 65532, so the kubelet cannot be left to make it.
+    - name: apilb-state
+      hostPath: {path: /var/lib/apilb, type: Directory}
+    - name: apilb-socket
+      emptyDir: {medium: Memory}

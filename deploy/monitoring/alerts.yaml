@@ -1,0 +1,83 @@
+# Prometheus alert rules for apilb, scraped as job "apilb". docs/monitoring.md says what to do about
+# each. Those about a backend fire once, however many instances of apilb see the same thing.
+groups:
+  - name: apilb
+    rules:
+      - alert: ApilbDown
+        expr: up{job="apilb"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: apilb on {{ $labels.instance }} does not answer
+
+      - alert: ApilbStuck
+        expr: apilb_live == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker of apilb on {{ $labels.instance }} has stopped turning
+
+      - alert: ApilbNoUsableBackend
+        expr: apilb_usable_backends == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: apilb on {{ $labels.instance }} has no apiserver to send clients to
+
+      - alert: ApilbRefusingClients
+        expr: |
+          sum without (reason) (increase(apilb_frontend_closes_total{
+            reason=~"no_backend|connect_timeout|max_connections|no_descriptors"}[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: apilb on {{ $labels.instance }} keeps turning clients away from {{ $labels.frontend }}
+
+      - alert: ApilbBackendNotReady
+        expr: |
+          max by (job, backend, state) (
+            apilb_backend_health{state!="ready"} == 1
+            and ignoring (state, intent) apilb_backend_intent{intent="active"} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} is {{ $labels.state }}"
+
+      - alert: ApilbBackendFlapping
+        expr: max by (job, backend) (increase(apilb_backend_health_changes_total[15m])) > 10
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The health of {{ $labels.backend }} keeps changing
+
+      - alert: ApilbBackendFailingClients
+        expr: |
+          sum by (job, backend) (rate(apilb_backend_failovers_total[5m]))
+          / sum by (job, backend) (rate(apilb_backend_attempts_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the connections to {{ $labels.backend }} need another backend
+
+      - alert: ApilbNearConnectionLimit
+        expr: sum without (frontend) (apilb_frontend_connections) / apilb_max_connections > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: apilb on {{ $labels.instance }} is near --max-connections
+
+      - alert: ApilbReloadFailed
+        expr: |
+          increase(apilb_reloads_total{result="failed"}[30m]) > 0
+          unless ignoring (result) increase(apilb_reloads_total{result="ok"}[30m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: apilb on {{ $labels.instance }} could not reload and may not survive a restart
+
+      - alert: ApilbStateNotSaved
+        expr: apilb_state_file_saved == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: apilb on {{ $labels.instance }} would lose its runtime changes at a restart
