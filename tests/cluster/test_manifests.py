@@ -1,0 +1,55 @@
+"""The manifests of deploy/kubernetes, judged by kubeadm and a real apiserver."""
+
+import json
+import os
+import re
+
+import pytest
+import yaml
+
+from rig import needs
+from rig.apilb import APILB, ROOT
+from rig.process import run
+
+MANIFESTS = ROOT / "deploy/kubernetes"
+
+
+@pytest.fixture
+def submit(cluster):
+    """Asks the apiserver whether it would take a pod."""
+    # No controller manager runs here to make it.
+    cluster.kubectl("create", "serviceaccount", "default", "--namespace=kube-system", check=False)
+    return lambda pod, **options: cluster.kubectl(
+        "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-",
+        input=json.dumps(pod), **options)
+
+
+def test_static_pod_is_valid(submit):
+    pod = yaml.safe_load((MANIFESTS / "static-pod.yaml").read_text())
+    submit(pod)
+    pod["spec"]["containers"][0]["securityContext"]["readOnlyRoot"] = True
+    assert "readOnlyRoot" in submit(pod, check=False).stderr
+
+
+def test_kubeadm_puts_the_sidecar_beside_the_apiserver(cluster, submit, tmp_path):
+    needs.require("kubeadm")
+    (tmp_path / "patches").mkdir()
+    (tmp_path / "patches/kube-apiserver+strategic.yaml").write_text(
+        (MANIFESTS / "sidecar.yaml").read_text())
+    version = run("kubeadm", "version", "--output=short").stdout.strip()
+    run("kubeadm", "init", "phase", "control-plane", "apiserver", "--dry-run",
+        f"--patches={tmp_path}/patches", f"--kubernetes-version={version}",
+        f"--apiserver-advertise-address={cluster.fourth.host}",
+        env={**os.environ, "KUBEADM_INIT_DRYRUN_DIR": str(tmp_path)})
+
+    pod = yaml.safe_load(next(tmp_path.glob("**/kube-apiserver.yaml")).read_text())
+    assert [each["name"] for each in pod["spec"]["containers"]] == ["kube-apiserver", "apilb"]
+    submit(pod)
+
+
+@pytest.mark.parametrize("name", ["static-pod.yaml", "sidecar.yaml"])
+def test_manifest_suits_this_version_of_apilb(name):
+    container = yaml.safe_load((MANIFESTS / name).read_text())["spec"]["containers"][0]
+    arguments = [each.replace("/etc/apilb", f"{ROOT}/deploy") for each in container["args"]]
+    run(APILB, *arguments, "--check-config")
+    assert container["image"].rpartition(":")[2] in re.split(r"\s", run(APILB, "--version").stdout)

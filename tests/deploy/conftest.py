@@ -1,0 +1,73 @@
+"""What the tests of deploy/ install: the package, and the systems that it is installed in."""
+
+import os
+import shutil
+
+import pytest
+
+from deploy.container import Buildah
+from deploy.machine import Machine, prepare_root
+from rig import needs
+from rig.apilb import BUILD, ROOT
+from rig.process import run
+
+
+@pytest.fixture(scope="session")
+def make_package(tmp_path_factory):
+    needs.require("dpkg-deb", "dpkg-shlibdeps")
+
+    def make(*options):
+        directory = tmp_path_factory.mktemp("deb")
+        run(ROOT / "tools/package", "--from", BUILD, "--to", directory, *options, timeout=300)
+        return next(directory.glob("apilb_*.deb"))
+    return make
+
+
+@pytest.fixture(scope="session")
+def package(make_package):
+    return make_package()
+
+
+@pytest.fixture(scope="session")
+def debian():
+    """The tarball of a minimal Debian 12, which is what the slim image holds. Kept between runs."""
+    needs.require_root()
+    tarball = ROOT / "build/deploy/debian.tar"
+    if not tarball.exists():
+        needs.require("mmdebstrap")
+        tarball.parent.mkdir(parents=True, exist_ok=True)
+        partial = tarball.with_name(f"{os.getpid()}.tar")
+        run("mmdebstrap", "--quiet", "--variant=minbase", "bookworm", partial, timeout=900)
+        partial.rename(tarball)
+    return tarball
+
+
+@pytest.fixture(scope="session")
+def machine_root(debian, package, tmp_path_factory):
+    needs.require("systemd-nspawn", "nsenter", "findmnt")
+    root = tmp_path_factory.mktemp("machine")
+    prepare_root(root, debian, package)
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def machine(machine_root, namespace, own):
+    """A booted Debian with the package installed, on the network of the test's namespace."""
+    booted = own(Machine(machine_root))
+    yield booted
+    print(booted.run("journalctl", "--unit=apilb.*", "--lines=60", check=False).stdout)
+
+
+@pytest.fixture(scope="session")
+def buildah(debian, tmp_path_factory):
+    needs.require("buildah", "runc")
+    store = Buildah(tmp_path_factory.mktemp("buildah"), debian)
+    yield store
+    store.close()
+
+
+@pytest.fixture(scope="session")
+def image(buildah, package):
+    """The Containerfile's image, with the package standing in for its build stage."""
+    return buildah.build(package)
