@@ -45,7 +45,10 @@ const Member* Picker::DrawFromSlowStart(Members& members, Duration slow_start, T
     furthest = std::max(furthest, Ramp(*member, slow_start, now));
     total_weight += member->weight;
   }
-  double ticket = std::uniform_real_distribution<>(0, total_weight * furthest)(random_);
+  // Steps of the golden ratio cover the range more evenly than chance, so the share holds even over
+  // a few dozen picks.
+  lottery_ += 0x9e3779b97f4a7c15;
+  double ticket = static_cast<double>(lottery_ >> 11) * 0x1p-53 * total_weight * furthest;
   size_t kept = 0;
   for (const Member* member : members) {
     const double ramp = Ramp(*member, slow_start, now);

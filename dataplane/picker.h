@@ -30,6 +30,7 @@ class Picker {
   const Member* RoundRobin(Members members);
 
   std::mt19937_64 random_;
+  uint64_t lottery_ = random_();
   std::atomic<uint64_t>& turn_;
 };
 

@@ -1,0 +1,168 @@
+"""Runs the commands of docs/guides as they are written, but with shorter deadlines."""
+
+import os
+import re
+import signal
+import textwrap
+
+import pytest
+
+from bench.peers import start_haproxy
+from rig.apilb import BUILD, ROOT, http_request
+from rig.client import get
+from rig.load import Load
+from rig.needs import require
+from rig.process import run
+from rig.stand_in import STARTING
+from rig.wait import wait_until
+from rig.watch import Watch, watch_each
+
+HOSTS = ["192.0.2.11", "192.0.2.12", "192.0.2.13", "192.0.2.14"]
+ENDPOINT = "127.0.0.1:443"
+QUICK = ("--check-interval=100ms", "--slow-start=0")
+
+
+def blocks(guide, language):
+    text = (ROOT / "docs/guides" / guide).read_text()
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL)
+    return [textwrap.dedent(block) for block in found]
+
+
+def follow(apilb, block):
+    block = re.sub(r"(deadline|over)=\d+[ms]", r"\1=500ms", block)
+    # A stand-in is no match for kubectl's discovery; tests/cluster has the real thing.
+    block = re.sub(r"(?m)^kubectl .*$", "", block)
+    return run("env", f"PATH={BUILD}:{os.environ['PATH']}",
+               f"APILB_CONTROL_SOCKET={apilb.control_socket}", "bash", "-euo", "pipefail", "-c",
+               block).stdout
+
+
+def loads(apilb):
+    return [backend["connections"] for backend in apilb.backends().values()]
+
+
+@pytest.fixture
+def planes(namespace, start_stand_in):
+    for host in HOSTS:
+        namespace.add_address(host)
+    return [start_stand_in(host=host, port=6443) for host in HOSTS]
+
+
+@pytest.fixture
+def balancer(planes, start_apilb):
+    apilb = start_apilb(*QUICK, listen=":443", backends=HOSTS[:3])
+    apilb.wait_ready()
+    return apilb
+
+
+def test_new_cluster(planes, start_apilb, own):
+    add_first, wait_first, add_others, rebalance = blocks("new-cluster.md", "sh")
+    planes[0].kill()
+    apilb = start_apilb(*QUICK, listen=":443")
+    assert apilb.ctl("status").stdout.startswith("DOWN")
+    follow(apilb, add_first)
+    apilb.wait_backend(planes[0], health="refused")
+    planes[0].start(failing=STARTING)
+    apilb.wait_backend(planes[0], health="unready")
+    planes[0].set(failing=[])
+    follow(apilb, wait_first)
+    for _ in range(6):
+        own(Watch(ENDPOINT))
+    assert follow(apilb, add_others).count("ready") >= 3
+    follow(apilb, rebalance)
+    assert loads(apilb) == [2, 0, 0]
+
+
+def test_replace_control_plane(balancer, planes, own):
+    watches = [own(watch) for watch in watch_each(ENDPOINT, ["s1", "s2", "s3"], 2)]
+    for block in blocks("replace-control-plane.md", "sh"):
+        follow(balancer, block)
+    assert balancer.backend(planes[0])["intent"] == "removed"
+    assert balancer.backend(planes[3])["health"] == "ready"
+    wait_until(lambda: all(bool(watch.ended) == (watch.server == "s1") for watch in watches),
+               "the old machine's watches alone to end")
+
+
+def test_rolling_upgrade(balancer, planes, own):
+    drain, let_back_in, rebalance = blocks("rolling-upgrade.md", "sh")
+    for watch in watch_each(ENDPOINT, ["s1", "s2", "s3"], 3):
+        own(watch)
+    load = own(Load(ENDPOINT))
+    follow(balancer, drain)
+    planes[0].kill()
+    balancer.wait_backend(planes[0], health="refused")
+    planes[0].start()
+    follow(balancer, let_back_in)
+    load.close()
+    assert [visit for visit in load.failed() if visit.server not in (None, "s1")] == []
+    wait_until(lambda: loads(balancer) == [0, 3, 3], lambda: f"{loads(balancer)} to settle")
+    follow(balancer, rebalance)
+    assert loads(balancer) == [0, 2, 2]
+
+
+def test_controller(balancer, planes, own):
+    require("curl", "jq")
+    api, reconcile, read_health, take_out = blocks("controller.md", "sh")
+    follow(balancer, api + reconcile)
+    assert balancer.backend(planes[1])["weight"] == 2
+    assert f"{planes[0].address}\tready" in follow(balancer, api + read_health)
+    for watch in watch_each(ENDPOINT, ["s1", "s2"], 1):
+        own(watch)
+    follow(balancer, api + take_out)
+    assert [address for address, backend in balancer.backends().items()
+            if backend["intent"] == "active"] == [planes[1].address]
+
+
+def test_move_from_haproxy_loses_no_connection(planes, start_apilb, own, tmp_path):
+    require("haproxy", "nft")
+    check, redirect, take_port = blocks("migrate.md", "sh")
+    old = own(start_haproxy(
+        f"listen api\nmode tcp\nbind :443\nserver s1 {planes[0].address}\n", 443))
+    config = tmp_path / "apilb.yaml"
+    config.write_text("listen: :8443")
+    apilb = start_apilb(f"--config={config}", listen=None, backends=planes[1:2])
+    ticking = "/x?watch=true&tick=0.05"
+    watches = [own(Watch(ENDPOINT, ticking))]
+    load = own(Load(ENDPOINT, rate=50))
+
+    def step_done():
+        watches.append(own(Watch(ENDPOINT, ticking)))
+        before = [len(watch.received) for watch in watches]
+        wait_until(lambda: all(len(watch.received) > size for watch, size in zip(watches, before)),
+                   lambda: f"events on each of {watches}")
+
+    follow(apilb, check)
+    follow(apilb, redirect)
+    step_done()
+    old.signal(signal.SIGUSR1)
+    wait_until(lambda: ":443 " not in run("ss", "-Hltn").stdout, "HAProxy to close its port")
+    config.write_text('listen: [":443", ":8443"]')
+    follow(apilb, take_port)
+    step_done()
+    config.write_text("listen: :443")
+    apilb.ctl("reload")
+    step_done()
+    load.close()
+    assert load.failed() == []
+    assert [watch.server for watch in watches] == ["s1", "s2", "s2", "s2"]
+
+
+def test_external_balancer(planes, start_apilb, own, tmp_path):
+    require("curl")
+    behind, health_only = blocks("external-balancer.md", "yaml")
+    check, hand_over = blocks("external-balancer.md", "sh")
+    config = tmp_path / "apilb.yaml"
+    config.write_text(behind)
+    apilb = start_apilb(f"--config={config}", "--shutdown-delay=0", listen=None)
+    follow(apilb, check)
+    assert get(ENDPOINT).status == 200
+    watch = own(Watch(ENDPOINT))
+    follow(apilb, hand_over)
+    wait_until(lambda: watch.ended, "the last watch to end")
+    assert http_request("127.0.0.1:9643", "GET", "/readyz").status == 503
+    apilb.stop()
+
+    config.write_text(health_only)
+    apilb = start_apilb(f"--config={config}", listen=None)
+    apilb.wait_ready()
+    assert apilb.status()["frontends"] == []
