@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from bench import machine, real, rows, scale, tables
+from bench.chart import chart
 from bench.load import APILB_LOAD
 from bench.relays import APILB_ROLES, Contender, apilb_contender, usual_contenders
 from bench.results import Results
+from bench.sizing import sizing_sections
 from bench.trial import Plan
 from rig import cluster
 from rig.apilb import APILB, BUILD, ROOT
@@ -127,6 +129,15 @@ def measure(arguments: argparse.Namespace, chosen_rows: Sequence[str], results: 
             print(f"{row}: {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 
+def update_docs(docs: Path, results: Results) -> None:
+    sections = tables.performance_sections(results)
+    if drawing := chart(results):
+        (docs / "performance.svg").write_text(drawing)
+        sections["chart"] = "![What each relay spends on each kind of work](performance.svg)\n"
+    tables.rewrite(docs / "performance.md", sections)
+    tables.rewrite(docs / "sizing.md", sizing_sections(results))
+
+
 def main() -> int:
     parser = make_parser()
     arguments = parser.parse_intermixed_args()
@@ -140,6 +151,8 @@ def main() -> int:
         parser.error(str(error))
     sections = tables.performance_sections(results)
     print("\n".join(filter(None, sections.values())), end="")
+    if arguments.update_docs:
+        update_docs(arguments.update_docs, results)
     return any(results.failures(row, name) for row in results.rows
                for name in results.named(*APILB_ROLES))
 

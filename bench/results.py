@@ -37,10 +37,13 @@ class Results:
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
+    def medians(self, row: str, contenders: Iterable[str], metric: str) -> dict[str, float]:
+        return {name: median for name in contenders
+                if (median := self.median(row, name, metric)) is not None}
+
     def lowest(self, row: str, contenders: Iterable[str], metric: str) -> Optional[str]:
-        medians = {name: median for name in contenders
-                   if (median := self.median(row, name, metric)) is not None}
-        return min(medians, key=medians.__getitem__, default=None)
+        medians = self.medians(row, contenders, metric)
+        return min(medians, key=medians.__getitem__) if medians else None
 
     def sizes(self, row: str) -> list[int]:
         return sorted(int(key.partition(":")[2]) for key in self.rows if key.startswith(row + ":"))
@@ -54,7 +57,10 @@ class Results:
 
     def load(self, path: Path) -> None:
         """The file's rows replace those of the same name."""
-        saved = Results(**json.loads(path.read_text()))
+        try:
+            saved = Results(**json.loads(path.read_text()))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path} does not hold saved samples: {error}") from error
         self.setting = saved.setting
         self.roles.update(saved.roles)
         self.rows.update(saved.rows)

@@ -27,9 +27,10 @@ def figure(value: Optional[float]) -> str:
 
 
 def table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    """Empty if there are no lines."""
-    body = [f"| {' | '.join(cells)} |\n" for cells in lines]
-    return f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}\n{''.join(body)}" if body else ""
+    """Leaves out empty columns, and is empty if they all are."""
+    columns = [(heading, "---", *cells)
+               for heading, cells in zip(headings, zip(*lines)) if any(cells)]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in zip(*columns))
 
 
 def _spread(values: Sequence[float]) -> str:
@@ -59,7 +60,8 @@ def _method_check(results: Results) -> str:
                 lines.append([f"`{row}`", *(figure(statistics.median(each)) if each else ""
                                             for each in ratios),
                               "" if missed is None else f"{missed:.1%}"])
-    return table(["Row", "CPU", "Rate", "p50", "p99", "CPU left to `ksoftirqd`"], lines)
+    body = table(["Row", "CPU", "Rate", "p50", "p99", "CPU left to `ksoftirqd`"], lines)
+    return body and f"**{TWIN_OF} against a second copy of itself**\n\n{body}"
 
 
 def _cells(results: Results, row: str, name: str, columns: Sequence[Column]) -> list[str]:
@@ -74,23 +76,13 @@ def _cpu_share(results: Results, row: str, name: str) -> str:
     return figure(statistics.median(ratios)) if ratios else ""
 
 
-def _measured(results: Results, rows: Iterable[str], columns: Sequence[Column]) -> list[Column]:
-    metrics = {metric for row in rows for samples in results.rows[row].values()
-               for metric in samples}
-    return [column for column in columns if column.metric in metrics]
-
-
 def _by_relay(results: Results, row: str, title: str, *columns: Column) -> str:
     if row not in results.rows:
         return ""
-    shown = _measured(results, [row], columns)
-    names = [name for name in results.roles if name in results.rows[row]]
-    shares = [_cpu_share(results, row, name) for name in names]
     return f"**{title}** (`{row}`)\n\n" + table(
-        ["Relay", *["Share of best peer's CPU"] * any(shares),
-         *(column.heading for column in shown), "Failures"],
-        ([name, *[share] * any(shares), *_cells(results, row, name, shown)]
-         for name, share in zip(names, shares)))
+        ["Relay", "Share of best peer's CPU", *(column.heading for column in columns), "Failures"],
+        ([name, _cpu_share(results, row, name), *_cells(results, row, name, columns)]
+         for name in results.roles if name in results.rows[row]))
 
 
 def _by_size(results: Results, row: str, title: str, sized: str, *columns: Column) -> str:

@@ -1,0 +1,119 @@
+"""The benchmark command runs and reports sane figures. Nothing here asserts a speed."""
+
+import json
+import shutil
+import socket
+import sys
+import threading
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from rig.address import join, split
+from rig.apilb import BUILD, ROOT
+from rig.needs import require, require_io_uring, require_namespaces
+from rig.process import run
+
+sys.path.append(str(ROOT))
+from bench.load import Load, Workload  # noqa: E402
+from bench.results import Results  # noqa: E402
+from bench.targets import scores  # noqa: E402
+
+TINY = ("--rounds=1", "--seconds=0.1", "--shrink=100")
+
+
+@pytest.fixture
+def generator():
+    if not (BUILD / "apilb_load").exists():
+        pytest.skip("this build has no benchmarks; configure it with -DAPILB_BENCH=ON")
+
+
+def bench(*arguments, **options):
+    return run(sys.executable, "-m", "bench", *arguments, cwd=ROOT, timeout=300, **options)
+
+
+@pytest.fixture
+def measure(generator, tmp_path):
+    require("haproxy", "nginx")
+    require_namespaces()
+    require_io_uring()
+
+    def measured_rows(*arguments):
+        bench(*arguments, *TINY, f"--json={tmp_path}/bench.json")
+        return json.loads((tmp_path / "bench.json").read_text())["rows"]
+    return measured_rows
+
+
+def test_comparison_reports_every_relay_and_fills_the_manual(measure, tmp_path):
+    for page in ("performance.md", "sizing.md"):
+        shutil.copy(ROOT / "docs" / page, tmp_path)
+    rows = measure("comparison", f"--update-docs={tmp_path}")
+
+    for row in ("small-64", "small-1000", "watch", "connect", "bulk"):
+        assert len(rows[row]) == 9
+        for relay, samples in rows[row].items():
+            assert not any(samples["failures"]), (row, relay)
+            assert 0 < max(samples["p50_us"]) <= max(samples["p99_us"])
+            assert max(samples["rate"]) > 0
+            assert relay == "direct" or min(samples["cpu_us"] + samples["memory"]) > 0
+    assert rows["idle"]["nginx"]["bytes_each"][0] > 0
+    assert rows["rest"]["apilb"]["memory"][0] > 0
+    printed = bench(f"--from={tmp_path}/bench.json").stdout
+    page = (tmp_path / "performance.md").read_text()
+    assert all(line in page for line in printed.splitlines())
+    assert "haproxy-splice" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
+
+
+@pytest.mark.slow
+def test_scale_and_reload_rows_lose_no_client(measure):
+    rows = measure("scale", "reload", "--relays=apilb")
+    assert {row.partition(":")[0] for row in rows} == {
+        "flat", "evict", "storm", "crash", "workers", "reload"}
+    for row, relays in rows.items():
+        assert set(relays["apilb"].pop("failures")) == {0}, row
+        assert all(value > 0 for values in relays["apilb"].values() for value in values), row
+
+
+@pytest.mark.parametrize("tamper, failures", [
+    (lambda reply: reply, 0),
+    (lambda reply: reply[:-1], 1),
+    (lambda reply: reply[:9000] + bytes([reply[9000] ^ 1]) + reply[9001:], 1),
+    (lambda reply: reply[5000:] + reply[:5000], 1),
+], ids=["intact", "cut short", "one bit flipped", "reordered"])
+def test_load_notices_a_relay_that_damages_bytes(generator, own, tamper, failures):
+    load = own(Load(backends=1))
+    listener = own(socket.create_server(("127.0.0.1", 0)))
+
+    def relay_once():
+        client = own(listener.accept()[0])
+        with socket.create_connection(split(load.backends[0])) as backend:
+            backend.sendall(client.recv(256, socket.MSG_WAITALL))
+            reply = tamper(backend.recv(10_000, socket.MSG_WAITALL))
+        client.sendall(reply)
+        if len(reply) < 10_000:
+            client.close()
+    threading.Thread(target=relay_once, daemon=True).start()
+
+    load.add_group([join(*listener.getsockname())], 1)
+    tally = load.visit(1, Workload(reply_size=10_000, in_flight=1))
+    assert (tally.units, tally.failures) == (1 - failures, failures)
+
+
+@pytest.mark.parametrize("cpu_us, failures, verdict", [
+    (6, 0, "aim met"), (8, 0, "must met"), (8.5, 0, "**miss**"), (6, 1, "**miss**")])
+def test_a_result_is_judged_against_the_best_peer(cpu_us, failures, verdict):
+    results = Results(roles={"apilb": "io_uring", "slow": "tuned", "best": "tuned", "twin": "twin"})
+    results.record("watch", "apilb", cpu_us=cpu_us, failures=failures)
+    for name, theirs in (("slow", 20), ("best", 10), ("twin", 1)):
+        results.record("watch", name, cpu_us=theirs)
+    [score] = scores(results)
+    assert (score.peer, score.value, score.verdict) == ("best", cpu_us / 10, verdict)
+
+
+@pytest.mark.parametrize("argument, named", [
+    ("wach", "wach"), ("--relays=envoy", "envoy"), ("--seconds=0", "--seconds"),
+    (f"--from={Path(__file__)}", "test_bench.py")])
+def test_bad_usage_names_the_cause(argument, named):
+    result = bench(argument, check=False)
+    assert result.returncode == 2 and named in result.stderr.splitlines()[-1]
