@@ -18,13 +18,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/options.h"
 #include "control/status.h"
 #include "dataplane/descriptor.h"
 
 namespace apilb {
 
 class Balancer;
-struct Options;
 
 // A backend to add. What is left out stays as it was, or is 1 and 0 for a new backend.
 struct BackendOrder {

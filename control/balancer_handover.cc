@@ -1,0 +1,105 @@
+// How a Balancer gives up everything that it has, and how another takes it over.
+#include <algorithm>
+#include <unordered_map>
+
+#include "control/balancer.h"
+#include "control/signals_blocked.h"
+
+namespace apilb {
+namespace {
+
+// For HTTP requests under way. Traffic still flows meanwhile.
+constexpr Duration kRequestsPatience = std::chrono::milliseconds(500);
+// For log lines that were written during the pause.
+constexpr Duration kLastLinesPatience = std::chrono::milliseconds(5);
+
+}  // namespace
+
+void Balancer::Adopt(Handover handover) {
+  totals_ = handover.totals;
+  Restore(handover.frontends, handover.registry);
+  std::vector<ConnectionRecord> connections = Link(std::move(handover.connections), handover);
+  for (const ListenerRecord& listener : handover.listeners) Listeners::Retire(listener);
+  Launch(std::move(connections));
+}
+
+Handover Balancer::Describe() {
+  const std::lock_guard lock(mutex_);
+  return DescribeWith({});
+}
+
+absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& leave) {
+  std::unique_lock lock(mutex_);
+  for (const auto& server : http_) server->set_accepting(false);
+  turned_.wait_for(lock, kRequestsPatience, [this] {
+    return orders_.empty() && std::ranges::none_of(http_, &HttpServer::busy);
+  });
+  observers_.Stop();
+  LogClosedConnections();
+  log_.Flush();
+
+  Handover handover = DescribeWith(data_plane_->Quiesce());
+  LogClosedConnections();
+  log_.Flush(kLastLinesPatience);
+  absl::Status failure = leave(handover);
+
+  Serve(Link(std::move(handover.connections), handover));
+  const SignalsBlocked blocked;
+  if (const absl::Status status = observers_.Start(); !status.ok()) {
+    log_.Error("probes_stopped", {{"reason", std::string(status.message())}});
+  }
+  for (const auto& server : http_) server->set_accepting(true);
+  Wake();
+  return failure;
+}
+
+void Balancer::CountFailedReload() {
+  const std::lock_guard lock(mutex_);
+  ++totals_.failed_reloads;
+}
+
+Handover Balancer::DescribeWith(std::vector<ConnectionRecord> connections) {
+  Handover handover{
+      .totals = Totals(), .listeners = listeners_.records(), .registry = registry_->Snapshot()};
+  std::unordered_map<const void*, uint32_t> index_of;
+  for (const Frontend& frontend : frontends_) {
+    index_of[&frontend] = handover.frontends.size();
+    handover.frontends.push_back({frontend.name(), frontend.totals()});
+  }
+  uint32_t index = 0;
+  for (const auto& [address, tracked] : registry_->backends())
+    index_of[&tracked.backend()] = index++;
+
+  handover.connections.reserve(connections.size());
+  for (ConnectionRecord& record : connections) {
+    HandedConnection& handed = handover.connections.emplace_back();
+    handed.frontend = index_of.at(record.frontend);
+    if (record.backend != nullptr) handed.backend = index_of.at(record.backend);
+    for (const AttemptRecord& attempt : record.attempts) {
+      handed.attempt_backends.push_back(index_of.at(attempt.backend));
+    }
+    handed.record = std::move(record);
+  }
+  return handover;
+}
+
+std::vector<ConnectionRecord> Balancer::Link(std::vector<HandedConnection> connections,
+                                             const Handover& handover) {
+  const auto backend_at = [&](uint32_t index) {
+    return &registry_->backends().at(handover.registry.backends[index].address).backend();
+  };
+  std::vector<ConnectionRecord> records;
+  records.reserve(connections.size());
+  for (HandedConnection& handed : connections) {
+    ConnectionRecord& record = records.emplace_back(std::move(handed.record));
+    const FrontendSnapshot& frontend = handover.frontends[handed.frontend];
+    record.frontend = &FrontendNamed(frontend.name, frontend.totals);
+    record.backend = handed.backend ? backend_at(*handed.backend) : nullptr;
+    for (size_t i = 0; i < record.attempts.size(); ++i) {
+      record.attempts[i].backend = backend_at(handed.attempt_backends[i]);
+    }
+  }
+  return records;
+}
+
+}  // namespace apilb

@@ -1,0 +1,142 @@
+#include "control/listeners.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "control/control_socket.h"
+#include "control/files.h"
+#include "control/result.h"
+#include "control/text.h"
+#include "dataplane/listen.h"
+
+namespace apilb {
+namespace {
+
+Descriptor DuplicateSocket(int socket) { return Descriptor(fcntl(socket, F_DUPFD_CLOEXEC, 0)); }
+
+bool ListenerFits(const ListenerRecord& old, const ListenerRecord& wanted) {
+  const bool same_use = old.role == wanted.role && old.name == wanted.name;
+  // A path and port 0 belong to their use. An address may pass from one use to another.
+  if (!wanted.requested || wanted.requested->port() == 0) {
+    return same_use && old.requested == wanted.requested;
+  }
+  const absl::StatusOr<Address> bound = LocalAddress(old.socket);
+  return old.requested == wanted.requested || (bound.ok() && *bound == *wanted.requested);
+}
+
+}  // namespace
+
+Listeners::~Listeners() {
+  for (Opened& opened : opened_) {
+    opened.socket = {};
+    if (opened.record.role == Role::kControl) RemoveControlSocket(opened.record.name);
+  }
+}
+
+absl::Status Listeners::Open(const Options& options,
+                             std::multimap<std::string, Descriptor> activated,
+                             std::vector<ListenerRecord> previous) {
+  APILB_ASSIGN_OR_RETURN(const std::vector<FrontendSpec> frontends, Frontends(options));
+  for (const FrontendSpec& frontend : frontends) {
+    APILB_RETURN_IF_ERROR(
+        frontend.address ? OpenOne({Role::kFrontend, frontend.name, frontend.address}, previous)
+                         : OpenActivated(frontend.name, activated, previous));
+  }
+  APILB_ASSIGN_OR_RETURN(const std::optional<Address> admin, AdminAddress(options));
+  if (admin) APILB_RETURN_IF_ERROR(OpenOne({Role::kAdmin, "", admin}, previous));
+  if (options.control_socket.empty()) return absl::OkStatus();
+  return OpenOne({Role::kControl, options.control_socket}, previous);
+}
+
+absl::Status Listeners::OpenOne(const ListenerRecord& wanted,
+                                std::vector<ListenerRecord>& previous) {
+  const auto old = std::ranges::find_if(
+      previous, [&wanted](const ListenerRecord& record) { return ListenerFits(record, wanted); });
+  Descriptor socket;
+  if (old != previous.end()) {
+    socket = DuplicateSocket(old->socket);
+    previous.erase(old);
+  } else {
+    APILB_ASSIGN_OR_RETURN(
+        socket, wanted.requested ? Listen(*wanted.requested) : ListenOnControlSocket(wanted.name));
+  }
+  return Keep(wanted, std::move(socket));
+}
+
+absl::Status Listeners::OpenActivated(const std::string& name,
+                                      std::multimap<std::string, Descriptor>& activated,
+                                      const std::vector<ListenerRecord>& previous) {
+  const ListenerRecord wanted{Role::kFrontend, name};
+  const size_t before = opened_.size();
+  for (auto [item, end] = activated.equal_range(name); item != end; ++item) {
+    APILB_RETURN_IF_ERROR(PrepareListener(item->second.get()));
+    APILB_RETURN_IF_ERROR(Keep(wanted, std::move(item->second)));
+  }
+  for (const ListenerRecord& old : previous) {
+    if (ListenerFits(old, wanted)) APILB_RETURN_IF_ERROR(Keep(wanted, DuplicateSocket(old.socket)));
+  }
+  if (opened_.size() > before) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("--listen: systemd passed no socket named ", Quoted(name),
+                   "; start apilb from a socket unit with FileDescriptorName=", Printable(name)));
+}
+
+absl::Status Listeners::Keep(ListenerRecord record, Descriptor socket) {
+  if (!socket.valid()) return ErrnoError("cannot keep a listening socket");
+  Address bound;
+  if (record.role != Role::kControl) {
+    APILB_ASSIGN_OR_RETURN(bound, LocalAddress(socket.get()));
+  }
+  if (record.role == Role::kAdmin) fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+  record.socket = socket.get();
+  opened_.push_back({std::move(record), std::move(socket), bound});
+  return absl::OkStatus();
+}
+
+void Listeners::Retire(const ListenerRecord& previous) {
+  close(previous.socket);
+  if (previous.role == Role::kControl) RemoveControlSocket(previous.name);
+}
+
+void Listeners::CloseFrontends() {
+  for (Opened& opened : opened_) {
+    if (opened.record.role == Role::kFrontend) opened.socket = {};
+  }
+}
+
+std::vector<ListenerRecord> Listeners::records() const {
+  std::vector<ListenerRecord> records;
+  for (const Opened& opened : opened_) {
+    if (opened.socket.valid()) records.push_back(opened.record);
+  }
+  return records;
+}
+
+int Listeners::SocketOf(Role role) const {
+  for (const Opened& opened : opened_) {
+    if (opened.record.role == role) return opened.socket.get();
+  }
+  return -1;
+}
+
+std::string Listeners::AddressOf(Role role, std::string_view name) const {
+  std::string text;
+  for (const Opened& opened : opened_) {
+    if (opened.record.role != role || opened.record.name != name) continue;
+    absl::StrAppend(&text, text.empty() ? "" : ",", opened.bound.ToString());
+  }
+  return text;
+}
+
+bool Listeners::IsFrontend(const Address& address, LocalAddresses& local) const {
+  return std::ranges::any_of(opened_, [&](const Opened& opened) {
+    const Address& bound = opened.bound;
+    if (opened.record.role != Role::kFrontend || bound.port() != address.port()) return false;
+    if (!bound.is_wildcard()) return bound == address;
+    return (bound.family() == AF_INET6 || address.family() == AF_INET) && local.Contains(address);
+  });
+}
+
+}  // namespace apilb

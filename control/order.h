@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/server.h"
+#include "control/specs.h"
+#include "dataplane/clock.h"
+
+namespace apilb {
+
+// A backend that an order names.
+struct Target {
+  BackendSpec spec;
+  std::optional<uint32_t> weight;
+  std::optional<int> priority;
+};
+
+// An operator's change to the backends, from the control API or a Server's caller.
+struct Order {
+  enum class Kind : uint8_t { kAdd, kRemove, kSet, kDrain, kUndrain, kReset };
+
+  Kind kind = Kind::kReset;
+  std::vector<Target> targets;  // Any number for kSet, none for kReset, and else one.
+  bool force = false;
+  bool close = false;                // For kRemove.
+  std::optional<Duration> deadline;  // For kDrain.
+};
+
+// Checks addresses, weights and priorities, and that there are not too many.
+absl::StatusOr<std::vector<Target>> ParseTargets(const std::vector<BackendOrder>& backends,
+                                                 uint16_t default_port);
+
+}  // namespace apilb

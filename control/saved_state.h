@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "control/specs.h"
+#include "dataplane/address.h"
+
+namespace apilb {
+
+inline constexpr int kMaxPriority = 1000;
+
+// How an operator wants a backend to share the load.
+struct Share {
+  uint32_t weight = 1;
+  int priority = 0;
+
+  friend bool operator==(const Share&, const Share&) = default;
+};
+
+// What orders and discovery have changed on top of the config. The state file holds it.
+struct SavedState {
+  std::map<BackendSpec, Share> added;
+  std::set<BackendSpec> removed;  // Taken from what the config and discovery give.
+  std::set<Address> excluded;     // Taken from what names resolve to.
+  std::set<BackendSpec> drained;
+  std::set<Address> discovered;
+
+  friend bool operator==(const SavedState&, const SavedState&) = default;
+};
+
+inline constexpr int kStateFormat = 1;
+inline constexpr size_t kMaxStateSize = 1 << 20;
+
+// docs/state-file.md describes the text.
+std::string EncodeState(const SavedState& state);
+// kUnimplemented for a later format, and kInvalidArgument for anything else that it cannot read.
+absl::StatusOr<SavedState> DecodeState(std::string_view text);
+
+}  // namespace apilb
