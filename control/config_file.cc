@@ -14,6 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "control/text.h"
 
 namespace apilb {
@@ -126,7 +127,8 @@ absl::StatusOr<Config> ParseConfig(const std::string& text, std::string_view pat
   };
   ConfigBuilder builder;
   try {
-    std::istringstream stream(text);
+    // YAML ends a line at a lone CR too. To yaml-cpp, a comment would swallow the whole file.
+    std::istringstream stream(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }

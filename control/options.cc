@@ -115,7 +115,7 @@ absl::StatusOr<std::optional<Address>> AdminAddress(const Options& options) {
   // There is no default port, so the one that was read must not depend on it.
   if (!spec->name.empty() || spec != ParseFrontendSpec(options.admin_listen, 1)) {
     return BadOption("admin-listen", Quoted(options.admin_listen),
-                     " is not [HOST]:PORT; write for example 127.0.0.1:9443");
+                     " is not [HOST]:PORT; write for example 127.0.0.1:9643");
   }
   return spec->address;
 }

@@ -137,6 +137,7 @@ TEST(ConfigTest, EveryWayOfSavingAFileMeansTheSame) {
            "Yes",
            "\xef\xbb\xbflisten: ':1'\r\nbackends: [a, '[::1]:2']\r\nprefer-local: on\r\n",
            "listen: :1\nbackends: |\n  a\n  [::1]:2\nprefer-local: TRUE\n...\n",
+           "# Note\rlisten: [:1]\rbackends: a [::1]:2\rprefer-local: true\r",
            R"({"listen": [":1"], "backends": "a, [::1]:2", "prefer-local": true})",
        }) {
     EXPECT_EQ(ToSettings(OptionsIn(yaml)), expected) << yaml;
