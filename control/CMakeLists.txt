@@ -4,4 +4,4 @@ set_source_files_properties(version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
 target_link_libraries(apilb_control
   PUBLIC apilb_dataplane apilb_healthcheck absl::status absl::statusor
   PRIVATE absl::str_format absl::strings absl::time CURL::libcurl nlohmann_json::nlohmann_json
-          PkgConfig::libmicrohttpd PkgConfig::prometheus spdlog::spdlog yaml-cpp)
+          OpenSSL::Crypto PkgConfig::libmicrohttpd PkgConfig::prometheus spdlog::spdlog yaml-cpp)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <thread>
 
 #include "absl/status/statusor.h"
 #include "healthcheck/callbacks.h"
@@ -33,6 +34,7 @@ class CredentialWatch {
   explicit CredentialWatch(std::shared_ptr<Shared> shared);
 
   std::shared_ptr<Shared> shared_;
+  std::thread thread_;  // None if there is no file to watch.
 };
 
 }  // namespace apilb

@@ -43,9 +43,12 @@ class Discovery {
   std::optional<std::vector<Address>> TakeList();
 
  private:
+  class Inquiry;
+
   Discovery(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
             Duration period);
   void Run();
+  void Deliver(std::vector<Address> list);
 
   const CheckOptions options_;
   const CurrentCredentials credentials_;

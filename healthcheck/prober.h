@@ -55,8 +55,9 @@ class Prober {
   const Warn warn_;
   std::unique_ptr<Transfers> transfers_;  // Null under CheckMode::kNone, which needs no thread.
 
-  std::mutex mutex_;  // Guards the next four.
+  std::mutex mutex_;  // Guards the next five.
   std::set<Address> backends_;
+  std::set<Address> newcomers_;
   std::set<Address> suspects_;
   std::vector<ProbeReport> reports_;
   bool stopping_ = false;

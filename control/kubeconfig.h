@@ -1,0 +1,22 @@
+// Reads the CA and the credentials of a kubeconfig's current context. Its `server` plays no part.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "healthcheck/check_options.h"
+
+namespace apilb {
+
+struct Kubeconfig {
+  std::string server_name;  // tls-server-name, or empty.
+  CredentialSource ca;
+  CredentialSource cert;
+  CredentialSource key;
+  CredentialSource token;
+};
+
+// Relative paths in `text` start at the folder of `path`. Opens no file. An error quotes no secret.
+absl::StatusOr<Kubeconfig> ParseKubeconfig(const std::string& text, const std::string& path);
+
+}  // namespace apilb

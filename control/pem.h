@@ -1,0 +1,16 @@
+// Checks PEM text before libcurl gets it. Each error is the end of a sentence about that text.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace apilb {
+
+// One or more certificates, none of them damaged.
+absl::Status CheckCertificates(const std::string& pem);
+
+// A private key without a passphrase, that belongs to the first certificate in `certificates`.
+absl::Status CheckKey(const std::string& pem, const std::string& certificates);
+
+}  // namespace apilb

@@ -1,0 +1,219 @@
+#include "healthcheck/channel.h"
+
+#include <curl/curl.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "dataplane/invariant.h"
+#include "healthcheck/verdict.h"
+
+namespace apilb {
+namespace {
+
+constexpr size_t kMaxHeaderSize = 64 * 1024;
+constexpr long kReceiveBufferSize = 4096;
+
+void SetPem(CURL* easy, CURLoption option, const std::string& pem) {
+  if (pem.empty()) return;
+  curl_blob blob{const_cast<char*>(pem.data()), pem.size(), CURL_BLOB_NOCOPY};
+  curl_easy_setopt(easy, option, &blob);
+}
+
+Outcome FailedAs(Outcome::Kind kind, const std::string& cause) {
+  return {.kind = kind, .cause = AsReason(cause)};
+}
+
+Outcome ConnectFailure(int error, int family) {
+  using Kind = Outcome::Kind;
+  if (error == ECONNREFUSED) return FailedAs(Kind::kRefused, "connection refused");
+  const std::string cause = "cannot connect: " + std::generic_category().message(error);
+  if (error == ECONNRESET) return FailedAs(Kind::kHandshakeFailed, cause);
+  // For IPv6 it more likely means that this host has no address that could reach the backend.
+  const bool out_of_ports = error == EADDRNOTAVAIL && family == AF_INET;
+  const bool ours = out_of_ports || error == EMFILE || error == ENFILE || error == ENOMEM ||
+                    error == ENOBUFS || error == EAGAIN;
+  return FailedAs(ours ? Kind::kOwnTrouble : Kind::kNoRoute, cause);
+}
+
+}  // namespace
+
+struct Channel::Callbacks {
+  static curl_socket_t OnOpen(void* self, curlsocktype /*purpose*/, curl_sockaddr* address) {
+    auto& channel = *static_cast<Channel*>(self);
+    channel.socket_ = channel.transfers_.OpenSocket(address->family);
+    channel.socket_errno_ = channel.socket_ < 0 ? errno : 0;
+    channel.bytes_received_ = 0;
+    channel.connected_ = false;
+    return channel.socket_;
+  }
+
+  static int OnConnected(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
+                         int /*own_port*/) {
+    static_cast<Channel*>(self)->connected_ = true;
+    return CURL_PREREQFUNC_OK;
+  }
+
+  static size_t OnHeader(char* /*line*/, size_t /*one*/, size_t size, void* self) {
+    auto& channel = *static_cast<Channel*>(self);
+    channel.header_size_ += size;
+    return channel.header_size_ > kMaxHeaderSize ? 0 : size;
+  }
+
+  static size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* self) {
+    auto& channel = *static_cast<Channel*>(self);
+    const size_t room = channel.max_body_ - channel.body_.size();
+    channel.body_.append(bytes, std::min(size, room));
+    channel.cut_short_ = size > room;
+    return channel.cut_short_ ? 0 : size;
+  }
+};
+
+Channel::Channel(Transfers& transfers, const Address& backend, CheckMode mode,
+                 std::shared_ptr<const Credentials> credentials)
+    : transfers_(transfers),
+      backend_(backend),
+      mode_(mode),
+      credentials_(std::move(credentials)),
+      easy_(curl_easy_init()),
+      share_(curl_share_init()) {
+  curl_share_setopt(share_, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT);
+  curl_easy_setopt(easy_, CURLOPT_SHARE, share_);
+  ConfigureHttp();
+  if (mode_ == CheckMode::kHttps) ConfigureTls();
+}
+
+Channel::~Channel() {
+  if (running_) curl_multi_remove_handle(transfers_.multi_, easy_);
+  curl_easy_cleanup(easy_);
+  curl_share_cleanup(share_);
+  curl_slist_free_all(connect_to_);
+}
+
+void Channel::ConfigureHttp() {
+  static_assert(sizeof(error_) >= CURL_ERROR_SIZE);
+  curl_easy_setopt(easy_, CURLOPT_PRIVATE, this);
+  curl_easy_setopt(easy_, CURLOPT_ERRORBUFFER, error_.data());
+  curl_easy_setopt(easy_, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(easy_, CURLOPT_PROXY, "");  // Whatever the environment says.
+  curl_easy_setopt(easy_, CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+  curl_easy_setopt(easy_, CURLOPT_USERAGENT, "apilb");
+  curl_easy_setopt(easy_, CURLOPT_BUFFERSIZE, kReceiveBufferSize);
+  curl_easy_setopt(easy_, CURLOPT_OPENSOCKETFUNCTION, Callbacks::OnOpen);
+  curl_easy_setopt(easy_, CURLOPT_OPENSOCKETDATA, this);
+  curl_easy_setopt(easy_, CURLOPT_PREREQFUNCTION, Callbacks::OnConnected);
+  curl_easy_setopt(easy_, CURLOPT_PREREQDATA, this);
+  curl_easy_setopt(easy_, CURLOPT_HEADERFUNCTION, Callbacks::OnHeader);
+  curl_easy_setopt(easy_, CURLOPT_HEADERDATA, this);
+  curl_easy_setopt(easy_, CURLOPT_WRITEFUNCTION, Callbacks::OnBody);
+  curl_easy_setopt(easy_, CURLOPT_WRITEDATA, this);
+}
+
+void Channel::ConfigureTls() {
+  // The URL carries the name to verify. Only the address is dialled, so libcurl resolves nothing.
+  connect_to_ = curl_slist_append(nullptr, ("::" + backend_.ToString()).c_str());
+  curl_easy_setopt(easy_, CURLOPT_CONNECT_TO, connect_to_);
+  // The system's roots would cost megabytes, and any of them could vouch for a backend.
+  curl_easy_setopt(easy_, CURLOPT_CAINFO, nullptr);
+  curl_easy_setopt(easy_, CURLOPT_CAPATH, nullptr);
+  // A resumed session would hide a certificate that has expired or been replaced.
+  curl_easy_setopt(easy_, CURLOPT_SSL_SESSIONID_CACHE, 0L);
+  curl_easy_setopt(easy_, CURLOPT_CA_CACHE_TIMEOUT, 0L);
+
+  const bool verified = !credentials_->ca.empty();
+  curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYPEER, verified ? 1L : 0L);
+  curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYHOST, verified ? 2L : 0L);
+  SetPem(easy_, CURLOPT_CAINFO_BLOB, credentials_->ca);
+  SetPem(easy_, CURLOPT_SSLCERT_BLOB, credentials_->cert);
+  SetPem(easy_, CURLOPT_SSLKEY_BLOB, credentials_->key);
+  if (verified && !credentials_->token.empty()) {
+    curl_easy_setopt(easy_, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(easy_, CURLOPT_XOAUTH2_BEARER, credentials_->token.c_str());
+  }
+}
+
+void Channel::Handshake() {
+  if (mode_ == CheckMode::kHttp) {
+    curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, "OPTIONS");
+    curl_easy_setopt(easy_, CURLOPT_REQUEST_TARGET, "*");
+  } else {
+    curl_easy_setopt(easy_, CURLOPT_CONNECT_ONLY, 1L);
+  }
+  Get("/", 0);
+}
+
+void Channel::Get(const std::string& path, size_t max_body) {
+  APILB_INVARIANT(!busy());
+  std::string origin = "http://" + backend_.ToString();
+  if (mode_ == CheckMode::kHttps) {
+    const std::string& name = credentials_->server_name;
+    origin = absl::StrCat("https://", absl::StrContains(name, ':') ? "[" + name + "]" : name, ":",
+                          backend_.port());
+  }
+  curl_easy_setopt(easy_, CURLOPT_URL, (origin + path).c_str());
+  connected_ = false;
+  socket_errno_ = 0;
+  header_size_ = 0;
+  max_body_ = max_body;
+  body_.clear();
+  cut_short_ = false;
+  running_ = true;
+  TakeProgress();  // What a kept connection has received so far is old news.
+  if (curl_multi_add_handle(transfers_.multi_, easy_) != CURLM_OK) Finish(CURLE_OUT_OF_MEMORY);
+}
+
+bool Channel::TakeProgress() {
+  // libcurl tells nothing of a handshake until it is over, but the kernel counts its bytes.
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  if (!running_ || getsockopt(socket_, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
+  return std::exchange(bytes_received_, info.tcpi_bytes_received) < info.tcpi_bytes_received;
+}
+
+void Channel::Finish(int result) {
+  if (result == CURLE_OK || cut_short_) {
+    long status = 0;
+    curl_easy_getinfo(easy_, CURLINFO_RESPONSE_CODE, &status);
+    outcome_ = Outcome{
+        .status = static_cast<int>(status), .body = std::move(body_), .cut_short = cut_short_};
+  } else {
+    outcome_ = Failure(result);
+    socket_ = -1;
+  }
+  curl_multi_remove_handle(transfers_.multi_, easy_);
+  running_ = false;
+}
+
+Outcome Channel::Failure(int result) const {
+  using Kind = Outcome::Kind;
+  if (socket_errno_ != 0) return ConnectFailure(socket_errno_, backend_.family());
+  const std::string detail =
+      error_[0] != '\0' ? error_.data() : curl_easy_strerror(static_cast<CURLcode>(result));
+  switch (result) {
+    case CURLE_COULDNT_CONNECT: {
+      long error = 0;
+      curl_easy_getinfo(easy_, CURLINFO_OS_ERRNO, &error);
+      return ConnectFailure(static_cast<int>(error), backend_.family());
+    }
+    case CURLE_OPERATION_TIMEDOUT:
+      return FailedAs(Kind::kNoRoute, detail);
+    case CURLE_PEER_FAILED_VERIFICATION:
+      return FailedAs(Kind::kUntrusted, detail + " (see --check-ca and --check-server-name)");
+    case CURLE_OUT_OF_MEMORY:
+    case CURLE_URL_MALFORMAT:
+    case CURLE_SSL_CERTPROBLEM:
+    case CURLE_SSL_CACERT_BADFILE:
+      return FailedAs(Kind::kOwnTrouble, detail);
+    case CURLE_WRITE_ERROR:
+      return FailedAs(Kind::kBroken, "no proper answer: the header is over 64 KiB");
+    default:
+      return connected_ ? FailedAs(Kind::kBroken, "no proper answer: " + detail)
+                        : FailedAs(Kind::kHandshakeFailed, "TLS handshake failed: " + detail);
+  }
+}
+
+}  // namespace apilb

@@ -1,0 +1,69 @@
+#include "healthcheck/probe.h"
+
+#include <utility>
+
+namespace apilb {
+
+void Probe::Start() {
+  auto current = context_.credentials();
+  if (current != credentials_) {
+    credentials_ = std::move(current);
+    rejected_ = false;
+    Disconnect();
+  }
+  const CheckOptions& options = context_.options;
+  if (uses_ == kProbesPerConnection) Disconnect();
+  ++uses_;
+  if (!channel_) {
+    channel_ = std::make_unique<Channel>(context_.transfers, backend_, options.mode, credentials_);
+  }
+  asked_ = channel_.get();
+  if (options.mode == CheckMode::kTcp) {
+    asked_->Handshake();
+  } else {
+    asked_->Get(options.path, kMaxBodySize);
+  }
+}
+
+void Probe::Disconnect() {
+  asked_ = nullptr;
+  channel_.reset();
+  anonymous_channel_.reset();
+  uses_ = 0;
+}
+
+std::optional<Outcome> Probe::TakeOutcome() {
+  std::optional<Outcome> outcome = busy() ? asked_->TakeOutcome() : std::nullopt;
+  if (!outcome) return outcome;
+  const bool with_credentials = asked_ == channel_.get() && !credentials_->anonymous() &&
+                                context_.options.mode == CheckMode::kHttps;
+  asked_ = nullptr;
+  if (outcome->kind != Outcome::Kind::kAnswered || context_.options.mode == CheckMode::kTcp) {
+    Disconnect();
+  } else if (with_credentials && outcome->status == 401) {
+    AskAnonymously();
+    return std::nullopt;
+  } else if (with_credentials) {
+    rejected_ = false;
+    anonymous_channel_.reset();
+  }
+  return outcome;
+}
+
+void Probe::AskAnonymously() {
+  if (!std::exchange(rejected_, true)) {
+    context_.warn(backend_.ToString() +
+                  " answered 401 to the probe's credentials, so it is probed anonymously: renew "
+                  "those of --kubeconfig, --check-cert or --check-token-file");
+  }
+  if (!anonymous_channel_) {
+    anonymous_channel_ = std::make_unique<Channel>(
+        context_.transfers, backend_, CheckMode::kHttps,
+        std::make_shared<Credentials>(
+            Credentials{.server_name = credentials_->server_name, .ca = credentials_->ca}));
+  }
+  asked_ = anonymous_channel_.get();
+  asked_->Get(context_.options.path, kMaxBodySize);
+}
+
+}  // namespace apilb

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "dataplane/address.h"
+#include "healthcheck/callbacks.h"
+#include "healthcheck/channel.h"
+#include "healthcheck/check_options.h"
+#include "healthcheck/credentials.h"
+
+namespace apilb {
+
+// What the probes of all backends have in common. It outlives them.
+struct ProbeContext {
+  Transfers& transfers;
+  const CheckOptions& options;
+  const CurrentCredentials& credentials;
+  const Warn& warn;
+};
+
+// Asks one backend for its health, again and again over a kept connection. When its credentials get
+// a 401 it asks once more without them, since a lapsed certificate should not blind apilb.
+class Probe {
+ public:
+  static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest is not read.
+  // A kept connection hides a closed listener and a new certificate, so it serves only this many.
+  static constexpr int kProbesPerConnection = 60;
+
+  Probe(const ProbeContext& context, const Address& backend)
+      : context_(context), backend_(backend) {}
+
+  void Start();
+  // Gives up the probe under way, if any. The next one makes a new connection.
+  void Disconnect();
+
+  // These mean what they do for a Channel.
+  bool busy() const { return asked_ != nullptr; }
+  bool connected() const { return busy() && asked_->connected(); }
+  bool TakeProgress() { return busy() && asked_->TakeProgress(); }
+  std::optional<Outcome> TakeOutcome();
+
+ private:
+  void AskAnonymously();
+
+  const ProbeContext& context_;
+  const Address backend_;
+  std::shared_ptr<const Credentials> credentials_;
+  std::unique_ptr<Channel> channel_;
+  std::unique_ptr<Channel> anonymous_channel_;
+  Channel* asked_ = nullptr;
+  int uses_ = 0;
+  bool rejected_ = false;  // The credentials got a 401 last time.
+};
+
+}  // namespace apilb

@@ -1,0 +1,140 @@
+#include "healthcheck/prober.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <utility>
+
+#include "dataplane/thread.h"
+#include "healthcheck/transfers.h"
+#include "healthcheck/vigil.h"
+
+namespace apilb {
+namespace {
+
+// Time that stands still while the thread is kept from running, so that a pause of apilb is not
+// taken for a backend's silence.
+class WakingClock {
+ public:
+  // The time since the last reading counts in full only if it was about `planned`, or less.
+  Time Read(Duration planned) {
+    const Time real = Clock::now();
+    const Duration passed = real - std::exchange(last_real_, real);
+    now_ += passed > planned + Vigil::kTick ? planned : passed;
+    return now_;
+  }
+
+ private:
+  Time last_real_ = Clock::now();
+  Time now_{};
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Prober>> Prober::Start(CheckOptions options,
+                                                      CurrentCredentials credentials, Notify notify,
+                                                      Warn warn) {
+  std::unique_ptr<Prober> prober(
+      new Prober(std::move(options), std::move(credentials), std::move(notify), std::move(warn)));
+  if (prober->options_.mode == CheckMode::kNone) return prober;
+  auto transfers = Transfers::Create();
+  if (!transfers.ok()) return transfers.status();
+  prober->transfers_ = *std::move(transfers);
+  auto thread = StartThread("apilb-probe", [self = prober.get()] { self->Run(); });
+  if (!thread.ok()) return thread.status();
+  prober->thread_ = *std::move(thread);
+  return prober;
+}
+
+Prober::Prober(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn)
+    : options_(std::move(options)),
+      credentials_(std::move(credentials)),
+      notify_(std::move(notify)),
+      warn_(std::move(warn)) {}
+
+Prober::~Prober() {
+  if (!thread_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  transfers_->Wake();
+  thread_.join();
+}
+
+void Prober::SetBackends(const std::vector<Address>& backends) {
+  std::set<Address> wanted(backends.begin(), backends.end());
+  std::vector<ProbeReport> always_ready;
+  {
+    const std::lock_guard lock(mutex_);
+    if (wanted == backends_) return;
+    for (const Address& backend : wanted) {
+      if (backends_.contains(backend)) continue;
+      if (transfers_) {
+        newcomers_.insert(backend);
+      } else {
+        always_ready.push_back({.backend = backend, .verdict = {.kind = Verdict::Kind::kReady}});
+      }
+    }
+    backends_ = std::move(wanted);
+  }
+  if (transfers_) transfers_->Wake();
+  Deliver(always_ready);
+}
+
+void Prober::ProbeNow(const Address& backend) {
+  if (!transfers_) return;
+  const std::lock_guard lock(mutex_);
+  if (backends_.contains(backend) && suspects_.insert(backend).second) transfers_->Wake();
+}
+
+std::vector<ProbeReport> Prober::TakeReports() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(reports_, {});
+}
+
+void Prober::Run() {
+  const ProbeContext context{*transfers_, options_, credentials_, warn_};
+  std::vector<ProbeReport> reports;
+  std::map<Address, Vigil> vigils;
+  WakingClock clock;
+  Duration sleep{};
+  while (true) {
+    const Time now = clock.Read(sleep);
+    std::unique_lock lock(mutex_);
+    if (stopping_) return;
+    const std::set<Address> backends = backends_;
+    const std::set<Address> newcomers = std::exchange(newcomers_, {});
+    const std::set<Address> suspects = std::exchange(suspects_, {});
+    lock.unlock();
+
+    // One that was dropped and added again between two turns starts afresh too.
+    std::erase_if(vigils, [&](const auto& entry) {
+      return !backends.contains(entry.first) || newcomers.contains(entry.first);
+    });
+    Time next = now + std::chrono::hours(1);
+    for (const Address& backend : backends) {
+      Vigil& vigil = vigils.try_emplace(backend, context, backend, reports).first->second;
+      if (suspects.contains(backend)) vigil.Suspect(now);
+      next = std::min(next, vigil.Advance(now));
+    }
+    Deliver(reports);
+    sleep = std::max(next - now, Duration::zero());
+    transfers_->Turn(sleep);
+  }
+}
+
+void Prober::Deliver(std::vector<ProbeReport>& reports) {
+  if (reports.empty()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (reports_.size() + reports.size() > kMaxReports) {
+      reports_.erase(reports_.begin(), reports_.begin() + std::ssize(reports_) / 2);
+    }
+    std::move(reports.begin(), reports.end(), std::back_inserter(reports_));
+  }
+  reports.clear();
+  notify_();
+}
+
+}  // namespace apilb

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataplane/address.h"
+#include "dataplane/clock.h"
+#include "healthcheck/channel.h"
+#include "healthcheck/probe.h"
+#include "healthcheck/prober.h"
+
+namespace apilb {
+
+// Keeps watch over one backend: when to probe it, and what its answers and silences mean.
+//
+// Slow is not dead. While a probe goes unanswered, a fresh handshake starts every second. If one
+// works the backend is merely late; if none does it is unreachable, and its silence is measured
+// until any byte comes on any of them.
+//
+// Used only on the prober's thread. Its times are those of the prober, which stand still while
+// apilb is paused.
+class Vigil {
+ public:
+  // How often it looks at a probe that is under way.
+  static constexpr Duration kTick = std::chrono::milliseconds(100);
+
+  // Appends to `reports`, which outlives it.
+  Vigil(const ProbeContext& context, const Address& backend, std::vector<ProbeReport>& reports)
+      : context_(context), backend_(backend), reports_(reports), probe_(context, backend) {}
+
+  // A client could not connect, which the kept connection would not show.
+  void Suspect(Time now);
+  // Does all that is due, and returns when to call again at the latest.
+  Time Advance(Time now);
+
+ private:
+  static constexpr Duration kLateAfter = std::chrono::seconds(1);
+  static constexpr size_t kMaxHandshakes = 8;
+
+  struct Handshake {
+    std::unique_ptr<Channel> channel;
+    Time started;
+    bool overdue = false;
+  };
+
+  void StartProbe(Time now);
+  void FollowProbe(Time now);
+  void FinishProbe(const Outcome& outcome, Time now);
+  void ScheduleProbe(Time now);
+
+  void StartHandshake(Time now);
+  void FollowHandshakes(Time now);
+  void OnHandshakeWorked(bool overdue, Time now);
+  Duration Patience() const;
+
+  void OnFailure(const Outcome& outcome, Time now);
+  void OnOverdue(Time now);
+  void OnSignOfLife();
+  void ReportUnreachable(std::string reason, Time now);
+  void Report(Verdict verdict, std::optional<Duration> latency = std::nullopt);
+
+  const ProbeContext& context_;
+  const Address backend_;
+  std::vector<ProbeReport>& reports_;
+
+  Probe probe_;
+  Time probe_started_ = kLongAgo;
+  bool probe_overdue_ = false;
+  Time next_probe_ = kLongAgo;
+  Time last_extra_probe_ = kLongAgo;
+  bool suspect_ = false;
+
+  std::vector<Handshake> handshakes_;  // Oldest first.
+  Time next_handshake_ = kNever;       // kNever unless a probe is unanswered.
+
+  Time silent_since_ = kNever;  // The first probe or handshake since its last byte.
+  Duration reported_silence_{};
+  std::string unreachable_reason_;  // Empty unless that was the last finding.
+  bool in_trouble_ = false;
+};
+
+}  // namespace apilb
