@@ -10,6 +10,7 @@
 #include "control/text.h"
 #include "control/version.h"
 #include "tools/invocation.h"
+#include "tools/reloader.h"
 #include "tools/systemd.h"
 
 namespace apilb {
@@ -56,9 +57,10 @@ void RaiseDescriptorLimit() {
 
 bool AsksToStop(int signal) { return signal == SIGTERM || signal == SIGINT; }
 
-void ServeUntilAskedToStop(Server& server) {
+void ServeUntilAskedToStop(Server& server, Reloader& reloader) {
   const Duration period = WatchdogPeriod();
-  while (!AsksToStop(AwaitSignal(period))) {
+  for (int signal = 0; !AsksToStop(signal); signal = AwaitSignal(period)) {
+    if (signal == SIGHUP) reloader.Reload(server);
     if (server.live()) FeedWatchdog();
   }
 }
@@ -71,25 +73,28 @@ void StopGracefully(Server& server) {
   }
 }
 
-int Serve(const Invocation& invocation) {
-  RaiseDescriptorLimit();
-  auto sockets = TakeActivatedSockets();
-  if (!sockets.ok()) return Fail(kExitFailure, sockets.status());
-  const auto server = Server::Start(invocation.options, {.listeners = *std::move(sockets)});
+int Serve(const absl::StatusOr<std::unique_ptr<Server>>& server, Reloader& reloader) {
   if (!server.ok()) return Fail(kExitFailure, server.status());
+  if (*server == nullptr) return 0;  // It was a rehearsal.
   NotifyReady();
-  ServeUntilAskedToStop(**server);
+  ServeUntilAskedToStop(**server, reloader);
   StopGracefully(**server);
   return 0;
 }
 
-int Main(const std::vector<std::string>& arguments) {
+int Main(const std::vector<std::string>& argv) {
   BlockSignals();
-  const absl::StatusOr<Invocation> invocation = ReadInvocation(arguments);
+  RaiseDescriptorLimit();
+  Reloader reloader(argv);
+  const absl::StatusOr<std::optional<Succession>> succession = TakeSuccession();
+  if (!succession.ok()) return Fail(kExitUsage, succession.status());
+  if (*succession) return Serve(reloader.Succeed(**succession), reloader);
+
+  const absl::StatusOr<Invocation> invocation = ReadInvocation({argv.begin() + 1, argv.end()});
   if (!invocation.ok()) return Fail(kExitUsage, invocation.status());
   switch (invocation->action) {
     case Invocation::Action::kServe:
-      return Serve(*invocation);
+      return Serve(reloader.Start(*invocation), reloader);
     case Invocation::Action::kCheckConfig:
       std::puts("the configuration is valid");
       break;
@@ -106,4 +111,4 @@ int Main(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace apilb
 
-int main(int argc, char** argv) { return apilb::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return apilb::Main({argv, argv + argc}); }

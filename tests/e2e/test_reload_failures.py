@@ -1,0 +1,107 @@
+"""A reload that cannot work leaves apilb serving, and says why."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from rig.apilb import APILB
+from rig.installation import Installation
+from rig.tcp import converse
+from rig.wait import wait_until
+
+
+@pytest.fixture
+def installed(tmp_path):
+    return Installation(tmp_path, check="none", listen="127.0.0.1:0", workers=1)
+
+
+@pytest.fixture
+def apilb(start_apilb, installed, tcp_backend):
+    return start_apilb(installed.flag, backends=[tcp_backend], listen=None,
+                       binary=installed.binary, shutdown_grace="1h")
+
+
+@pytest.fixture
+def ends(apilb, tcp_backend, own):
+    return [own(end) for end in converse(apilb.address, tcp_backend)]
+
+
+def assert_carries(ends):
+    for source, sink in (ends, reversed(ends)):
+        source.send(b"intact")
+        assert sink.read(6) == b"intact"
+
+
+def assert_reload_fails(apilb, ends, backend, cause):
+    result = apilb.ctl("reload", check=False)
+    assert result.returncode != 0 and cause in result.stderr, result.stderr
+    assert_carries(ends)
+    for end in converse(apilb.address, backend):
+        end.close()
+    assert apilb.metric("apilb_reloads_total", result="failed") == 1
+    assert (apilb.status()["reloads"], apilb.status()["workers"]) == (0, 1)
+
+
+def test_bad_config(apilb, installed, ends, tcp_backend):
+    installed.configure(workers=2, balanse="round-robin")
+    assert_reload_fails(apilb, ends, tcp_backend, "balanse")
+
+
+def test_port_in_use(apilb, installed, ends, tcp_backend):
+    installed.configure(listen=f"127.0.0.1:0,taken={tcp_backend.address}")
+    assert_reload_fails(apilb, ends, tcp_backend, f"cannot listen on {tcp_backend.address}")
+
+
+@pytest.mark.parametrize("damage, cause", [
+    (lambda installed: installed.binary.unlink(), "No such file"),
+    (lambda installed: installed.install(b""), "Exec format error"),
+    (lambda installed: installed.install(APILB.read_bytes()[:100_000]), "damaged"),
+    (lambda installed: installed.install(Path("/bin/true").read_bytes()), "not an apilb"),
+    (lambda installed: installed.install(APILB.read_bytes().replace(
+        b"apilb handover\n", b"other handover\n")), "not a handover"),
+], ids=["missing", "empty", "truncated", "another program", "incompatible"])
+def test_unusable_binary(apilb, installed, ends, tcp_backend, damage, cause):
+    damage(installed)
+    assert_reload_fails(apilb, ends, tcp_backend, cause)
+
+
+def test_exec_that_fails_after_the_rehearsal(apilb, installed, ends, tcp_backend):
+    installed.install_script(rehearse=f"chmod -x '{installed.binary}'")
+    assert_reload_fails(apilb, ends, tcp_backend, "Permission denied")
+
+
+def test_new_binary_that_cannot_adopt_returns_to_the_old(apilb, installed, ends, tcp_backend):
+    installed.configure(workers=2)
+    installed.install_script(adopt=f"echo 'balanse: x' > '{installed.config}'")
+    assert_reload_fails(apilb, ends, tcp_backend, "the old one has resumed")
+
+    installed.configure()
+    version = installed.install_next_release()
+    assert apilb.api("POST", "/v1/reload") == {"version": version, "reloads": 1}
+    assert_carries(ends)
+
+
+@pytest.mark.parametrize("step", ["rehearse", "adopt"])
+def test_sigterm_during_a_reload_is_a_graceful_stop(apilb, installed, ends, tmp_path, step):
+    reached, go = tmp_path / "reached", tmp_path / "go"
+    # In Python, because a shell unblocks signals when it waits for a command.
+    installed.install_script(**{step: f"""exec /usr/bin/python3 -ISc '
+import os, sys, time
+open("{reached}", "w").close()
+for _ in range(3000):
+    if not os.path.exists("{go}"): time.sleep(0.01)
+os.execv("{APILB}", sys.argv)' "$@" """})
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(apilb.request, "POST", "/v1/reload")
+        wait_until(reached.exists)
+        apilb.signal(signal.SIGTERM)
+        go.touch()
+        assert reply.result().status == (500 if step == "rehearse" else 200)
+    wait_until(lambda: apilb.status()["stopping"])
+    assert_carries(ends)
+    assert apilb.request("POST", "/v1/reload").status == 503
+    for end in ends:
+        end.close()
+    assert apilb.wait() == 0

@@ -1,0 +1,213 @@
+#include "tools/reloader.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "control/api_reply.h"
+#include "control/balancer.h"
+#include "control/files.h"
+#include "control/result.h"
+#include "control/text.h"
+#include "control/version.h"
+#include "tools/rehearsal.h"
+#include "tools/systemd.h"
+
+namespace apilb {
+namespace {
+
+constexpr size_t kMaxQueuedReloads = 32;
+
+// As it was started: an upgrade may point a symbolic link elsewhere, and /proc/self/exe would
+// still be the old binary.
+std::string StartedPath() {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): getauxval returns pointers as numbers.
+  const auto* path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  std::error_code ignored;
+  return std::filesystem::absolute(path, ignored);
+}
+
+absl::Status UnlessAskedToStop() {
+  sigset_t pending;
+  sigpending(&pending);
+  const bool asked = sigismember(&pending, SIGTERM) == 1 || sigismember(&pending, SIGINT) == 1;
+  return asked ? absl::AbortedError("apilb is stopping") : absl::OkStatus();
+}
+
+std::vector<int> NumbersOf(const std::vector<Descriptor>& descriptors) {
+  std::vector<int> numbers;
+  numbers.reserve(descriptors.size());
+  for (const Descriptor& descriptor : descriptors) numbers.push_back(descriptor.get());
+  return numbers;
+}
+
+void ReportFailedReload(Balancer& balancer, const std::vector<int>& clients,
+                        const std::string& why) {
+  balancer.CountFailedReload();
+  balancer.log().Error("reload_failed", {{"reason", why}});
+  for (const int client : clients) SendDetachedReply(client, ErrorReply(500, why));
+}
+
+}  // namespace
+
+Reloader::Reloader(std::vector<std::string> argv) : argv_(std::move(argv)), path_(StartedPath()) {
+  // An ignored SIGCHLD is inherited, and would throw away the rehearsal's exit status.
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
+Reloader::~Reloader() {
+  for (const Descriptor& client : queued_) {
+    SendDetachedReply(client.get(), ErrorReply(503, "apilb is stopping"));
+  }
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Reloader::Start(const Invocation& invocation) {
+  arguments_ = invocation.arguments;
+  APILB_ASSIGN_OR_RETURN(auto sockets, TakeActivatedSockets());
+  return Server::Start(invocation.options, {.listeners = std::move(sockets), .reload = hook()});
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Reloader::Succeed(const Succession& succession) {
+  path_ = succession.path;
+  // Older kernels name the process after the descriptor that it was started from.
+  prctl(PR_SET_NAME, std::filesystem::path(path_).filename().c_str());
+  if (succession.new_binary >= 0) close(succession.new_binary);
+
+  Handover handover;
+  absl::StatusOr<std::unique_ptr<Balancer>> balancer = Prepare(succession, handover);
+  if (!balancer.ok()) {
+    const bool can_return = succession.step == Succession::Step::kAdopt;
+    return can_return ? ReturnToOldBinary(succession, balancer.status()) : balancer.status();
+  }
+  if (succession.step != Succession::Step::kRehearse) {
+    return TakeOver(succession, *std::move(balancer), std::move(handover));
+  }
+  balancer->reset();
+  WriteWhole(STDOUT_FILENO, kRehearsalPassed);
+  return std::unique_ptr<Server>();
+}
+
+absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& succession,
+                                                            Handover& handover) {
+  APILB_ASSIGN_OR_RETURN(handover, ReadHandover(succession.handover));
+  APILB_ASSIGN_OR_RETURN(Invocation invocation,
+                         ReadInvocation(succession.step == Succession::Step::kReturn
+                                            ? handover.arguments
+                                            : std::vector(argv_.begin() + 1, argv_.end())));
+  arguments_ = invocation.arguments;
+  if (succession.step == Succession::Step::kRehearse) {
+    invocation.options.log_sink = [](std::string_view) {};
+  }
+  return Balancer::Prepare(invocation.options, {.reload = hook()}, handover.listeners);
+}
+
+std::unique_ptr<Server> Reloader::TakeOver(const Succession& succession,
+                                           std::unique_ptr<Balancer> balancer, Handover handover) {
+  const bool returned = succession.step == Succession::Step::kReturn;
+  handover.totals.reloads += returned ? 0 : 1;
+  const std::vector<int> sockets = SocketsOf(handover);
+  const std::vector<int> clients = handover.replies;
+  const size_t connections = handover.connections.size();
+  for (const int client : handover.queued) Enqueue(Descriptor(client));
+  balancer->Adopt(std::move(handover));
+
+  // Traffic flows again. A number that was closed and reused by now is close-on-exec anyway.
+  SetInherited(sockets, false);
+  close(succession.handover);
+  close(succession.old_binary);
+  if (returned) {
+    ReportFailedReload(
+        *balancer, clients,
+        "the new binary could not take over, so the old one has resumed: " + succession.failure);
+  } else {
+    balancer->log().Info("reloaded", {{"version", Version()}, {"connections", connections}});
+    for (const int client : clients) SendDetachedReply(client, ReloadReply(balancer->Status()));
+  }
+  for (const int client : clients) close(client);
+  return std::make_unique<Server>(std::move(balancer));
+}
+
+absl::Status Reloader::ReturnToOldBinary(Succession succession, const absl::Status& failure) const {
+  succession.step = Succession::Step::kReturn;
+  succession.new_binary = -1;
+  succession.failure = Printable(std::string(failure.message()));
+  const Launch launch(argv_, succession);
+  fexecve(succession.old_binary, launch.argv(), launch.environment());
+  return ErrnoError(succession.failure + "; and the old binary cannot run");
+}
+
+void Reloader::Reload(Server& server) {
+  const std::vector<Descriptor> clients = TakeQueued();
+  NotifyReloading();
+  const absl::Status failure = Replace(server, clients);
+  NotifyReady();
+  ReportFailedReload(server.balancer(), NumbersOf(clients), std::string(failure.message()));
+}
+
+absl::Status Reloader::Replace(Server& server, const std::vector<Descriptor>& clients) {
+  // Opened once, so that the binary which takes over is the one that was rehearsed.
+  const Descriptor new_binary(open(path_.c_str(), O_PATH | O_CLOEXEC));
+  if (!new_binary.valid()) return ErrnoError("cannot open " + Printable(path_));
+  const Descriptor old_binary(open("/proc/self/exe", O_PATH | O_CLOEXEC));
+  if (!old_binary.valid()) return ErrnoError("cannot open /proc/self/exe");
+  const Succession succession{
+      .old_binary = old_binary.get(), .new_binary = new_binary.get(), .path = path_};
+
+  APILB_RETURN_IF_ERROR(Rehearse(argv_, succession, server.balancer().Describe(), [&server] {
+    if (server.live()) FeedWatchdog();
+    return UnlessAskedToStop();
+  }));
+  std::vector<int> inherited;
+  absl::Status failure = server.balancer().HandOver([&](Handover& handover) {
+    handover.replies = NumbersOf(clients);
+    return Exec(succession, handover, inherited);
+  });
+  SetInherited(inherited, false);
+  return failure;
+}
+
+absl::Status Reloader::Exec(Succession succession, Handover& handover,
+                            std::vector<int>& inherited) {
+  // A signal that comes after this stays pending, and the new binary takes it.
+  APILB_RETURN_IF_ERROR(UnlessAskedToStop());
+  const std::lock_guard lock(mutex_);
+  handover.queued = NumbersOf(queued_);
+  handover.arguments = arguments_;
+  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover));
+  succession.handover = file.get();
+  inherited = SocketsOf(handover);
+  inherited.insert(inherited.end(), {file.get(), succession.old_binary, succession.new_binary});
+  SetInherited(inherited, true);
+  const Launch launch(argv_, succession);
+  fexecve(succession.new_binary, launch.argv(), launch.environment());
+  return ErrnoError("cannot run " + Printable(path_));
+}
+
+void Reloader::Enqueue(Descriptor client) {
+  const std::lock_guard lock(mutex_);
+  if (queued_.size() >= kMaxQueuedReloads) {
+    return SendDetachedReply(client.get(), ErrorReply(503, "too many reloads are waiting"));
+  }
+  queued_.push_back(std::move(client));
+  kill(getpid(), SIGHUP);
+}
+
+// The reload that begins now answers every request so far, so their signal is spent too.
+std::vector<Descriptor> Reloader::TakeQueued() {
+  const std::lock_guard lock(mutex_);
+  sigset_t hangup;
+  sigemptyset(&hangup);
+  sigaddset(&hangup, SIGHUP);
+  const timespec at_once{};
+  sigtimedwait(&hangup, nullptr, &at_once);
+  return std::exchange(queued_, {});
+}
+
+std::function<void(Descriptor)> Reloader::hook() {
+  return [this](Descriptor client) { Enqueue(std::move(client)); };
+}
+
+}  // namespace apilb

@@ -1,0 +1,60 @@
+// How one apilb starts the next. docs/reload.md describes the variables, which every later release
+// must keep reading.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/handover.h"
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+// What a process is told by the one that it follows. It owns none of the descriptors.
+struct Succession {
+  enum class Step : uint8_t {
+    kRehearse,  // In a child: try everything, and serve nobody.
+    kAdopt,     // Take over, or else return to the old binary.
+    kReturn,    // The new binary could not. Take over with the options in the handover.
+  };
+
+  Step step = Step::kAdopt;
+  int handover = -1;
+  int old_binary = -1;
+  int new_binary = -1;  // Left open, since a script's interpreter reads it after the exec.
+  std::string path;     // Where apilb's binary is installed.
+  std::string failure;  // For kReturn.
+};
+
+// Empty at an ordinary start. It clears the variables, so call it before any thread starts.
+absl::StatusOr<std::optional<Succession>> TakeSuccession();
+
+// A command line and this process's environment, with a Succession in it.
+class Launch {
+ public:
+  Launch(std::vector<std::string> argv, const Succession& succession);
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+
+  char* const* argv() const { return argv_pointers_.data(); }
+  char* const* environment() const { return environment_pointers_.data(); }
+
+ private:
+  std::vector<std::string> argv_;
+  std::vector<std::string> environment_;
+  std::vector<char*> argv_pointers_;
+  std::vector<char*> environment_pointers_;
+};
+
+// A file in memory.
+absl::StatusOr<Descriptor> WriteHandover(const Handover& handover);
+absl::StatusOr<Handover> ReadHandover(int file);
+
+// Whether these descriptors stay open across an exec.
+void SetInherited(std::span<const int> descriptors, bool inherited);
+
+}  // namespace apilb
