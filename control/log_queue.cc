@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <utility>
+
+#include "dataplane/thread.h"
 
 namespace apilb {
 namespace {
@@ -30,13 +31,8 @@ bool WriteToStandardError(std::string_view bytes) {
 std::shared_ptr<LogQueue> LogQueue::Start(LogSink sink) {
   auto queue = std::make_shared<LogQueue>();
   queue->sink_ = std::move(sink);
-  // With every signal blocked on the thread, a closed pipe is an error and not a SIGPIPE.
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  queue->thread_ = std::thread([queue] { queue->Run(); });
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  pthread_setname_np(queue->thread_.native_handle(), "apilb-log");
+  // Without a thread the lines are dropped, and the Server soon fails for the same reason.
+  queue->thread_ = StartThread("apilb-log", [queue] { queue->Run(); }).value_or(std::thread());
   return queue;
 }
 
@@ -47,7 +43,7 @@ void LogQueue::Stop() {
   const bool abandon = backlog_ > 0 && !sink_;
   lock.unlock();
   changed_.notify_all();
-  abandon ? thread_.detach() : thread_.join();
+  if (thread_.joinable()) abandon ? thread_.detach() : thread_.join();
 }
 
 void LogQueue::Push(std::string_view line) {
