@@ -1,0 +1,86 @@
+"""The references, manual pages and completion say what the programs do."""
+
+import re
+import sys
+
+import pytest
+
+from rig import needs
+from rig.apilb import APILB, APILBCTL, BUILD, ROOT
+from rig.process import run
+
+FLAGS_PAGE = (ROOT / "docs/flags.md").read_text()
+
+
+def section(title):
+    return FLAGS_PAGE.split(f"\n## {title}\n")[1].split("\n## ")[0]
+
+
+def accepts(flag):
+    return run(APILB, "--check-config", flag, check=False).returncode == 0
+
+
+def test_generated_parts_are_up_to_date():
+    run(sys.executable, ROOT / "tools/manual.py", "--check", BUILD)
+    for flag in re.findall(r"^  (--[a-z-]+)", run(APILB, "--help").stdout, re.MULTILINE):
+        assert re.search(rf"^\| `{flag}[=`]", FLAGS_PAGE, re.MULTILINE)
+
+
+def test_stated_limits_are_the_real_ones():
+    beyond = {"0": "-1", "10ms": "9ms", "720h": "720h1s"}
+    limited = set()
+    for flags, least, most in re.findall(r"^\| (`--.*) \| `(\w+)` \| `(\w+)` \|$",
+                                         section("Limits"), re.MULTILINE):
+        for flag in re.findall(r"--[a-z-]+", flags):
+            values = [beyond.get(least) or int(least) - 1, least, most,
+                      beyond.get(most) or int(most) + 1]
+            assert [each for each in values if accepts(f"{flag}={each}")] == [least, most], flag
+            limited.add(flag)
+    assert limited == set(re.findall(r"(--\S+)=(?:N|PORT|DURATION)\s", run(APILB, "--help").stdout))
+
+
+def test_fast_paths_are_all_listed():
+    error = run(APILB, "--disable-fast-paths=x", check=False).stderr
+    assert re.findall(r"^\| `(\S+)`", section("Fast paths"), re.MULTILINE) == (
+        error.split("one of ")[1].strip().split(", "))
+
+
+def test_example_config_is_valid(tmp_path):
+    config = tmp_path / "apilb.yaml"
+    config.write_text(FLAGS_PAGE.split("```yaml\n")[1].split("```")[0])
+    assert accepts(f"--config={config}")
+
+
+def test_command_table_has_every_command_and_flag():
+    page = (ROOT / "docs/control-api.md").read_text().split("## Commands")[1].split("\n## ")[0]
+    documented = {name: set(re.findall(r"--[a-z]+", rest))
+                  for name, rest in re.findall(r"^\| `([a-z]+)(.*?)` \|", page, re.MULTILINE)}
+    assert documented == {
+        name: set(re.findall(r"\n  (--[a-z]+)[=\n]", run(APILBCTL, "help", name).stdout))
+        for name in re.findall(r"^  ([a-z]+) ", run(APILBCTL, "--help").stdout, re.MULTILINE)}
+
+
+@pytest.mark.parametrize("page", ["apilb.8", "apilbctl.1"])
+def test_manual_page_renders_without_warnings(page):
+    needs.require("man")
+    result = run("man", "--warnings", "--local-file", ROOT / "docs/man" / page)
+    assert result.stderr == "" and "--control-socket=PATH" in result.stdout
+
+
+def completions(program, rest):
+    script = ('source "$1"; COMP_LINE=$3 COMP_POINT=${#3}; "_${2##*/}" "$2"; '
+              'printf "%s\\n" "${COMPREPLY[@]}"')
+    return run("bash", "-c", script, "bash", ROOT / "deploy/bash-completion" / program.name,
+               program, f"{program.name} {rest}").stdout.split()
+
+
+def test_completion_offers_flags_values_commands_and_backends(start_apilb, tcp_backend):
+    assert completions(APILB, "--log") == ["--log-format=", "--log-connections"]
+    assert completions(APILB, "--workers=1 --engine=") == ["auto", "io_uring", "epoll"]
+    assert completions(APILBCTL, "re") == ["remove", "reset", "rebalance", "reload"]
+    assert completions(APILBCTL, "drain cp-1 --d") == ["--deadline="]
+    apilb = start_apilb("--check=none", backends=[tcp_backend])
+    socket = f"--control-socket={apilb.control_socket}"
+    assert completions(APILBCTL, f"{socket} drain ") == [tcp_backend.address]
+    assert completions(APILBCTL, f"{socket} drain 127.0.0.1:") == [str(tcp_backend.port)]
+    assert completions(APILBCTL, f"{socket} status ") == []

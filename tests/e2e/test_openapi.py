@@ -1,0 +1,157 @@
+"""docs/openapi.yaml against the server, both ways: all that it lists happens, and nothing else."""
+
+import itertools
+import re
+import signal
+import socket
+
+import jsonschema
+import pytest
+import yaml
+
+from e2e.control import Conversations, members, unused_addresses
+from rig.apilb import ROOT, http_request
+from rig.wait import wait_until
+
+METHODS = ("get", "put", "post", "delete", "patch")
+DOCUMENT = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
+# The first takes 5 s and the second another program, so each is seen in a test of its own.
+SEEN_ELSEWHERE = {("get", "/livez", 503), ("post", "/v1/reload", 501)}
+
+
+def resolved(node):
+    """With references inlined, and objects closed so that an undocumented key fails."""
+    if isinstance(node, list):
+        return [resolved(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        _, _, kind, name = node["$ref"].split("/")
+        return resolved(DOCUMENT["components"][kind][name])
+    closed = {"additionalProperties": False} if node.get("type") == "object" else {}
+    return {key: resolved(value) for key, value in node.items()} | closed
+
+
+OPERATIONS = {(method, path): item[method] for path, item in resolved(DOCUMENT["paths"]).items()
+              for method in METHODS if method in item}
+
+
+def query_names(operation):
+    return {each["name"] for each in operation.get("parameters", [])}
+
+
+class Conformance:
+    """Sends requests, checks each reply against the document, and notes what was seen."""
+
+    def __init__(self):
+        self.seen = set()
+
+    def expect(self, status, apilb, method, path, address="", query="", body=None):
+        reply = apilb.request(method.upper(), path.format(address=address) + query, body)
+        assert reply.status == status, (method, path, query, reply.body)
+        content = OPERATIONS[method, path]["responses"][str(status)]["content"]
+        media_type = reply.headers.get_content_type()
+        value = reply.json() if media_type == "application/json" else reply.body.decode()
+        jsonschema.validate(value, content[media_type]["schema"], jsonschema.Draft202012Validator)
+        self.seen.add((method, path, status))
+        return value
+
+
+@pytest.fixture
+def other():
+    with unused_addresses(1) as (address,):
+        yield address
+
+
+def announce_large_body(apilb, method, path):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(apilb.control_socket))
+        client.sendall(f"{method.upper()} {path} HTTP/1.1\r\nHost: apilb\r\n"
+                       "Content-Length: 1048577\r\n\r\n".encode())
+        return int(client.makefile("rb").readline().split()[1])
+
+
+def test_every_documented_reply_happens_and_fits(start_apilb, tcp_backend, other, own, tmp_path):
+    config = tmp_path / "apilb.yaml"
+    config.write_text("")
+    apilb = start_apilb("--check=none", "--shutdown-delay=1h", f"--config={config}")
+    check, real = Conformance(), tcp_backend.address
+    one, drain = "/v1/backends/{address}", "/v1/backends/{address}/drain"
+
+    check.expect(503, apilb, "get", "/readyz")
+    for method, path in [("get", one), ("post", drain), ("delete", drain)]:
+        check.expect(404, apilb, method, path, real)
+    check.expect(200, apilb, "put", one, real, "?weight=2&priority=1")
+    own(Conversations(apilb.address, 1, tcp_backend))
+    for method, path in [("delete", one), ("post", drain), ("post", "/v1/reset")]:
+        check.expect(409, apilb, method, path, real)
+    check.expect(409, apilb, "put", "/v1/backends", body=members())
+    check.expect(409, start_apilb("--balance=round-robin"), "post", "/v1/rebalance")
+
+    body = {"backends": [{"address": real, "weight": 1, "priority": 0}, {"address": other}]}
+    jsonschema.validate(body, OPERATIONS["put", "/v1/backends"]["requestBody"]["content"]
+                        ["application/json"]["schema"])
+    check.expect(200, apilb, "put", "/v1/backends", body=body)
+    check.expect(200, apilb, "post", drain, real, body={"deadline": "1h"})
+    assert "drain_seconds_left" in check.expect(200, apilb, "get", one, real)["backends"][0]
+    for (method, path), operation in OPERATIONS.items():
+        if method == "get":
+            check.expect(200, apilb, method, path, real)
+        else:
+            assert announce_large_body(apilb, method, path.format(address=real)) == 413
+            check.seen.add((method, path, 413))
+        if "admin" not in operation.get("tags", []):
+            check.expect(400, apilb, method, path, real, "?nonsense=1")
+    check.expect(200, apilb, "delete", drain, real)
+    check.expect(200, apilb, "post", "/v1/rebalance", query="?over=1s")
+    check.expect(200, apilb, "delete", one, other, "?close=true")
+    check.expect(200, apilb, "post", "/v1/reset", query="?force=true")
+
+    check.expect(200, apilb, "post", "/v1/reload")
+    config.write_text("nonsense: 1")
+    check.expect(500, apilb, "post", "/v1/reload")
+    apilb.signal(signal.SIGTERM)
+    wait_until(lambda: apilb.status()["stopping"])
+    check.expect(503, apilb, "post", "/v1/reload")
+    apilb.stop()
+
+    assert check.seen | SEEN_ELSEWHERE == {
+        (*key, int(status)) for key, each in OPERATIONS.items() for status in each["responses"]}
+
+
+def test_server_has_no_other_methods_or_parameters(start_apilb, other):
+    apilb = start_apilb("--check=none", "--admin-listen=127.0.0.1:0")
+    admin = apilb.status()["admin_address"]
+    names = set().union(*map(query_names, OPERATIONS.values()))
+    for method, template in itertools.product(METHODS, DOCUMENT["paths"]):
+        path, operation = template.format(address=other), OPERATIONS.get((method, template))
+        on_admin = operation is not None and "admin" in operation.get("tags", [])
+        assert (http_request(admin, method.upper(), path).status not in (404, 405)) == on_admin
+        if operation is None:
+            reply = apilb.request(method.upper(), path)
+            assert reply.status == 405
+            assert set(reply.headers["Allow"].lower().split(", ")) == {
+                each for each in METHODS if (each, template) in OPERATIONS}
+        elif not on_admin:
+            errors = {name: apilb.request(method.upper(), f"{path}?{name}=bad").json()["error"]
+                      for name in names}
+            known = {name for name, error in errors.items() if "unknown parameter" not in error}
+            assert known == query_names(operation), (method, template)
+
+
+def test_documents_have_the_routes_of_the_servers_table():
+    # No request can ask a server for all its paths.
+    table = re.findall(r'\{"([A-Z]+)", "(/\S*)",', (ROOT / "control/api_request.cc").read_text())
+    assert {(method.lower(), path.replace("*", "{address}")) for method, path in table} == set(
+        OPERATIONS)
+    page = (ROOT / "docs/control-api.md").read_text()
+    page = page.replace("`GET /v1/backends[/ADDR]`", "`GET /v1/backends` `GET /v1/backends/ADDR`")
+    assert {(method, path.replace("ADDR", "*"))
+            for method, path in re.findall(r"`([A-Z]+) (/\S*)`", page)} == set(table)
+
+
+def test_states_are_those_that_the_server_can_report(start_apilb, other):
+    metrics = start_apilb("--check=none", backends=[other]).request("GET", "/metrics").body.decode()
+    properties = DOCUMENT["components"]["schemas"]["Backend"]["properties"]
+    for key, label in [("health", "state"), ("intent", "intent")]:
+        assert set(re.findall(rf'[,{{]{label}="(\w+)"', metrics)) == set(properties[key]["enum"])

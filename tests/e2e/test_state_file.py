@@ -1,0 +1,119 @@
+"""Runtime changes outlive the process, whatever the disk does."""
+
+import http.client
+import random
+import threading
+from pathlib import Path
+
+import pytest
+
+from e2e.control import intents, members, unused_addresses, wait_event
+from rig import needs
+from rig.process import run
+from rig.wait import wait_until
+
+QUIET = ("--check=none", "--workers=1", "--log-format=json")
+
+
+@pytest.fixture
+def addresses():
+    with unused_addresses(250) as many:
+        yield many
+
+
+def test_changes_lie_on_top_of_the_config(start_apilb, tmp_path, addresses):
+    a, b, c, d = addresses[:4]
+
+    def start(*backends):
+        return start_apilb(*QUIET, backends=backends, env={"STATE_DIRECTORY": str(tmp_path)})
+
+    apilb = start(a, b)
+    for command in (["add", c, "--weight=5", "--priority=2"], ["remove", a], ["drain", b]):
+        assert apilb.ctl(*command).stderr == ""
+    apilb.kill()
+    assert (tmp_path / "state.json").exists()
+
+    apilb = start(a, b, d)
+    assert intents(apilb) == {a: "removed", b: "draining", c: "active", d: "active"}
+    assert {"source": "api", "weight": 5, "priority": 2}.items() <= apilb.backend(c).items()
+    apilb.ctl("reset")
+    apilb.kill()
+    assert intents(start(a, b)) == {a: "active", b: "active"}
+
+
+def test_without_a_state_file_apilbctl_warns(start_apilb, addresses):
+    result = start_apilb(*QUIET).ctl("add", addresses[0])
+    assert "warning" in result.stderr and "--state-file" in result.stderr
+
+
+def test_acknowledged_change_survives_kill_at_any_instant(start_apilb, tmp_path, addresses):
+    state = tmp_path / "state.json"
+    delays = random.Random(1)
+
+    def generation(number):
+        return [addresses[(number * 7 + i) % len(addresses)] for i in range(20)]
+
+    number = 0
+    possible = [[]]
+    for _ in range(25):
+        apilb = start_apilb(*QUIET, f"--state-file={state}")
+        assert sorted(apilb.backends()) in map(sorted, possible)
+        possible = [list(apilb.backends())]
+        killer = threading.Timer(delays.uniform(0, 0.04), apilb.popen.kill)
+        killer.start()
+        with pytest.raises((OSError, http.client.HTTPException)):
+            for number in range(number + 1, number + 100_000):
+                possible.append(generation(number))
+                if apilb.api("PUT", "/v1/backends", members(*possible[-1]))["persisted"]:
+                    del possible[:-1]
+        killer.join()
+        apilb.wait()
+    assert state.exists() and not list(tmp_path.glob("*.corrupt*"))
+
+
+@pytest.mark.parametrize("content", [
+    b"", b'{"format": 1, "added": [{"addr', bytes(4096), b"[" * 100_000, b" " * (2 << 20),
+    b'{"format": 1, "added": 7}', b'{"format": 999}',
+], ids=["empty", "cut", "zeros", "deep", "huge", "wrong-type", "newer"])
+def test_unusable_file_is_set_aside(start_apilb, tmp_path, addresses, content):
+    state = tmp_path / "state.json"
+    state.write_bytes(content)
+    apilb = start_apilb(*QUIET, f"--state-file={state}", backends=addresses[:1])
+    warning = wait_event(apilb, "state_file_set_aside", level="warning")
+    assert Path(warning["moved_to"]).read_bytes() == content
+    assert intents(apilb) == {addresses[0]: "active"}
+    assert apilb.api("PUT", f"/v1/backends/{addresses[1]}")["persisted"]
+
+
+@pytest.mark.parametrize("harm, cure, cause", [
+    ("cat /dev/zero >filler || true", "rm filler", "No space left"),
+    ("mount -o remount,ro $PWD", "mount -o remount,rw $PWD", "Read-only"),
+], ids=["full", "read-only"])
+def test_bad_disk_blocks_no_drain_and_loses_nothing(start_apilb, tmp_path, addresses, harm, cure,
+                                                    cause):
+    needs.require_namespaces()
+    needs.require("unshare", "nsenter", "mount")
+    a, b = addresses[:2]
+    # A small disk that only apilb's mount namespace has.
+    apilb = start_apilb(*QUIET, f"--state-file={tmp_path}/state.json", backends=[a], prefix=[
+        "unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=256k tmpfs "$0" && exec "$@"',
+        tmp_path])
+
+    def on_disk(command):
+        return run("nsenter", "--mount", f"--target={apilb.pid}", "sh", "-c",
+                   f'cd "$0" && {{ {command}; }}', tmp_path).stdout
+
+    assert apilb.api("PUT", f"/v1/backends/{b}")["persisted"]
+    saved = on_disk("cat state.json")
+    on_disk(harm)
+    result = apilb.ctl("drain", a)
+    assert "warning" in result.stderr and cause in result.stderr
+    assert intents(apilb) == {a: "draining", b: "active"}
+    assert on_disk("cat state.json") == saved
+    assert not apilb.api("POST", f"/v1/backends/{a}/drain")["persisted"]
+
+    on_disk(cure)
+    wait_until(lambda: apilb.metric("apilb_state_file_saved"), "a retry")
+    (tmp_path / "copy.json").write_text(on_disk("cat state.json"))
+    restarted = start_apilb(*QUIET, f"--state-file={tmp_path}/copy.json", backends=[a])
+    assert intents(restarted) == {a: "draining", b: "active"}

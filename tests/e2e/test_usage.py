@@ -1,0 +1,92 @@
+"""apilb's command line and config file."""
+
+import os
+import re
+
+import pytest
+
+from e2e.control import unused_addresses
+from rig.apilb import APILB
+from rig.process import run
+
+
+def refusal(*flags):
+    result = run(APILB, "--check-config", *flags, check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert re.fullmatch(r"apilb: [ -~]+\n", result.stderr), "one printable line"
+    return result.stderr
+
+
+def test_help_and_version_succeed():
+    text = run(APILB, "--help").stdout
+    assert "--check-interval=DURATION" in text and not re.search(r"--\w+_", text)
+    assert max(map(len, text.splitlines())) < 80
+    assert run(APILB, "-h").stdout == text
+    assert re.fullmatch(r"apilb \d+\.\d+\.\d+\n", run(APILB, "--version").stdout)
+
+
+@pytest.mark.parametrize("flags, hint", [
+    (["--bakends=a"], "did you mean --backends?"),
+    (["--flagfile=/dev/null"], "unknown flag '--flagfile'"),
+    (["--backends=a", "--backends=b"], "join the values with commas"),
+    (["--slow-start=1s", "--slow_start=2s"], "--slow-start is given twice"),
+    (["--backends=a,", "b"], "unexpected argument 'b'"),
+    (["--prefer-local", "false"], "unexpected argument 'false'"),
+    (["--prefer-local=maybe"], "true, false"),
+    (["--backends"], "--backends needs a value"),
+    (["--state-file", "--discover"], "--state-file needs a value"),
+    (["--slow-start=10"], "with its unit"),
+    (["--listen=443"], "a port needs a colon"),
+    (["--engine=\x1b[2J\n"], r"\x1b[2J\x0a"),
+    (["--config=/nonexistent/apilb.yaml"], "No such file"),
+    (["--config=/dev/zero"], "not a regular file"),
+    (["--check-ca=/nonexistent/ca.crt"], "/nonexistent/ca.crt"),
+    (["--discover"], "--check-ca"),
+])
+def test_bad_usage_is_one_line_with_the_cause(flags, hint):
+    assert hint in refusal(*flags)
+
+
+def test_command_line_wins_over_the_config_file(start_apilb, tmp_path):
+    config = tmp_path / "apilb.yaml"
+    with unused_addresses(2) as (first, second):
+        config.write_text(f"\ufefflisten:\n- a=127.0.0.1:0\n- b=127.0.0.1:0\nworkers: 3\n"
+                          f"max-connections: 77\nbackends: [{first}]\n", newline="\r\n")
+        apilb = start_apilb("--config", str(config), "--workers", "1", backends=[second],
+                            listen=None)
+        status = apilb.status()
+        assert [each["name"] for each in status["frontends"]] == ["a", "b"]
+        assert (status["workers"], status["max_connections"]) == (1, 77)
+        assert list(apilb.backends()) == [second]
+
+
+def test_flag_at_its_default_still_wins(start_apilb, tmp_path):
+    config = tmp_path / "apilb.yaml"
+    config.write_text("admin-listen: 127.0.0.1:0\n")
+    assert start_apilb(f"--config={config}", "--admin-listen=").status()["admin_address"] == ""
+
+
+@pytest.mark.parametrize("text, where", [
+    ("workers: 1\nbakends: a\n", ":2: unknown key 'bakends'; did you mean 'backends'?"),
+    ("# Two\n\nlisten: [a=:1, b=:1]\n", ":3: listen: [::]:1 and [::]:1 overlap"),
+    ("#" * (256 * 1024 + 1), ": it is over the limit of 256 KiB"),
+], ids=["key", "between-values", "size"])
+def test_config_error_names_the_file_and_line(tmp_path, text, where):
+    config = tmp_path / "apilb.yaml"
+    config.write_text(text)
+    assert f"{config}{where}" in refusal(f"--config={config}")
+
+
+def test_check_config_touches_nothing(tmp_path, tcp_backend):
+    run(APILB, "--check-config", f"--listen={tcp_backend.address}",
+        f"--control-socket={tmp_path}/c", f"--state-file={tmp_path}/s")
+    assert os.listdir(tmp_path) == []
+
+
+def test_backend_port_serves_flags_and_api(start_apilb, tcp_backend):
+    apilb = start_apilb("--check=none", f"--backend-port={tcp_backend.port}",
+                        backends=["127.0.0.1"])
+    assert list(apilb.backends()) == [tcp_backend.address]
+    apilb.ctl("wait", "127.0.0.1", "--timeout=0")
+    apilb.ctl("drain", "127.0.0.1", "--force")
+    assert apilb.backend(tcp_backend)["intent"] == "draining"
