@@ -1,0 +1,230 @@
+"""Probe credentials: verification, kubeconfigs, rotation, and where a token may go."""
+
+import base64
+import os
+import shutil
+
+import pytest
+import yaml
+
+from rig.apilb import APILB
+from rig.certificates import Authority, authority
+from rig.client import get
+from rig.process import run
+from rig.wait import wait_until
+
+QUICK = "--check-interval=50ms"
+
+
+@pytest.fixture(scope="module")
+def stranger():
+    return Authority("stranger")
+
+
+@pytest.fixture
+def trusting():
+    return f"--check-ca={authority().cert}"
+
+
+def put(path, content):
+    """Replaces the file in one step, as the kubelet does."""
+    path.parent.mkdir(exist_ok=True)
+    fresh = path.with_suffix(".new")
+    fresh.write_bytes(content if isinstance(content, bytes) else content.encode())
+    fresh.replace(path)
+    return path
+
+
+def kubeconfig(cluster, user):
+    return yaml.safe_dump({
+        "apiVersion": "v1", "kind": "Config", "current-context": "default",
+        "clusters": [{"name": "default", "cluster": {"server": "https://127.0.0.1:1", **cluster}}],
+        "users": [{"name": "default", "user": user}],
+        "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}]})
+
+
+def inline(path):
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+def inline_kubeconfig(user):
+    cert, key = authority().client(user)
+    return kubeconfig({"certificate-authority-data": inline(authority().cert)},
+                      {"client-certificate-data": inline(cert), "client-key-data": inline(key)})
+
+
+def wait_probe(backend, **fields):
+    """Until the latest request has these values."""
+    def seen():
+        requests = backend.record().requests
+        return requests and fields.items() <= requests[-1].items()
+    wait_until(seen, f"a probe with {fields}")
+
+
+def test_a_token_reaches_only_a_verified_backend(start_apilb, start_stand_in, stranger, trusting,
+                                                 tmp_path):
+    good = start_stand_in(anonymous=False, tokens=["s3cret"])
+    foreign = start_stand_in(ca=stranger)
+    misnamed = start_stand_in(identity=authority().server("misnamed", ["DNS:elsewhere"]))
+    roots = tmp_path / "roots"
+    roots.mkdir()
+    shutil.copy(stranger.cert, roots)
+    run("openssl", "rehash", roots)
+    apilb = start_apilb(
+        QUICK, trusting, f"--check-token-file={put(tmp_path / 'token', 's3cret')}",
+        backends=[good, foreign, misnamed],
+        env={"SSL_CERT_FILE": str(stranger.cert), "SSL_CERT_DIR": str(roots)})
+    apilb.wait_ready(good)
+    assert "certificate" in apilb.wait_backend(foreign, health="untrusted")["reason"]
+    assert "kubernetes" in apilb.wait_backend(misnamed, health="untrusted")["reason"]
+    assert foreign.record().requests == misnamed.record().requests == []
+    assert "s3cret" not in apilb.log + str(apilb.status())
+
+
+def test_the_server_name_can_be_chosen(start_apilb, start_stand_in, trusting):
+    backend = start_stand_in(identity=authority().server("cp", ["DNS:cp.test", "IP:127.0.0.9"]))
+    for name in ("cp.test", "127.0.0.9"):
+        start_apilb(trusting, f"--check-server-name={name}", backends=[backend]).wait_ready()
+
+
+def test_an_untrusted_backend_is_the_last_resort_and_a_new_ca_is_picked_up(
+        start_apilb, start_stand_in, stranger, tmp_path):
+    backend = start_stand_in()
+    ca = put(tmp_path / "ca.crt", stranger.cert.read_bytes())
+    apilb = start_apilb(QUICK, f"--check-ca={ca}", backends=[backend])
+    apilb.wait_backend(backend, health="untrusted")
+    assert get(apilb.address).status == 200
+    put(ca, stranger.cert.read_bytes() + authority().cert.read_bytes())
+    apilb.wait_ready()
+    put(ca, stranger.cert.read_bytes())
+    apilb.wait_backend(backend, health="untrusted")
+
+
+def test_a_token_rotates(start_apilb, start_stand_in, trusting, tmp_path):
+    backend = start_stand_in(anonymous=False, tokens=["one"])
+    token = put(tmp_path / "token", "\ufeffone\r\n\r\n")
+    apilb = start_apilb(QUICK, trusting, f"--check-token-file={token}", backends=[backend])
+    apilb.wait_ready()
+    backend.set(tokens=["two"])
+    apilb.wait_backend(backend, health="unauthorized")
+    put(token, "two\n")
+    apilb.wait_ready()
+
+
+def test_rejected_credentials_fall_back_to_anonymous_with_one_warning(
+        start_apilb, start_stand_in, trusting, tmp_path):
+    backend = start_stand_in()
+    apilb = start_apilb(QUICK, trusting, f"--check-token-file={put(tmp_path / 'token', 'old')}",
+                        backends=[backend])
+    apilb.wait_ready()
+    wait_until(lambda: backend.record().probes >= 10 and "anonymously" in apilb.log)
+    assert apilb.log.count("anonymously") == 1
+    assert {request["token"] for request in backend.record().requests} == {"old", None}
+    backend.set(tokens=["old"])
+    wait_until(lambda: all(each["token"] for each in backend.record().requests[-4:]))
+
+
+def test_a_half_rotated_pair_leaves_the_old_one_in_force(start_apilb, start_stand_in, tmp_path):
+    backend = start_stand_in(anonymous=False, keep_alive=False)
+    old, new = authority().client("old"), authority().client("new")
+    cert = put(tmp_path / "probe.crt", b"\xef\xbb\xbf" + old.cert.read_bytes())
+    key = put(tmp_path / "probe.key", old.key.read_bytes().replace(b"\n", b"\r\n"))
+    apilb = start_apilb(QUICK, f"--check-cert={cert}", f"--check-key={key}", backends=[backend])
+    apilb.wait_ready()
+    put(cert, new.cert.read_bytes())
+    wait_until(lambda: str(key) in apilb.log, "a warning that names the key")
+    probes = backend.record().probes
+    wait_until(lambda: backend.record().probes > probes + 2)
+    assert {request["user"] for request in backend.record().requests} == {"old"}
+    put(key, new.key.read_bytes())
+    wait_probe(backend, user="new")
+
+
+def test_a_kubeconfig_with_inline_data_rotates(start_apilb, start_stand_in, stranger, tmp_path):
+    backend, foreign = start_stand_in(anonymous=False), start_stand_in(ca=stranger)
+    config = put(tmp_path / "admin.conf", inline_kubeconfig("old"))
+    apilb = start_apilb(QUICK, f"--kubeconfig={config}", backends=[backend, foreign])
+    apilb.wait_ready(backend)
+    apilb.wait_backend(foreign, health="untrusted")
+    config.unlink()
+    wait_until(lambda: str(config) in apilb.log, "a warning that names the kubeconfig")
+    put(config, inline_kubeconfig("new"))
+    wait_probe(backend, user="new")
+
+
+def test_a_kubelets_kubeconfig_follows_its_link(start_apilb, start_stand_in, tmp_path):
+    def issue(user):
+        pem = put(tmp_path / f"pki/{user}.pem",
+                  b"".join(path.read_bytes() for path in authority().client(user)))
+        os.symlink(pem, tmp_path / "pki/link")
+        (tmp_path / "pki/link").replace(tmp_path / "pki/current.pem")
+
+    issue("old")
+    put(tmp_path / "pki/ca.crt", authority().cert.read_bytes())
+    config = put(tmp_path / "kubelet.conf", kubeconfig(
+        {"certificate-authority": "pki/ca.crt"},
+        {"client-certificate": "pki/current.pem", "client-key": "pki/current.pem"}))
+    backend = start_stand_in(anonymous=False)
+    start_apilb(QUICK, f"--kubeconfig={config}", backends=[backend]).wait_ready()
+    issue("new")
+    wait_probe(backend, user="new")
+
+
+def test_flags_win_over_the_kubeconfig(start_apilb, start_stand_in, stranger, trusting, tmp_path):
+    put(tmp_path / "token", "from-file")
+    config = put(tmp_path / "config", kubeconfig(
+        {"certificate-authority-data": inline(stranger.cert), "tls-server-name": "cp.test"},
+        {"tokenFile": "token"}))
+    backend = start_stand_in(identity=authority().server("cp", ["DNS:cp.test"]), anonymous=False,
+                             tokens=["from-file"])
+    start_apilb(trusting, f"--kubeconfig={config}", backends=[backend]).wait_ready()
+
+
+def test_a_rotation_that_drops_the_ca_does_not_expose_the_token(
+        start_apilb, start_stand_in, stranger, tmp_path):
+    foreign = start_stand_in(ca=stranger)
+    config = put(tmp_path / "config", kubeconfig(
+        {"certificate-authority-data": inline(authority().cert)}, {"token": "s3cret"}))
+    apilb = start_apilb(QUICK, f"--kubeconfig={config}", backends=[foreign])
+    put(config, kubeconfig({"insecure-skip-tls-verify": True}, {"token": "s3cret"}))
+    wait_until(lambda: "--check-ca or" in apilb.log, "a warning that asks for a CA")
+    accepted = foreign.record().accepted
+    wait_until(lambda: foreign.record().accepted > accepted + 2)
+    assert foreign.record().requests == []
+
+
+@pytest.mark.parametrize("flags, cause", [
+    ("--check-token-file=token", "--check-token-file needs verified backends"),
+    ("--check-token-file=token --check-ca=ca --check=http", "--check=https"),
+    ("--discover", "--discover needs verified backends"),
+    ("--kubeconfig=unverified", "the token of --kubeconfig needs verified backends"),
+    ("--kubeconfig=plugin", "'exec'"),
+    ("--kubeconfig=missing", "No such file"),
+    ("--check-cert=cert", "--check-key"),
+    ("--check-key=key", "--check-cert"),
+    ("--check-cert=cert --check-key=other-key", "is not the key of the client certificate"),
+    ("--check-cert=cert --check-key=locked-key", "passphrase"),
+    ("--check-ca=token", "--check-ca (token) holds no certificate"),
+    ("--check-ca=damaged", "damaged certificate"),
+    ("--check-ca=.", "not a regular file"),
+    ("--check-ca=pipe", "not a regular file"),
+    ("--check-ca=huge", "1 MiB"),
+    ("--check-ca=ca --check-token-file=empty", "is empty"),
+    ("--check-ca=ca --check-token-file=two-lines", "one line"),
+])
+def test_check_config_names_what_is_wrong(tmp_path, flags, cause):
+    ca, (cert, key) = authority().cert.read_text(), authority().client("old")
+    files = {
+        "ca": ca, "damaged": ca + ca[:200], "cert": cert.read_text(), "key": key.read_text(),
+        "other-key": authority().key.read_text(), "huge": "#" * (1 << 20) + "\n" + ca,
+        "locked-key": run("openssl", "pkey", "-in", key, "-aes128", "-passout", "pass:x").stdout,
+        "token": "s3cret", "empty": "\n", "two-lines": "s3cret\r\nX-Injected: 1",
+        "unverified": kubeconfig({"insecure-skip-tls-verify": True}, {"token": "s3cret"}),
+        "plugin": kubeconfig({}, {"exec": {"command": "login"}})}
+    for name, content in files.items():
+        put(tmp_path / name, content)
+    os.mkfifo(tmp_path / "pipe")
+    result = run(APILB, "--check-config", *flags.split(), check=False, cwd=tmp_path)
+    assert result.returncode == 2
+    assert cause in result.stderr and result.stderr.count("\n") == 1
+    assert "s3cret" not in result.stdout + result.stderr

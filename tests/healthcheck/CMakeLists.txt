@@ -1,0 +1,1 @@
+apilb_test(healthcheck apilb_healthcheck)

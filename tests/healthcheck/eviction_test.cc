@@ -1,0 +1,131 @@
+#include "healthcheck/eviction.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/healthcheck/probed_backend.h"
+
+namespace apilb {
+namespace {
+
+struct EvictionTest : testing::Test, ProbedBackend {
+  using enum Eviction::Order;
+  using Seconds = std::chrono::seconds;
+
+  EvictionTest() {
+    Hear(Kind::kReady);
+    Decide();
+    now += std::chrono::minutes(1);
+  }
+
+  Eviction::Order Decide() { return eviction.Decide(health, last_heard, others, options, now); }
+
+  Eviction::Order SilentFor(int seconds) {
+    Hear({.kind = Kind::kUnreachable, .silence = Seconds(seconds)});
+    return Decide();
+  }
+
+  // Without etcd, three of four verdicts only say that the answer is late.
+  Eviction::Order WithoutEtcdFor(int seconds) {
+    for (int i = 0; i < seconds; ++i) {
+      i % 4 == 0 ? HearNoEtcd() : Hear(Kind::kLate);
+      Decide();
+    }
+    return Decide();
+  }
+
+  Eviction eviction;
+  Time last_heard = kLongAgo;
+  Alternatives others{.ready = true};
+};
+
+TEST_F(EvictionTest, EvictsOnceTheSilenceHasLasted) {
+  EXPECT_EQ(SilentFor(3), kKeep);
+  EXPECT_EQ(SilentFor(4), kEvict);
+}
+
+TEST_F(EvictionTest, TimeInWhichNobodyProbedIsNoSilence) {
+  SilentFor(3);
+  now += std::chrono::hours(1);
+  EXPECT_EQ(Decide(), kKeep);
+}
+
+TEST_F(EvictionTest, AByteToAClientStartsTheWaitAgain) {
+  ASSERT_EQ(SilentFor(4), kEvict);
+  last_heard = now;
+  EXPECT_EQ(Decide(), kKeep);
+  EXPECT_EQ(SilentFor(5), kKeep);
+  now = last_heard + Seconds(4);
+  EXPECT_EQ(Decide(), kEvict);
+}
+
+TEST_F(EvictionTest, AByteToAProbeEndsIt) {
+  for (const Kind kind : {Kind::kSignOfLife, Kind::kReady}) {
+    ASSERT_EQ(SilentFor(4), kEvict);
+    ASSERT_EQ(Hear(kind), HealthState::kUnreachable);
+    EXPECT_EQ(Decide(), kKeep);
+  }
+}
+
+TEST_F(EvictionTest, NeedsSomewhereToGo) {
+  others = {};
+  EXPECT_EQ(SilentFor(100), kKeep);
+  others.unauthorized = true;
+  EXPECT_EQ(SilentFor(101), kKeep) << "it may be heard again in a moment too";
+  EXPECT_EQ(SilentFor(102), kKeep);
+  EXPECT_EQ(SilentFor(103), kEvict);
+}
+
+TEST_F(EvictionTest, NoOtherStateLosesAConnection) {
+  for (const Kind kind : {Kind::kReady, Kind::kUnauthorized, Kind::kUnready, Kind::kLate,
+                          Kind::kStopping, Kind::kRefused, Kind::kUntrusted}) {
+    for (int second = 0; second < 3600; ++second) {
+      Hear(kind);
+      ASSERT_EQ(Decide(), kKeep) << Name(health.state());
+    }
+  }
+}
+
+TEST_F(EvictionTest, ZeroIsNever) {
+  options.evict_after = options.evict_unready_after = {};
+  EXPECT_EQ(SilentFor(1000), kKeep);
+  EXPECT_EQ(WithoutEtcdFor(1000), kKeep);
+}
+
+TEST_F(EvictionTest, MovesOffABackendThatAloneLostEtcdUntilItsFirstPass) {
+  EXPECT_EQ(WithoutEtcdFor(31), kKeep);  // The first second goes to --check-fall.
+  EXPECT_EQ(WithoutEtcdFor(1), kMoveOff);
+  eviction = Eviction(eviction.snapshot());
+  EXPECT_EQ(WithoutEtcdFor(60), kMoveOff);
+  ASSERT_EQ(Hear(Kind::kReady), HealthState::kUnready);
+  EXPECT_EQ(Decide(), kKeep);
+}
+
+TEST_F(EvictionTest, RecoveringFromAnEtcdOutageAMomentApartMovesNobody) {
+  others = {};
+  EXPECT_EQ(WithoutEtcdFor(600), kKeep);
+  others.ready = true;
+  EXPECT_EQ(WithoutEtcdFor(20), kKeep);
+}
+
+TEST_F(EvictionTest, TheOtherBackendMustStayReady) {
+  WithoutEtcdFor(25);
+  others = {.unauthorized = true};
+  WithoutEtcdFor(1);
+  others = {.ready = true};
+  EXPECT_EQ(WithoutEtcdFor(25), kKeep);
+}
+
+TEST_F(EvictionTest, APauseOfApilbMovesNobodyBeforeTheNextVerdict) {
+  WithoutEtcdFor(5);
+  now += std::chrono::hours(1);
+  EXPECT_EQ(Decide(), kKeep);
+}
+
+TEST_F(EvictionTest, AGracefulShutdownIsLeftAloneEvenWithoutEtcd) {
+  ASSERT_EQ(WithoutEtcdFor(40), kMoveOff);
+  Hear(JudgeAnswer(500, "[-]etcd failed\n[-]shutdown failed"));
+  EXPECT_EQ(Decide(), kKeep);
+}
+
+}  // namespace
+}  // namespace apilb

@@ -1,0 +1,220 @@
+#include "healthcheck/prober.h"
+
+#include <gtest/gtest.h>
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <deque>
+#include <filesystem>
+#include <future>
+
+#include "dataplane/descriptor.h"
+#include "tests/healthcheck/doorbell.h"
+
+namespace apilb {
+namespace {
+
+constexpr std::chrono::milliseconds kProberPatience = std::chrono::seconds(30);
+
+// A plain HTTP backend that the test plays by hand.
+class ScriptedBackend {
+ public:
+  ScriptedBackend() : listener_(socket(AF_INET, SOCK_STREAM, 0)) {
+    sockaddr_storage storage{};
+    auto* raw = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = Address::Parse("127.0.0.1:0")->ToSockaddr(storage);
+    EXPECT_EQ(bind(listener_.get(), raw, size), 0);
+    EXPECT_EQ(listen(listener_.get(), 64), 0);
+    EXPECT_EQ(getsockname(listener_.get(), raw, &size), 0);
+    address_ = Address::FromSockaddr(raw).value_or(Address());
+  }
+
+  const Address& address() const { return address_; }
+  bool HasCaller(std::chrono::milliseconds limit) { return Readable(listener_, limit); }
+  Descriptor Accept() {
+    return Descriptor(HasCaller(kProberPatience) ? accept(listener_.get(), nullptr, nullptr) : -1);
+  }
+
+  // Empty when the prober has closed the connection.
+  static std::string Read(const Descriptor& peer) {
+    if (!Readable(peer, kProberPatience)) return "nothing came";
+    std::string text(4096, '\0');
+    text.resize(std::max<ssize_t>(0, recv(peer.get(), text.data(), text.size(), 0)));
+    return text;
+  }
+  static void Send(const Descriptor& peer, const std::string& text) {
+    send(peer.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  }
+  static void Pass(const Descriptor& peer) {
+    EXPECT_TRUE(Read(peer).starts_with("GET /readyz HTTP/1.1\r\n"));
+    Send(peer, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok");
+  }
+
+ private:
+  static bool Readable(const Descriptor& socket, std::chrono::milliseconds limit) {
+    pollfd waiting{.fd = socket.get(), .events = POLLIN};
+    return poll(&waiting, 1, static_cast<int>(limit.count())) == 1;
+  }
+
+  Descriptor listener_;
+  Address address_;
+};
+
+// A prober of one backend, and what it has reported.
+class ProbeLog {
+ public:
+  ProbeLog(const CheckOptions& options, const Address& backend) {
+    auto credentials = std::make_shared<const Credentials>(Credentials{.token = "secret"});
+    prober_ = *Prober::Start(
+        options, [credentials] { return credentials; }, doorbell_.notify(),
+        [this](const std::string& line) { warning_.set_value(line); });
+    prober_->SetBackends({backend});
+  }
+
+  Prober& prober() { return *prober_; }
+  std::future<std::string> warning() { return warning_.get_future(); }
+
+  ProbeReport Next() {
+    while (reports_.empty()) {
+      if (!doorbell_.Wait()) throw std::runtime_error("no report came");
+      for (ProbeReport& report : prober_->TakeReports()) reports_.push_back(std::move(report));
+    }
+    ProbeReport next = std::move(reports_.front());
+    reports_.pop_front();
+    return next;
+  }
+
+ private:
+  Doorbell doorbell_;
+  std::promise<std::string> warning_;
+  std::deque<ProbeReport> reports_;
+  std::unique_ptr<Prober> prober_;
+};
+
+struct ProberTest : testing::Test {
+  using Kind = Verdict::Kind;
+  using Milliseconds = std::chrono::milliseconds;
+
+  ScriptedBackend backend;
+  CheckOptions options{.mode = CheckMode::kHttp,
+                       .interval = Milliseconds(20),
+                       .connect_timeout = std::chrono::hours(1),
+                       .timeout = std::chrono::hours(1)};
+};
+
+TEST_F(ProberTest, KeepsOneConnectionAndClosesItWithTheBackend) {
+  ProbeLog log(options, backend.address());
+  const Descriptor peer = backend.Accept();
+  for (int i = 0; i < 3; ++i) {
+    ScriptedBackend::Pass(peer);
+    const ProbeReport report = log.Next();
+    EXPECT_EQ(report.backend, backend.address());
+    EXPECT_EQ(report.verdict.kind, Kind::kReady);
+    EXPECT_GT(report.latency, Duration::zero());
+  }
+  ScriptedBackend::Read(peer);
+  log.prober().SetBackends({});
+  EXPECT_EQ(ScriptedBackend::Read(peer), "");
+}
+
+TEST_F(ProberTest, SendsNoTokenInTheClear) {
+  const ProbeLog log(options, backend.address());
+  const std::string request = ScriptedBackend::Read(backend.Accept());
+  EXPECT_TRUE(request.starts_with("GET "));
+  EXPECT_EQ(request.find("secret"), std::string::npos);
+}
+
+TEST_F(ProberTest, ProbesNowOnAFreshConnectionButOnceAnInterval) {
+  options.interval = std::chrono::hours(1);
+  ProbeLog log(options, backend.address());
+  const Descriptor first = backend.Accept();
+  ScriptedBackend::Pass(first);
+  log.Next();
+  log.prober().ProbeNow(backend.address());
+  ScriptedBackend::Pass(backend.Accept());
+  EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
+  log.prober().ProbeNow(backend.address());
+  EXPECT_FALSE(backend.HasCaller(Milliseconds(300)));
+}
+
+TEST_F(ProberTest, ALateAnswerIsNotASilentBackend) {
+  ProbeLog log(options, backend.address());
+  const Descriptor probe = backend.Accept();
+  const Descriptor fresh = backend.Accept();
+  EXPECT_TRUE(ScriptedBackend::Read(fresh).starts_with("OPTIONS * "));
+  ScriptedBackend::Send(fresh, "HTTP/1.1 400 Bad Request\r\nContent-Length: 1\r\n\r\n?");
+  EXPECT_EQ(log.Next().verdict.kind, Kind::kLate);
+  ScriptedBackend::Pass(probe);
+  EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
+}
+
+TEST_F(ProberTest, OneByteOnATimedOutHandshakeEndsTheSilence) {
+  options.connect_timeout = Milliseconds(500);
+  options.evict_after = std::chrono::hours(1);
+  ProbeLog log(options, backend.address());
+  const Descriptor probe = backend.Accept();
+  const Descriptor fresh = backend.Accept();
+  const Verdict silent = log.Next().verdict;
+  EXPECT_EQ(silent.kind, Kind::kUnreachable);
+  EXPECT_GE(silent.silence, Milliseconds(1500));
+  ScriptedBackend::Send(fresh, "H");
+  Verdict next = log.Next().verdict;
+  for (int i = 0; i < 20 && next.kind == Kind::kUnreachable; ++i) next = log.Next().verdict;
+  EXPECT_EQ(next.kind, Kind::kSignOfLife);
+}
+
+TEST_F(ProberTest, ReadsOnlyTheStartOfAnEndlessBody) {
+  ProbeLog log(options, backend.address());
+  const Descriptor peer = backend.Accept();
+  ScriptedBackend::Read(peer);
+  ScriptedBackend::Send(peer, "HTTP/1.1 500 No\r\nContent-Length: 999999999999\r\n\r\n[-]log \n" +
+                                  std::string(100'000, 'x'));
+  EXPECT_EQ(log.Next().verdict.reason, "failed checks: log");
+}
+
+TEST_F(ProberTest, TwoLiveInOneProcessAndLeaveNoDescriptorBehind) {
+  const auto count = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  ScriptedBackend other;
+  const auto before = count();
+  {
+    ProbeLog staying(options, backend.address());
+    {
+      const ProbeLog leaving(options, other.address());
+      ASSERT_TRUE(other.HasCaller(kProberPatience));  // Its probe would wait for an hour.
+    }
+    ScriptedBackend::Pass(backend.Accept());
+    EXPECT_EQ(staying.Next().verdict.kind, Kind::kReady);
+  }
+  EXPECT_EQ(count(), before);
+}
+
+TEST_F(ProberTest, LackOfDescriptorsCountsAgainstNoBackend) {
+  ProbeLog log(options, backend.address());
+  Descriptor peer = backend.Accept();
+  ScriptedBackend::Pass(peer);
+  ASSERT_EQ(log.Next().verdict.kind, Kind::kReady);
+
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{3, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  peer = Descriptor();
+  const std::future_status warned = log.warning().wait_for(kProberPatience);
+  setrlimit(RLIMIT_NOFILE, &usual);
+  ASSERT_EQ(warned, std::future_status::ready);
+
+  ScriptedBackend::Pass(backend.Accept());
+  EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
+}
+
+TEST_F(ProberTest, WithoutChecksEveryBackendIsReadyUnasked) {
+  options.mode = CheckMode::kNone;
+  ProbeLog log(options, backend.address());
+  EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
+  EXPECT_FALSE(backend.HasCaller(Milliseconds(100)));
+}
+
+}  // namespace
+}  // namespace apilb
