@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "control/files.h"
 #include "control/kubeconfig.h"
 #include "control/pem.h"
+#include "control/result.h"
 #include "control/text.h"
 #include "dataplane/descriptor.h"
 
@@ -17,22 +17,15 @@ namespace apilb {
 namespace {
 
 absl::StatusOr<std::string> ReadCredentialFile(const std::string& path) {
-  const auto failure = [] {
-    return absl::InvalidArgumentError(std::generic_category().message(errno));
-  };
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat about {};
-  if (!file.valid() || fstat(file.get(), &about) != 0) return failure();
+  if (!file.valid() || fstat(file.get(), &about) != 0) return ErrnoError("cannot open it");
   // A pipe could not be read a second time.
   if (!S_ISREG(about.st_mode)) return absl::InvalidArgumentError("it is not a regular file");
   if (static_cast<size_t>(about.st_size) > CredentialFiles::kMaxFileBytes) {
     return absl::InvalidArgumentError("it is over the limit of 1 MiB");
   }
-  std::string text(about.st_size, '\0');
-  const ssize_t size = read(file.get(), text.data(), text.size());
-  if (size < 0) return failure();
-  text.resize(size);
-  return text;
+  return ReadFromStart(file.get(), CredentialFiles::kMaxFileBytes);
 }
 
 absl::Status CheckToken(const std::string& token) {
@@ -73,17 +66,16 @@ absl::StatusOr<Credentials> CredentialFiles::Load() {
   Part key{options_.key, "--check-key"};
   Part token{options_.token, "--check-token-file"};
   if (!options_.kubeconfig.empty()) {
-    const auto text = Read(options_.kubeconfig, "--kubeconfig");
-    auto config = text.ok() ? ParseKubeconfig(*text, options_.kubeconfig) : text.status();
-    if (!config.ok()) return config.status();
-    if (server_name == CheckOptions().server_name && !config->server_name.empty()) {
-      server_name = config->server_name;
+    APILB_ASSIGN_OR_RETURN(const std::string text, Read(options_.kubeconfig, "--kubeconfig"));
+    APILB_ASSIGN_OR_RETURN(const Kubeconfig config, ParseKubeconfig(text, options_.kubeconfig));
+    if (server_name == CheckOptions().server_name && !config.server_name.empty()) {
+      server_name = config.server_name;
     }
-    if (ca.source.empty()) ca.Inherit(config->ca, "certificate-authority");
-    if (token.source.empty()) token.Inherit(config->token, "token");
+    if (ca.source.empty()) ca.Inherit(config.ca, "certificate-authority");
+    if (token.source.empty()) token.Inherit(config.token, "token");
     if (cert.source.empty() && key.source.empty()) {
-      cert.Inherit(config->cert, "client-certificate");
-      key.Inherit(config->key, "client-key");
+      cert.Inherit(config.cert, "client-certificate");
+      key.Inherit(config.key, "client-key");
     }
   }
 
@@ -102,7 +94,7 @@ absl::StatusOr<Credentials> CredentialFiles::Load() {
   }
 
   for (Part* part : {&ca, &cert, &key, &token}) {
-    if (absl::Status status = Fetch(*part); !status.ok()) return status;
+    APILB_RETURN_IF_ERROR(Fetch(*part));
   }
   absl::StripAsciiWhitespace(&token.text);
   absl::Status status = token.Blame(CheckToken(token.text));
@@ -128,7 +120,7 @@ absl::StatusOr<std::string> CredentialFiles::Read(const std::string& path,
   if (!seen_.contains(path)) seen_.emplace(path, ReadCredentialFile(path));
   const absl::StatusOr<std::string>& text = seen_.at(path);
   if (text.ok()) return text;
-  return absl::InvalidArgumentError("cannot read " + label + " (" + Printable(path) +
+  return absl::InvalidArgumentError(label + " (" + Printable(path) +
                                     "): " + std::string(text.status().message()));
 }
 

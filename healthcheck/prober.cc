@@ -16,15 +16,18 @@ namespace {
 // taken for a backend's silence.
 class WakingClock {
  public:
-  // The time since the last reading counts in full only if it was about `planned`, or less.
+  // Of the time since the last reading, little more than `planned` counts.
   Time Read(Duration planned) {
     const Time real = Clock::now();
     const Duration passed = real - std::exchange(last_real_, real);
-    now_ += passed > planned + Vigil::kTick ? planned : passed;
+    now_ += std::min(passed, planned + kUsualDelay);
     return now_;
   }
 
  private:
+  // What a busy machine may add to a sleep.
+  static constexpr Duration kUsualDelay = std::chrono::milliseconds(200);
+
   Time last_real_ = Clock::now();
   Time now_{};
 };
