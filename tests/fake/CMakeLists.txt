@@ -1,0 +1,2 @@
+apilb_library(fake)
+target_link_libraries(apilb_fake PUBLIC apilb_dataplane)

@@ -1,0 +1,39 @@
+#include "tests/fake/streams.h"
+
+#include <cstring>
+
+#include "tests/fake/dice.h"
+
+namespace apilb {
+namespace {
+
+std::string BigEndian(size_t value, int width) {
+  std::string bytes;
+  while (width-- > 0) bytes += static_cast<char>(value >> (8 * width));
+  return bytes;
+}
+
+}  // namespace
+
+std::string Noise(size_t size, uint64_t seed) {
+  Dice dice(seed);
+  std::string bytes(size + sizeof(uint64_t), '\0');
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    const uint64_t word = dice.Roll();
+    std::memcpy(&bytes[at], &word, sizeof word);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+std::string MakeClientHello(size_t body_size, uint64_t seed, size_t record_size) {
+  const std::string message = "\x01" + BigEndian(body_size, 3) + Noise(body_size, seed);
+  std::string records;
+  for (size_t at = 0; at < message.size(); at += record_size) {
+    const std::string fragment = message.substr(at, record_size);
+    records += "\x16\x03\x01" + BigEndian(fragment.size(), 2) + fragment;
+  }
+  return records;
+}
+
+}  // namespace apilb
