@@ -112,11 +112,19 @@ def describe_programs(contenders: Sequence[Contender], chosen_rows: Sequence[str
                    for command, version in zip(commands, versions))
 
 
+def describe_build() -> str:
+    """Empty if it is fit to measure, or if nothing says how it was made."""
+    cache = BUILD / "CMakeCache.txt"
+    unfit = cache.exists() and re.search(r"^CMAKE_BUILD_TYPE:\w+=Debug$", cache.read_text(), re.M)
+    return ", **with a debug build of apilb**" if unfit else ""
+
+
 def measure(arguments: argparse.Namespace, chosen_rows: Sequence[str], results: Results) -> None:
     contenders = choose_contenders(arguments)
     gain_privilege()
     machine.raise_descriptor_limit()
-    results.setting = machine.describe() + describe_programs(contenders, chosen_rows)
+    results.setting = (machine.describe() + describe_programs(contenders, chosen_rows)
+                       + describe_build())
     results.roles.update({each.name: each.role for each in contenders})
     plan = Plan(contenders, arguments.rounds, arguments.seconds, arguments.shrink, arguments.rate,
                 arguments.only, arguments.perf)

@@ -1,5 +1,6 @@
 """The kinds of work on which apilb is compared with its peers."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -94,7 +95,8 @@ def rest(plan: Plan, results: Results) -> None:
         time.sleep(plan.seconds / 2)
         began, iowait = time.monotonic(), machine.iowait_seconds(machine.RELAY_CORE)
         before = [machine.cpu_ns(lane.relay.pids) for lane in lanes]
-        time.sleep(plan.seconds * plan.rounds)
+        # Whole seconds, so that no probe interval is counted in part.
+        time.sleep(math.ceil(plan.seconds * plan.rounds))
         seconds = time.monotonic() - began
         iowait = machine.iowait_seconds(machine.RELAY_CORE) - iowait
         for lane, ns in zip(lanes, before):
