@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "control/config_file.h"
 #include "control/credential_watch.h"
+#include "control/own_frontend.h"
 #include "control/settings.h"
 #include "control/text.h"
 #include "tools/command_line.h"
@@ -33,17 +34,17 @@ std::string DefaultStateFile() {
   return first.empty() ? "" : first + "/state.json";
 }
 
-// An error of Validate starts with the flag at fault. If that came from the file, point there.
+// An error names the flag at fault before any other. If that came from the file, point there.
 absl::Status Locate(const absl::Status& error, const std::string& path, const Config& config,
                     const CommandLine& line) {
-  const std::string message(error.message());
-  for (const auto& [name, number] : config.lines) {
-    if (message.starts_with("--" + name + ":") && !line.flags.contains(name)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Printable(path), ":", number, ": ", message.substr(2)));
-    }
-  }
-  return error;
+  std::string message(error.message());
+  const size_t dashes = message.find("--");
+  if (dashes == std::string::npos) return error;
+  const size_t end = message.find_first_of(" :,", dashes);
+  const auto key = config.lines.find(message.substr(0, end).substr(dashes + 2));
+  if (key == config.lines.end() || line.flags.contains(key->first)) return error;
+  return absl::InvalidArgumentError(
+      absl::StrCat(Printable(path), ":", key->second, ": ", message.erase(dashes, 2)));
 }
 
 absl::StatusOr<Options> ReadOptions(const CommandLine& line) {
@@ -59,9 +60,10 @@ absl::StatusOr<Options> ReadOptions(const CommandLine& line) {
   settings.emplace("state-file", DefaultStateFile());
 
   absl::StatusOr<Options> options = FromSettings(settings);
-  if (!options.ok()) return Locate(options.status(), path, *config, line);
-  const absl::Status credentials = LoadCredentials(options->check, options->discover).status();
-  if (!credentials.ok()) return Locate(credentials, path, *config, line);
+  absl::Status status = options.status();
+  if (status.ok()) status = RefuseOwnFrontend(*options);
+  if (status.ok()) status = LoadCredentials(options->check, options->discover).status();
+  if (!status.ok()) return Locate(status, path, *config, line);
   return options;
 }
 

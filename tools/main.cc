@@ -1,5 +1,7 @@
 // The program apilb: a Server, with flags, signals and systemd around it.
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -47,6 +49,13 @@ int AwaitSignal(Duration patience) {
   return sigtimedwait(&signals, nullptr, &timeout);
 }
 
+// Were standard error closed, a socket would get its number, and with it the log.
+void FillStandardDescriptors() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
 // The usual soft limit of 1,024 is there for programs that use select.
 void RaiseDescriptorLimit() {
   rlimit limit{};
@@ -65,11 +74,15 @@ void ServeUntilAskedToStop(Server& server, Reloader& reloader) {
   }
 }
 
-// A second signal skips the wait. systemd's watchdog is off once it has heard STOPPING.
+// A second signal skips the wait.
 void StopGracefully(Server& server) {
   NotifyStopping();
   server.BeginStop();
+  Time feed_at = kLongAgo;
   while (!server.stopped() && !AsksToStop(AwaitSignal(kStopPollPeriod))) {
+    if (Clock::now() < feed_at || !server.live()) continue;
+    FeedWatchdog();
+    feed_at = Clock::now() + WatchdogPeriod();
   }
 }
 
@@ -84,6 +97,7 @@ int Serve(const absl::StatusOr<std::unique_ptr<Server>>& server, Reloader& reloa
 
 int Main(const std::vector<std::string>& argv) {
   BlockSignals();
+  FillStandardDescriptors();
   RaiseDescriptorLimit();
   Reloader reloader(argv);
   const absl::StatusOr<std::optional<Succession>> succession = TakeSuccession();

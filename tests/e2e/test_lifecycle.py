@@ -65,9 +65,9 @@ def test_file_in_the_place_of_the_socket_is_kept(start_apilb, own):
     assert earlier.control_socket.read_text() == "precious"
 
 
-def test_own_frontend_is_refused_as_a_backend(start_apilb, own):
-    address = own(ReservedPort()).address
-    assert "own frontend" in failure_to_start(start_apilb, listen=address, backends=[address])
+def test_no_socket_takes_the_place_of_a_closed_standard_error(start_apilb):
+    apilb = start_apilb(prefix=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"])
+    assert os.readlink(f"/proc/{apilb.pid}/fd/2") == "/dev/null"
 
 
 def test_flood_on_one_frontend_leaves_the_other_its_share(start_apilb, tcp_backend, own):

@@ -108,3 +108,9 @@ def test_missing_or_wrong_socket_is_explained(start_apilb, tcp_backend, own):
                           ({"api": own(socket.socket(type=socket.SOCK_DGRAM))}, "TCP")]:
         apilb = start_apilb(listen="api=systemd", wait=False, **activated(**sockets))
         assert apilb.wait() == 1 and hint in apilb.log
+
+
+def test_activated_socket_is_refused_as_a_backend(start_apilb, tcp_backend):
+    apilb = start_apilb(listen="api=systemd", backends=[tcp_backend], wait=False,
+                        **activated(api=tcp_backend.socket))
+    assert apilb.wait() == 1 and "own frontend" in apilb.log
