@@ -36,6 +36,9 @@ Duration WatchdogPeriod() {
   return std::chrono::microseconds(limit / 4);
 }
 
-void FeedWatchdog() { sd_notify(/*unset_environment=*/0, "WATCHDOG=1"); }
+void FeedWatchdog() {
+  if (sd_watchdog_enabled(/*unset_environment=*/0, nullptr) <= 0) return;
+  sd_notify(/*unset_environment=*/0, "WATCHDOG=1");
+}
 
 }  // namespace apilb

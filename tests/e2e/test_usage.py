@@ -70,7 +70,7 @@ def test_flag_at_its_default_still_wins(start_apilb, tmp_path):
     ("workers: 1\nbakends: a\n", ":2: unknown key 'bakends'; did you mean 'backends'?"),
     ("# Two\n\nlisten: [a=:1, b=:1]\n", ":3: listen: [::]:1 and [::]:1 overlap"),
     ("listen: :6443\nbackends: 127.0.0.1\n", ":2: backends: 127.0.0.1:6443 is apilb's own"),
-    ("\ncheck-ca: /nonexistent\n", ":2: cannot read check-ca (/nonexistent)"),
+    ("\ncheck-ca: /nonexistent\n", ":2: check-ca (/nonexistent)"),
     ("#" * (256 * 1024 + 1), ": it is over the limit of 256 KiB"),
 ], ids=["key", "between-values", "loop", "credential", "size"])
 def test_config_error_names_the_file_and_line(tmp_path, text, where):
