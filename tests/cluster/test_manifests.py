@@ -2,7 +2,7 @@
 
 import json
 import os
-import re
+import shutil
 
 import pytest
 import yaml
@@ -34,15 +34,14 @@ def test_static_pod_is_valid(submit):
 def test_kubeadm_puts_the_sidecar_beside_the_apiserver(cluster, submit, tmp_path):
     needs.require("kubeadm")
     (tmp_path / "patches").mkdir()
-    (tmp_path / "patches/kube-apiserver+strategic.yaml").write_text(
-        (MANIFESTS / "sidecar.yaml").read_text())
+    shutil.copy(MANIFESTS / "sidecar.yaml", tmp_path / "patches/kube-apiserver.yaml")
     version = run("kubeadm", "version", "--output=short").stdout.strip()
     run("kubeadm", "init", "phase", "control-plane", "apiserver", "--dry-run",
         f"--patches={tmp_path}/patches", f"--kubernetes-version={version}",
         f"--apiserver-advertise-address={cluster.fourth.host}",
         env={**os.environ, "KUBEADM_INIT_DRYRUN_DIR": str(tmp_path)})
 
-    pod = yaml.safe_load(next(tmp_path.glob("**/kube-apiserver.yaml")).read_text())
+    pod = yaml.safe_load((tmp_path / "kube-apiserver.yaml").read_text())
     assert [each["name"] for each in pod["spec"]["containers"]] == ["kube-apiserver", "apilb"]
     submit(pod)
 
@@ -52,4 +51,4 @@ def test_manifest_suits_this_version_of_apilb(name):
     container = yaml.safe_load((MANIFESTS / name).read_text())["spec"]["containers"][0]
     arguments = [each.replace("/etc/apilb", f"{ROOT}/deploy") for each in container["args"]]
     run(APILB, *arguments, "--check-config")
-    assert container["image"].rpartition(":")[2] in re.split(r"\s", run(APILB, "--version").stdout)
+    assert container["image"].rpartition(":")[2] in run(APILB, "--version").stdout.split()
