@@ -1,7 +1,6 @@
 """What the tests of deploy/ install: the package, and the systems that it is installed in."""
 
 import os
-import shutil
 
 import pytest
 
@@ -43,12 +42,20 @@ def debian():
 
 
 @pytest.fixture(scope="session")
-def machine_root(debian, package, tmp_path_factory):
+def ramdisk(tmp_path_factory):
+    """For whole root file systems, which take minutes to unpack and delete on a slow disk."""
+    needs.require_root()
+    directory = tmp_path_factory.mktemp("ramdisk")
+    run("mount", "-t", "tmpfs", "tmpfs", directory)
+    yield directory
+    run("umount", "--lazy", directory)
+
+
+@pytest.fixture(scope="session")
+def machine_root(debian, package, ramdisk):
     needs.require("systemd-nspawn", "nsenter", "findmnt")
-    root = tmp_path_factory.mktemp("machine")
-    prepare_root(root, debian, package)
-    yield root
-    shutil.rmtree(root)
+    prepare_root(ramdisk / "machine", debian, package)
+    return ramdisk / "machine"
 
 
 @pytest.fixture
@@ -60,11 +67,9 @@ def machine(machine_root, namespace, own):
 
 
 @pytest.fixture(scope="session")
-def buildah(debian, tmp_path_factory):
+def buildah(debian, ramdisk):
     needs.require("buildah", "runc")
-    store = Buildah(tmp_path_factory.mktemp("buildah"), debian)
-    yield store
-    store.close()
+    return Buildah(ramdisk / "buildah", debian)
 
 
 @pytest.fixture(scope="session")

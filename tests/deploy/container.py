@@ -51,12 +51,9 @@ class Buildah:
         config = json.loads(self._run("inspect", "--type=image", "apilb"))["OCIv1"]["config"]
         return Image(Path(self._run("mount", self._run("from", "--pull=never", "apilb"))), config)
 
-    def close(self) -> None:
-        shutil.rmtree(self._directory)
-
     def _run(self, *arguments: str) -> str:
         return run("buildah", f"--root={self._directory}/store", f"--runroot={self._directory}/run",
-                   "--storage-driver=vfs", *arguments, timeout=1500).stdout.strip()
+                   "--storage-driver=overlay", *arguments, timeout=1500).stdout.strip()
 
 
 def seccomp(profile: Any, capabilities: list[str]) -> Any:

@@ -24,6 +24,7 @@ exec systemd-nspawn --boot --directory="$2" --volatile=overlay --machine=apilb-t
 
 def prepare_root(root: Path, debian: Path, package: Path) -> None:
     """Installs systemd and the package, with nothing but what the package says it needs."""
+    root.mkdir()
     run("tar", "-xf", debian, "-C", root, timeout=300)
     shutil.copy(package, root / "apilb.deb")
     run("unshare", "--fork", "--pid", "--mount-proc", f"--root={root}", "sh", "-ec",
