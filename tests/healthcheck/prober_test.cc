@@ -1,64 +1,17 @@
 #include "healthcheck/prober.h"
 
 #include <gtest/gtest.h>
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <deque>
 #include <filesystem>
 #include <future>
 
-#include "dataplane/descriptor.h"
 #include "tests/healthcheck/doorbell.h"
+#include "tests/healthcheck/scripted_backend.h"
 
 namespace apilb {
 namespace {
-
-constexpr std::chrono::milliseconds kProberPatience = std::chrono::seconds(30);
-
-// A plain HTTP backend that the test plays by hand.
-class ScriptedBackend {
- public:
-  ScriptedBackend() : listener_(socket(AF_INET, SOCK_STREAM, 0)) {
-    sockaddr_storage storage{};
-    auto* raw = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t size = Address::Parse("127.0.0.1:0")->ToSockaddr(storage);
-    EXPECT_EQ(bind(listener_.get(), raw, size), 0);
-    EXPECT_EQ(listen(listener_.get(), 64), 0);
-    EXPECT_EQ(getsockname(listener_.get(), raw, &size), 0);
-    address_ = Address::FromSockaddr(raw).value_or(Address());
-  }
-
-  const Address& address() const { return address_; }
-  bool HasCaller(std::chrono::milliseconds limit) { return Readable(listener_, limit); }
-  Descriptor Accept() {
-    return Descriptor(HasCaller(kProberPatience) ? accept(listener_.get(), nullptr, nullptr) : -1);
-  }
-
-  // Empty when the prober has closed the connection.
-  static std::string Read(const Descriptor& peer) {
-    if (!Readable(peer, kProberPatience)) return "nothing came";
-    std::string text(4096, '\0');
-    text.resize(std::max<ssize_t>(0, recv(peer.get(), text.data(), text.size(), 0)));
-    return text;
-  }
-  static void Send(const Descriptor& peer, const std::string& text) {
-    send(peer.get(), text.data(), text.size(), MSG_NOSIGNAL);
-  }
-  static void Pass(const Descriptor& peer) {
-    EXPECT_TRUE(Read(peer).starts_with("GET /readyz HTTP/1.1\r\n"));
-    Send(peer, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok");
-  }
-
- private:
-  static bool Readable(const Descriptor& socket, std::chrono::milliseconds limit) {
-    pollfd waiting{.fd = socket.get(), .events = POLLIN};
-    return poll(&waiting, 1, static_cast<int>(limit.count())) == 1;
-  }
-
-  Descriptor listener_;
-  Address address_;
-};
 
 // A prober of one backend, and what it has reported.
 class ProbeLog {
@@ -182,7 +135,7 @@ TEST_F(ProberTest, TwoLiveInOneProcessAndLeaveNoDescriptorBehind) {
     ProbeLog staying(options, backend.address());
     {
       const ProbeLog leaving(options, other.address());
-      ASSERT_TRUE(other.HasCaller(kProberPatience));  // Its probe would wait for an hour.
+      ASSERT_TRUE(other.HasCaller(kScriptPatience));  // Its probe would wait for an hour.
     }
     ScriptedBackend::Pass(backend.Accept());
     EXPECT_EQ(staying.Next().verdict.kind, Kind::kReady);
@@ -201,7 +154,7 @@ TEST_F(ProberTest, LackOfDescriptorsCountsAgainstNoBackend) {
   const rlimit none{3, usual.rlim_max};
   setrlimit(RLIMIT_NOFILE, &none);
   peer = Descriptor();
-  const std::future_status warned = log.warning().wait_for(kProberPatience);
+  const std::future_status warned = log.warning().wait_for(kScriptPatience);
   setrlimit(RLIMIT_NOFILE, &usual);
   ASSERT_EQ(warned, std::future_status::ready);
 
