@@ -145,7 +145,10 @@ Connection::Next Connection::AdvanceFlows(Context& context) {
   {
     const Meter meter(context, *this);
     to_backend_.Advance(context, {client_, backend_peer_});
+    const bool was_finished = to_client_.finished();
     to_client_.Advance(context, {backend_peer_, client_});
+    // However long the connection was quiet, the client's time to finish starts with the FIN.
+    if (!was_finished && to_client_.finished()) active_at_ = context.now;
   }
   Next next = ApplyClosingRules(context);
   if (!keeps_alive_) next.deadline = std::min(next.deadline, accepted_at_ + kKeepAliveAfter);
