@@ -76,6 +76,7 @@ class FakeKernel final : public Kernel {
   bool InputDue(int socket, const Watch& watch) const;
   bool OutputDue(int socket, const Watch& watch) const;
   bool AnythingDue() const;
+  bool Spurious();
   void Progress();
   void ProgressInput(int socket, Watch& watch);
   bool AcceptOne(int socket, Watch& watch);
@@ -105,6 +106,7 @@ class FakeKernel final : public Kernel {
   // On the heap and replaced each time, so that AddressSanitizer sees a late use.
   std::vector<char> lent_;
   std::vector<std::pair<int, Ending>> closes_;
+  size_t spurious_at_ = 0;  // FakeNetwork::moved() at the last spurious completion.
   bool asleep_ = false;
   bool woken_ = false;
 };

@@ -123,6 +123,12 @@ bool FakeKernel::AnythingDue() const {
   });
 }
 
+// Only traffic causes these. Else each could lead to the next, and look like a caller that spins.
+bool FakeKernel::Spurious() {
+  return dice_.Percent(faults_.spurious) &&
+         std::exchange(spurious_at_, network_.moved()) != network_.moved();
+}
+
 void FakeKernel::Progress() {
   // Completions of different requests come in any order.
   std::vector<std::pair<int, bool>> order;
@@ -140,7 +146,7 @@ void FakeKernel::Progress() {
       continue;
     }
     const FakeSocket& fake = *process_.at(socket).socket;
-    if (fake.writable() || (!fake.connecting() && dice_.Percent(faults_.spurious))) {
+    if (fake.writable() || (!fake.connecting() && Spurious())) {
       Complete(socket, watch, Request::kWritable, fake.failed() ? -EPIPE : 0, true);
     }
   }
@@ -148,7 +154,7 @@ void FakeKernel::Progress() {
 
 void FakeKernel::ProgressInput(int socket, Watch& watch) {
   if (watch.request == Request::kReadable) {
-    if (InputDue(socket, watch) || dice_.Percent(faults_.spurious)) {
+    if (InputDue(socket, watch) || Spurious()) {
       Complete(socket, watch, Request::kReadable, 0, true);
     }
     return;

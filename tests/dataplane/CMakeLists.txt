@@ -1,0 +1,1 @@
+apilb_test(dataplane apilb_fake)
