@@ -1,0 +1,1 @@
+apilb_test(simulation apilb_fake apilb_healthcheck gflags)

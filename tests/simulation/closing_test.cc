@@ -1,0 +1,181 @@
+// The closing rules, timeouts and limits, in simulated time.
+#include <cerrno>
+
+#include "tests/simulation/conversation.h"
+
+namespace apilb {
+namespace {
+
+using ClosingTest = Conversation;
+
+constexpr int kHour = 3'600'000;
+
+TEST_F(ClosingTest, AnHourOfSilenceCutsNothingWhateverTheStage) {
+  Start({1});
+  const auto [client, backend] = Connect();
+  const Call half_closed = Connect();
+  SendFin(half_closed.client);
+  FakeSocket& mute = ConnectClient("");
+  Wait(kHour);
+  Send(backend, "event");
+  EXPECT_EQ(client.Read(), "event");
+  Send(half_closed.backend, "reply");
+  EXPECT_EQ(half_closed.client.Read(), "reply");
+  Send(mute, "finally");
+  EXPECT_EQ(Accept(0).Read(), "finally");
+}
+
+TEST_F(ClosingTest, FinWaitsBehindTheLastByteAndNoTimerRunsMeanwhile) {
+  Start();
+  const auto [client, backend] = Connect();
+  const std::string reply = Flood(backend);
+  SendFin(backend);
+  Wait(kHour);
+  EXPECT_FALSE(client.fin_received());
+  EXPECT_TRUE(Drain(client) == reply);
+  EXPECT_EQ(client.Available(), 0);
+  Send(client, "thanks");
+  EXPECT_EQ(backend.Read(), "thanks");
+}
+
+TEST_F(ClosingTest, StalledClientCostsAtMostOneChunkBeyondTheKernelsBuffers) {
+  Start();
+  const auto [client, backend] = Connect();
+  Flood(backend);
+  const FakeSocket& source = *backend.peer();
+  const size_t held = source.arrived() - source.unread().size() - client.peer()->written();
+  EXPECT_LE(held, RelayOptions().bulk_chunk);
+  EXPECT_FALSE(backend.writable());
+}
+
+TEST_F(ClosingTest, SlowClientGetsWhatWasReceivedAndThenTheBackendsReset) {
+  Start();
+  const auto [client, backend] = Connect();
+  const std::string received = Flood(backend).substr(0, backend.peer()->arrived());
+  Close(backend, Ending::kReset);
+  Wait(kHour);
+  EXPECT_TRUE(Drain(client) == received);
+  Wait(1000);
+  EXPECT_EQ(client.Available(), -ECONNRESET);
+  EXPECT_EQ(Closes(CloseReason::kBackendReset), 1);
+}
+
+TEST_F(ClosingTest, ClientIsClosed30SilentSecondsAfterTheBackendsFin) {
+  Start();
+  const auto [client, backend] = Connect();
+  Wait(kHour);
+  SendFin(backend);
+  Wait(29'000);
+  Send(client, "not silent");
+  EXPECT_EQ(backend.Read(), "not silent");
+  Wait(29'999);
+  EXPECT_EQ(frontends_[0].connections(), 1);
+  Wait(1);
+  EXPECT_EQ(Closes(CloseReason::kHalfClosed), 1);
+  EXPECT_EQ(client.Available(), 0);
+}
+
+TEST_F(ClosingTest, Those30SecondsStartWhenTheClientHasEveryByte) {
+  Start();
+  const auto [client, backend] = Connect();
+  Send(backend, Noise(60'000));
+  Send(backend, Noise(60'000));
+  SendFin(backend);
+  Wait(kHour);
+  EXPECT_EQ(Drain(client).size(), 120'000);
+  Wait(28'000);
+  EXPECT_EQ(frontends_[0].connections(), 1);
+  Wait(3000);
+  EXPECT_EQ(Closes(CloseReason::kHalfClosed), 1);
+}
+
+TEST_F(ClosingTest, KeepAliveReapsDeadPeersOnEitherSide) {
+  Start();
+  const Call lost_client = Connect();
+  const Call lost_after_fin = Connect();
+  const Call lost_backend = Connect();
+  SendFin(lost_after_fin.client);
+  lost_client.client.Sever(true);
+  lost_after_fin.client.Sever(true);
+  lost_backend.backend.Sever(true);
+  Wait(62'000);
+  EXPECT_EQ(Closes(CloseReason::kClientReset), 2);
+  EXPECT_EQ(Closes(CloseReason::kBackendReset), 1);
+  EXPECT_EQ(lost_client.backend.Available(), -ECONNRESET);
+  EXPECT_EQ(lost_backend.client.Available(), -ECONNRESET);
+}
+
+TEST_F(ClosingTest, StalledClientThatResetsFreesItsBackendAtOnce) {
+  Start();
+  const auto [client, backend] = Connect();
+  Flood(backend);
+  Close(client, Ending::kReset);
+  EXPECT_TRUE(backend.failed());
+  EXPECT_TRUE(plane_->HoldsNothing());
+}
+
+TEST_F(ClosingTest, IdleTimeoutCountsFromTheLastByteInEitherDirection) {
+  Start({1}, {.idle_timeout = std::chrono::seconds(10)});
+  const auto [client, backend] = Connect();
+  for (FakeSocket* speaker : {&client, &backend, &client}) {
+    Wait(9999);
+    Send(*speaker, "x");
+  }
+  Wait(9999);
+  EXPECT_EQ(frontends_[0].connections(), 1);
+  Wait(1);
+  EXPECT_EQ(Closes(CloseReason::kIdleTimeout), 1);
+}
+
+TEST_F(ClosingTest, IdleTimeoutSparesAClientThatIsOwedBytes) {
+  Start({1}, {.idle_timeout = std::chrono::seconds(10)});
+  const auto [client, backend] = Connect();
+  const std::string reply = Flood(backend);
+  Wait(kHour);
+  EXPECT_TRUE(Drain(client) == reply);
+}
+
+TEST_F(ClosingTest, EvictionPassesOverAClientThatIsOwedBytesWhichAreASignOfLife) {
+  Start();
+  const auto [client, backend] = Connect();
+  Send(backend, Noise(60'000));
+  Send(backend, Noise(60'000));
+  Send(backend, Noise(60'000));
+  Wait(5000);
+  Send(backend, "unread");
+  EXPECT_LT(backends_[0].last_heard(), network_.now());
+  EXPECT_EQ(plane_->LastHeard(backends_[0]), network_.now());
+  EXPECT_EQ(plane_->Cut(backends_[0], 1, CloseReason::kEvicted), 0);
+  EXPECT_EQ(Drain(client).size(), 180'006);
+  EXPECT_EQ(plane_->Cut(backends_[0], 1, CloseReason::kEvicted), 1);
+  EXPECT_EQ(client.Available(), -ECONNRESET);
+}
+
+TEST_F(ClosingTest, FloodOnOneFrontendLeavesTheOtherItsReserve) {
+  Start({1}, {.max_connections = 8});
+  FakeSocket& first = ConnectClient("?");
+  for (int i = 0; i < 19; ++i) ConnectClient("?");
+  EXPECT_EQ(frontends_[0].connections(), 6);
+  EXPECT_EQ(Closes(CloseReason::kMaxConnections), 14);
+  for (int i = 0; i < 2; ++i) EXPECT_FALSE(ConnectClient("?", 1).failed());
+  EXPECT_TRUE(ConnectClient("?", 1).failed());
+
+  Close(first, Ending::kReset);
+  EXPECT_FALSE(ConnectClient("?").failed());
+}
+
+TEST_F(ClosingTest, OutOfDescriptorsClientsAreShedAndNoBackendIsBlamed) {
+  Start({1});
+  const Call call = Connect();
+  for (const size_t limit : {4, 5}) {
+    network_.faults().descriptors = limit;
+    EXPECT_TRUE(ConnectClient("?").failed());
+  }
+  EXPECT_EQ(Closes(CloseReason::kNoDescriptors), 2);
+  EXPECT_FALSE(backends_[0].TakeSuspicion());
+  Close(call.client, Ending::kReset);
+  Connect();
+}
+
+}  // namespace
+}  // namespace apilb
