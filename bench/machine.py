@@ -90,6 +90,12 @@ def softirq_thread(core: int) -> list[int]:
     return []
 
 
+def holds_perf_event(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return any("perf_event" in os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir())
+    return False
+
+
 def describe() -> str:
     models = [line.partition(":")[2].strip() for line in
               Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]

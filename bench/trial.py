@@ -12,6 +12,7 @@ from bench.load import MIB, Load, Tally, Workload
 from bench.relays import Contender, Relay
 from bench.results import Results
 from rig.process import Process
+from rig.wait import wait_until
 
 # Seconds for a relay to finish what the load's last unit left it, such as closing.
 SETTLE = 0.01
@@ -143,8 +144,9 @@ class Trial(contextlib.ExitStack):
             return
         pids = ",".join(map(str, lanes[0].relay.pids))
         perf = self.own(Process(["perf", *self.plan.perf, "-p", pids]))
-        yield
+        wait_until(lambda: not perf.running or machine.holds_perf_event(perf.pid), "perf to attach")
         perf.assert_running()
+        yield
         perf.signal(signal.SIGINT)
         perf.wait()
         print(perf.log, file=sys.stderr)
