@@ -14,15 +14,13 @@
 namespace apilb {
 namespace {
 
-using std::filesystem::path;
-
 bool ListsCpu(const std::string& list) {
   const std::vector<std::string> names = absl::StrSplit(list, ',');
   return std::ranges::find(names, "cpu") != names.end();
 }
 
 // This process's cgroup in the unified hierarchy, or in the v1 hierarchy of the cpu controller.
-std::optional<path> OwnCgroup(const path& root, bool unified) {
+std::optional<std::filesystem::path> OwnCgroup(const std::filesystem::path& root, bool unified) {
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
@@ -32,7 +30,7 @@ std::optional<path> OwnCgroup(const path& root, bool unified) {
 }
 
 // "max" in v2 fails to read as a number, and v1 writes -1.
-std::optional<double> QuotaOf(const path& cgroup, bool unified) {
+std::optional<double> QuotaOf(const std::filesystem::path& cgroup, bool unified) {
   double quota = 0;
   double period = 0;
   if (unified) {
@@ -47,7 +45,7 @@ std::optional<double> QuotaOf(const path& cgroup, bool unified) {
 
 }  // namespace
 
-std::optional<double> CgroupCpuQuota(const path& root) {
+std::optional<double> CgroupCpuQuota(const std::filesystem::path& root) {
   std::optional<double> tightest;
   std::ifstream mounts(root / "proc/self/mountinfo");
   for (std::string line; std::getline(mounts, line);) {
@@ -57,12 +55,12 @@ std::optional<double> CgroupCpuQuota(const path& root) {
     const std::string& type = fields[fields.size() - 3];
     const bool unified = type == "cgroup2";
     if (!unified && !(type == "cgroup" && ListsCpu(fields.back()))) continue;
-    const std::optional<path> own = OwnCgroup(root, unified);
+    const std::optional<std::filesystem::path> own = OwnCgroup(root, unified);
     if (!own) continue;
 
-    path cgroup = root / path(fields[4]).relative_path();
+    std::filesystem::path cgroup = root / std::filesystem::path(fields[4]).relative_path();
     // A container may see only its own part of the hierarchy.
-    for (const path& step : "." / own->lexically_relative(fields[3])) {
+    for (const std::filesystem::path& step : "." / own->lexically_relative(fields[3])) {
       if (step == "..") break;
       cgroup /= step;
       if (const std::optional<double> quota = QuotaOf(cgroup, unified)) {

@@ -83,7 +83,7 @@ def test_last_usable_backend_goes_only_by_force(start_apilb, tcp_backend):
         assert intents(apilb) == {tcp_backend.address: "active"}
     apilb.ctl("set", "--force")
     assert intents(apilb) == {}
-    apilb.ctl("remove", tcp_backend.address)
+    assert "not among the backends" in apilb.ctl("remove", tcp_backend.address).stdout
 
 
 def test_bad_usage_exits_2_and_changes_nothing(start_apilb):

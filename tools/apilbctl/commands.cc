@@ -73,8 +73,11 @@ absl::Status RunAdd(const ControlClient& client, const CommandLine& line) {
 
 absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
   const std::string& address = line.operands.front();
-  return Report(client.Order("DELETE", ControlClient::BackendPath(address), ParametersOf(line)),
-                "removed " + address);
+  const auto change =
+      client.Order("DELETE", ControlClient::BackendPath(address), ParametersOf(line));
+  // A mistyped address is success too, so it must not read as if a backend had gone.
+  return Report(change, change.ok() && change->changed ? "removed " + address
+                                                       : address + " is not among the backends");
 }
 
 absl::Status RunSet(const ControlClient& client, const CommandLine& line) {
