@@ -112,11 +112,15 @@ def describe_programs(contenders: Sequence[Contender], chosen_rows: Sequence[str
                    for command, version in zip(commands, versions))
 
 
-def describe_build() -> str:
-    """Empty if it is fit to measure, or if nothing says how it was made."""
+def describe_departures(arguments: argparse.Namespace) -> str:
+    """Whatever makes the figures mean something else than their headings say."""
     cache = BUILD / "CMakeCache.txt"
-    unfit = cache.exists() and re.search(r"^CMAKE_BUILD_TYPE:\w+=Debug$", cache.read_text(), re.M)
-    return ", **with a debug build of apilb**" if unfit else ""
+    debug = cache.exists() and re.search(r"^CMAKE_BUILD_TYPE:\w+=Debug$", cache.read_text(), re.M)
+    departures = {"a debug build of apilb": debug,
+                  f"connections divided by {arguments.shrink}": arguments.shrink > 1,
+                  f"{arguments.rate:,} units offered a second": arguments.rate,
+                  shlex.join(arguments.flags): arguments.flags}
+    return "".join(f", **with {text}**" for text, holds in departures.items() if holds)
 
 
 def measure(arguments: argparse.Namespace, chosen_rows: Sequence[str], results: Results) -> None:
@@ -124,7 +128,7 @@ def measure(arguments: argparse.Namespace, chosen_rows: Sequence[str], results: 
     gain_privilege()
     machine.raise_descriptor_limit()
     results.setting = (machine.describe() + describe_programs(contenders, chosen_rows)
-                       + describe_build())
+                       + describe_departures(arguments))
     results.roles.update({each.name: each.role for each in contenders})
     plan = Plan(contenders, arguments.rounds, arguments.seconds, arguments.shrink, arguments.rate,
                 arguments.only, arguments.perf)

@@ -51,10 +51,10 @@ class Peer(Process):
 
     def close(self) -> None:
         if self.running:
-            # Frozen first, or nginx would replace the workers that are killed.
-            self.freeze()
-            for worker in children(self.pid):
-                os.kill(worker, signal.SIGKILL)
+            # Not SIGKILL, which would leave nginx's worker running.
+            self.thaw()
+            self.signal(signal.SIGTERM)
+            self.wait()
         super().close()
         shutil.rmtree(self._directory, ignore_errors=True)
 

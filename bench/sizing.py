@@ -19,6 +19,7 @@ LOCAL_PORTS = 60999 - 32768 + 1  # Linux's default net.ipv4.ip_local_port_range.
 
 class Costs(NamedTuple):
     message_us: float
+    busy_message_us: float
     mib_us: float
     connection_us: float
     own_bytes: float
@@ -30,21 +31,24 @@ class Costs(NamedTuple):
 def _costs(results: Results) -> Optional[Costs]:
     """None unless every row that they come from was measured."""
     medians = [results.median(*source) for source in (
-        ("lone", "apilb", "cpu_alone_us"), ("real-lists", "apilb", "cpu_us"),
+        ("lone", "apilb", "cpu_alone_us"), ("watch", "apilb", "cpu_us"),
+        ("real-lists", "apilb", "cpu_us"),
         ("connect", "apilb", "cpu_us"), ("idle", "apilb", "bytes_after_burst"),
         ("idle", "apilb", "kernel_bytes"), ("idle", "direct", "kernel_bytes"),
         ("rest", "apilb", "memory"), ("rest", "apilb", "core_percent"))]
     known = [median for median in medians if median is not None]
     if len(known) < len(medians):
         return None
-    round_trip, mib, connection, own, four_sockets, two_sockets, rest, rest_percent = known
-    return Costs(round_trip / 2, mib, connection, own, four_sockets - two_sockets, rest,
+    round_trip, event, mib, connection, own, four_sockets, two_sockets, rest, rest_percent = known
+    return Costs(round_trip / 2, event, mib, connection, own, four_sockets - two_sockets, rest,
                  rest_percent)
 
 
 def _measured(costs: Costs, setting: str) -> str:
     return f"Measured on {setting}.\n\n" + table(["Input", "Value", "From the row"], [
-        ["CPU per small message", f"{figure(costs.message_us)} µs",
+        ["CPU per small message, busy", f"{figure(costs.busy_message_us)} µs",
+         "`watch`: many messages share a wake-up"],
+        ["CPU per small message, quiet", f"{figure(costs.message_us)} µs",
          "`lone`: half a round trip, so every message pays for a wake-up"],
         ["CPU per MiB of lists", f"{figure(costs.mib_us)} µs", "`real`"],
         ["CPU per new connection", f"{figure(costs.connection_us)} µs", "`connect`"],
@@ -66,12 +70,13 @@ def _assumed() -> str:
 
 def _needs(costs: Costs, nodes: int) -> dict[str, str]:
     connections = nodes * CONNECTIONS
-    node_us = (MESSAGES_PER_SECOND * costs.message_us
-               + LIST_KIB_PER_SECOND * KIB / MIB * costs.mib_us)
+    lists_us = LIST_KIB_PER_SECOND * KIB / MIB * costs.mib_us
+    cores = [figure(nodes * (MESSAGES_PER_SECOND * message_us + lists_us) / 1e6)
+             for message_us in (costs.busy_message_us, costs.message_us)]
     return {
         "Connections": f"{connections:,}",
         "Descriptors: 2 × connections": f"{2 * connections:,}",
-        "Cores: nodes × (messages × CPU each + MiB × CPU each)": figure(nodes * node_us / 1e6),
+        "Cores, busy to quiet: nodes × (messages × CPU each + MiB × CPU each)": " to ".join(cores),
         "Own memory, MB: at rest + connections × bytes each":
             figure((costs.rest_bytes + connections * costs.own_bytes) / 1e6),
         "Kernel memory, MB: connections × bytes each":
