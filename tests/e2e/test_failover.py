@@ -11,7 +11,6 @@ NOT_REPLAYABLE = {
     "http": b"DELETE /api/v1/nodes/one HTTP/1.1\r\n\r\n",
     "hello_and_early_data": HELLO + b"\x17\x03\x03\x00\x04data",
     "other_handshake_message": HELLO[:5] + b"\x02" + HELLO[6:],
-    "unfinished_hello": HELLO[:-1],
 }
 
 
@@ -83,6 +82,16 @@ def test_other_bytes_never_reach_a_second_backend(prefer, tcp_backend, second, o
         server.reset()
         assert client.read_to_end() == (b"", "reset")
     assert second.silent_for(0.2)
+
+
+def test_the_start_of_a_hello_is_replayed_only_once_it_is_whole(prefer, tcp_backend, second, own):
+    client, server = send_through(prefer(tcp_backend, second), HELLO[:-1], tcp_backend, own)
+    assert second.silent_for(1.5)
+    server.reset()
+    replacement = own(second.accept())
+    assert replacement.silent_for(0.5)
+    client.send(HELLO[-1:])
+    assert replacement.read(len(HELLO)) == HELLO
 
 
 def test_bytes_that_follow_a_hedged_hello_go_to_one_backend(prefer, tcp_backend, second, own):

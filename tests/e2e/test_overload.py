@@ -75,6 +75,8 @@ def assert_sheds_and_recovers(apilb, address, stand_in, clients):
     assert all(client.get().status == 200 for client in clients)
 
     assert "ready" in apilb.ctl("status").stdout
+    stand_in.set(keep_alive=False)  # From now on each probe needs a new descriptor.
+    holds_for(1.5, lambda: apilb.backend(stand_in)["health"] == "ready", "the backend's health")
     stand_in.set(failing=STOPPING)
     apilb.wait_backend(stand_in, health="stopping")
 
@@ -112,6 +114,7 @@ def test_a_descriptor_limit_that_is_lowered_while_it_runs(engine, start_apilb, s
     clients = fill(address, own)
     assert clients
 
-    stand_in.set(keep_alive=False)  # From now on each probe needs a descriptor too.
-    holds_for(2.5, lambda: apilb.backend(stand_in)["health"] == "ready", "the backend's health")
+    newcomer = start_stand_in()
+    apilb.ctl("add", newcomer.address)
+    apilb.wait_ready(newcomer)
     assert_sheds_and_recovers(apilb, address, stand_in, clients)

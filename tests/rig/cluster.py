@@ -15,6 +15,7 @@ from rig.certificates import SERVER_NAMES, Identity, authority
 from rig.client import get
 from rig.namespace import Namespace
 from rig.process import Argument, Process, run
+from rig.stand_in_server import LOAD_TOKEN
 from rig.wait import wait_until
 
 TOOLS = ("etcd", "kube-apiserver", "kubectl", "ip", "nft", "openssl")
@@ -105,7 +106,7 @@ class Cluster:
             "-out", self.directory / "sa.key")
         (self.directory / "tokens.csv").write_text("".join(
             f"{token},{user},{user},{'system:masters' if user == 'admin' else 'rig'}\n"
-            for user, token in TOKENS.items()))
+            for user, token in [*TOKENS.items(), ("admin", LOAD_TOKEN)]))
         *self.apiservers, self.fourth = (
             Apiserver(self, f"cp-{number}", host,
                       ["--shutdown-delay-duration=5s"] if number == 2 else [])

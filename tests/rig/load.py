@@ -10,12 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Callable, Optional, TypeVar
 
 from rig.address import split
-from rig.certificates import CLIENT_DOMAIN
-from rig.client import admin_context, common_name
+from rig.certificates import CLIENT_DOMAIN, authority
+from rig.client import common_name
+from rig.stand_in_server import LOAD_TOKEN
 
 RATE = 20
 # What client-go gives a handshake. Here it covers the GET too.
 TIMEOUT = 10.0
+# In seconds' worth of connections. Past these it leaves some out, or a machine that has fallen
+# behind would be buried in threads.
+MOST_UNDER_WAY = 5
+MOST_CATCHING_UP = 0.25
 # A real apiserver answers this from its cache, so it works while etcd is frozen.
 PATH = "/api/v1/namespaces/default?resourceVersion=0"
 
@@ -54,7 +59,8 @@ def _converse(visit: Visit, peer: socket.socket, context: ssl.SSLContext) -> Non
 
     drive(tls.do_handshake)
     visit.server = common_name(tls.getpeercert())
-    tls.write(f"GET {PATH} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+    tls.write(f"GET {PATH} HTTP/1.1\r\nHost: {host}\r\n"
+              f"Authorization: Bearer {LOAD_TOKEN}\r\n\r\n".encode())
     reply = b""
     while not reply.rstrip().endswith(b"}"):  # Every body is a short JSON object.
         part = drive(lambda: tls.read(65536))
@@ -73,9 +79,10 @@ class Load:
 
     def __init__(self, address: str, rate: float = RATE) -> None:
         self.visits: list[Visit] = []
-        self._address, self._rate, self._context = split(address), rate, admin_context()
+        self._address, self._rate, self._context = split(address), rate, authority().context()
         self._stopping = threading.Event()
-        self._visitors = ThreadPoolExecutor(int(2 * rate * TIMEOUT))
+        self._visitors = ThreadPoolExecutor(int(rate * MOST_UNDER_WAY))
+        self._room = threading.Semaphore(int(rate * MOST_UNDER_WAY))
         self._pacer = threading.Thread(target=self._pace, daemon=True)
         self._pacer.start()
 
@@ -94,10 +101,10 @@ class Load:
 
     def _pace(self) -> None:
         due = time.monotonic()
-        # After a stall it makes up for what it missed, even if it is about to stop.
-        while due <= time.monotonic() or not self._stopping.wait(due - time.monotonic()):
-            self._visitors.submit(self._visit)
-            due += 1 / self._rate
+        while not self._stopping.wait(due - time.monotonic()):
+            if self._room.acquire(blocking=False):
+                self._visitors.submit(self._visit)
+            due = max(due + 1 / self._rate, time.monotonic() - MOST_CATCHING_UP)
 
     def _visit(self) -> None:
         visit = Visit(f"n{next(_numbers)}", time.monotonic())
@@ -109,3 +116,4 @@ class Load:
             visit.error = repr(error)
         visit.ended = time.monotonic()
         self.visits.append(visit)
+        self._room.release()

@@ -79,12 +79,12 @@ class Trial:
         `lost` says that `faulty` will not come back, so that its watches ought to end. They get
         until `patience` seconds after the fault.
         """
-        duration = time.monotonic() - self.fault_at
+        duration = self.stalls.elapsed(self.fault_at, time.monotonic())
         for load in self.loads.values():
             load.stop()
         for load in self.loads.values():
             load.close()
-            assert len(load.visits) >= RATE * duration, f"{len(load.visits)} in {duration:.1f} s"
+            assert len(load.visits) >= RATE * duration, "the machine cannot carry the load"
         excused = {faulty.name} if faulty else set()
         gone = excused if lost else set()
         stuck = [watch for watches in self.watches.values() for watch in watches
