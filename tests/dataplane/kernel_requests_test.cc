@@ -49,7 +49,7 @@ TEST_P(KernelTest, OneAcceptGivesEveryClient) {
   ConnectFromAfar(address);
   Submit(Request::kAccept, listener);
   for (int i = 0; i < 99; ++i) ConnectFromAfar(address);
-  ASSERT_TRUE(Until([&] { return seen_[listener].accepted.size() == 100; }));
+  ASSERT_TRUE(Until([&, socket = listener] { return seen_[socket].accepted.size() == 100; }));
 
   std::set<Address> clients;
   for (const int socket : seen_[listener].accepted) {
@@ -71,7 +71,7 @@ TEST_P(KernelTest, CancelledAcceptLosesNoClient) {
     ASSERT_EQ(InputResult(listener), -ECANCELED);
   }
   Submit(Request::kAccept, listener);
-  EXPECT_TRUE(Until([&] { return seen_[listener].accepted.size() == 50; }));
+  EXPECT_TRUE(Until([&, socket = listener] { return seen_[socket].accepted.size() == 50; }));
 }
 
 TEST_P(KernelTest, AtTheDescriptorLimitClientsAreResetWithoutSpinning) {
@@ -160,7 +160,7 @@ TEST_P(KernelTest, CancelOfAnIdleReceiveEndsIt) {
   }
   Submit(Request::kReceive, near);
   SendFromAfar(far, "again");
-  EXPECT_TRUE(Until([&] { return seen_[near].bytes == "again"; }));
+  EXPECT_TRUE(Until([&, socket = near] { return seen_[socket].bytes == "again"; }));
 }
 
 TEST_P(KernelTest, CancelLosesNoByte) {
