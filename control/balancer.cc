@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/result.h"
-#include "control/signals_blocked.h"
 #include "control/version.h"
+#include "dataplane/thread.h"
 
 namespace apilb {
 namespace {
@@ -35,7 +35,6 @@ absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(
     const Options& options, Surroundings surroundings,
     const std::vector<ListenerRecord>& previous) {
   APILB_RETURN_IF_ERROR(Validate(options));
-  const SignalsBlocked blocked;
   std::unique_ptr<Balancer> self(new Balancer(options, std::move(surroundings.reload)));
   if (!self->wakeup_.valid()) return absl::ResourceExhaustedError("out of file descriptors");
   APILB_RETURN_IF_ERROR(self->observers_.Start());
@@ -46,9 +45,11 @@ absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(
   APILB_RETURN_IF_ERROR(self->StartHttp(Listeners::Role::kAdmin, Access::kAdmin));
   APILB_RETURN_IF_ERROR(self->StartDataPlane());
   if (!options.state_file.empty()) {
-    self->state_file_ = std::make_unique<StateFile>(options.state_file, self->log_,
-                                                    [balancer = self.get()] { balancer->Wake(); });
+    APILB_ASSIGN_OR_RETURN(self->state_file_, StateFile::Open(options.state_file, self->log_,
+                                                              [raw = self.get()] { raw->Wake(); }));
   }
+  APILB_ASSIGN_OR_RETURN(self->thread_,
+                         StartThread("apilb-control", [raw = self.get()] { raw->Run(); }));
   return self;
 }
 
@@ -58,8 +59,10 @@ Balancer::~Balancer() {
     const std::lock_guard lock(mutex_);
     exiting_ = true;
   }
+  turned_.notify_all();
   Wake();
   thread_.join();
+  if (phase_ == Phase::kPrepared) return;
   if (options_.log_connections) {
     for (const auto& [address, tracked] : registry_->backends()) {
       while (data_plane_->Cut(tracked.backend(), ClosingPlan::kSlice, CloseReason::kShutdown) ==
@@ -157,8 +160,9 @@ void Balancer::Launch(std::vector<ConnectionRecord> connections) {
                         {"workers", workers_},
                         {"control_socket", options_.control_socket},
                         {"admin", listeners_.AddressOf(Listeners::Role::kAdmin)}});
-  const SignalsBlocked blocked;
-  thread_ = std::thread([this] { Run(); });
+  const std::lock_guard lock(mutex_);
+  phase_ = Phase::kServing;
+  turned_.notify_all();
 }
 
 void Balancer::Serve(std::vector<ConnectionRecord> connections) {
@@ -178,8 +182,8 @@ Frontend& Balancer::FrontendNamed(const std::string& name, const FrontendTotals&
 void Balancer::Wake() const { eventfd_write(wakeup_.get(), 1); }
 
 void Balancer::Run() {
-  pthread_setname_np(pthread_self(), "apilb-control");
   std::unique_lock lock(mutex_);
+  turned_.wait(lock, [this] { return phase_ != Phase::kPrepared || exiting_; });
   while (!exiting_) {
     const Time next = Turn(Clock::now());
     turned_.notify_all();

@@ -63,7 +63,7 @@ class Balancer {
   Log& log() { return log_; }
 
  private:
-  enum class Phase : uint8_t { kServing, kDelaying, kFinishing, kStopped };
+  enum class Phase : uint8_t { kPrepared, kServing, kDelaying, kFinishing, kStopped };
 
   Balancer(const Options& options, std::function<void(Descriptor)> reload);
   absl::Status StartDataPlane();
@@ -115,7 +115,7 @@ class Balancer {
   std::optional<SavedState> saved_;  // What the state file was last given.
   OrderQueue orders_;
   std::vector<std::unique_ptr<HttpServer>> http_;
-  Phase phase_ = Phase::kServing;
+  Phase phase_ = Phase::kPrepared;
   Time phase_ends_ = kNever;
   bool exiting_ = false;
   std::thread thread_;

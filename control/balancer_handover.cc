@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "control/balancer.h"
-#include "control/signals_blocked.h"
 
 namespace apilb {
 namespace {
@@ -19,7 +18,11 @@ void Balancer::Adopt(Handover handover) {
   totals_ = handover.totals;
   Restore(handover.frontends, handover.registry);
   std::vector<ConnectionRecord> connections = Link(std::move(handover.connections), handover);
-  for (const ListenerRecord& listener : handover.listeners) Listeners::Retire(listener);
+  for (auto& [name, client] : listeners_.Supersede(handover.listeners)) {
+    const Time now = Clock::now();
+    connections.push_back({&FrontendNamed(name), client.Release(), now, now});
+    connections.back().frontend->CountAdmitted();
+  }
   Launch(std::move(connections));
 }
 
@@ -44,7 +47,6 @@ absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& le
   absl::Status failure = leave(handover);
 
   Serve(Link(std::move(handover.connections), handover));
-  const SignalsBlocked blocked;
   if (const absl::Status status = observers_.Start(); !status.ok()) {
     log_.Error("probes_stopped", {{"reason", std::string(status.message())}});
   }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "absl/strings/str_cat.h"
 #include "control/control_socket.h"
@@ -10,6 +11,7 @@
 #include "control/result.h"
 #include "control/text.h"
 #include "dataplane/listen.h"
+#include "dataplane/socket_options.h"
 
 namespace apilb {
 namespace {
@@ -24,6 +26,40 @@ bool ListenerFits(const ListenerRecord& old, const ListenerRecord& wanted) {
   }
   const absl::StatusOr<Address> bound = LocalAddress(old.socket);
   return old.requested == wanted.requested || (bound.ok() && *bound == *wanted.requested);
+}
+
+bool ListenerOverlaps(const ListenerRecord& old, const Address& address) {
+  const absl::StatusOr<Address> bound = LocalAddress(old.socket);
+  return bound.ok() && bound->port() == address.port() &&
+         (bound->is_wildcard() || address.is_wildcard());
+}
+
+void SharePorts(const std::vector<ListenerRecord>& listeners, bool shared) {
+  for (const ListenerRecord& listener : listeners) {
+    if (listener.requested) SetOption(listener.socket, SOL_SOCKET, SO_REUSEPORT, shared);
+  }
+}
+
+// Binds a port that some of the `previous` still hold on a wider or narrower address. It does not
+// listen yet, or a rehearsal would take their clients.
+absl::StatusOr<Descriptor> BindBeside(const std::vector<ListenerRecord>& previous,
+                                      const Address& address) {
+  Descriptor listener(socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+  APILB_RETURN_IF_ERROR(PrepareListener(listener.get()));
+  SetOption(listener.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  SetOption(listener.get(), SOL_SOCKET, SO_REUSEPORT, 1);
+  SetOption(listener.get(), IPPROTO_IP, IP_FREEBIND, 1);
+  SetOption(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  sockaddr_storage storage{};
+  const socklen_t length = address.ToSockaddr(storage);
+  SharePorts(previous, true);
+  const absl::Status status =
+      bind(listener.get(), reinterpret_cast<sockaddr*>(&storage), length) == 0
+          ? absl::OkStatus()
+          : ErrnoError("cannot listen on " + address.ToString());
+  SharePorts(previous, false);
+  if (!status.ok()) return status;
+  return listener;
 }
 
 }  // namespace
@@ -46,6 +82,15 @@ absl::Status Listeners::Open(const Options& options,
   }
   APILB_ASSIGN_OR_RETURN(const std::optional<Address> admin, AdminAddress(options));
   if (admin) APILB_RETURN_IF_ERROR(OpenOne({Role::kAdmin, "", admin}, previous));
+  for (const ListenerRecord& beside : bound_beside_) {
+    // Sharing the port has hidden from the kernel that two of the new addresses collide.
+    if (std::ranges::any_of(records(), [&](const ListenerRecord& other) {
+          return other.socket != beside.socket && ListenerOverlaps(other, *beside.requested);
+        })) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "cannot listen on ", beside.requested->ToString(), ": another frontend has that port"));
+    }
+  }
   if (options.control_socket.empty()) return absl::OkStatus();
   return OpenOne({Role::kControl, options.control_socket}, previous);
 }
@@ -54,15 +99,22 @@ absl::Status Listeners::OpenOne(const ListenerRecord& wanted,
                                 std::vector<ListenerRecord>& previous) {
   const auto old = std::ranges::find_if(
       previous, [&wanted](const ListenerRecord& record) { return ListenerFits(record, wanted); });
-  Descriptor socket;
   if (old != previous.end()) {
-    socket = DuplicateSocket(old->socket);
+    Descriptor socket = DuplicateSocket(old->socket);
     previous.erase(old);
-  } else {
-    APILB_ASSIGN_OR_RETURN(
-        socket, wanted.requested ? Listen(*wanted.requested) : ListenOnControlSocket(wanted.name));
+    return Keep(wanted, std::move(socket));
   }
-  return Keep(wanted, std::move(socket));
+  const auto overlaps = [&wanted](const ListenerRecord& record) {
+    return ListenerOverlaps(record, *wanted.requested);
+  };
+  const bool beside = wanted.requested && std::ranges::any_of(previous, overlaps);
+  APILB_ASSIGN_OR_RETURN(Descriptor socket, beside ? BindBeside(previous, *wanted.requested)
+                                            : wanted.requested
+                                                ? Listen(*wanted.requested)
+                                                : ListenOnControlSocket(wanted.name));
+  APILB_RETURN_IF_ERROR(Keep(wanted, std::move(socket)));
+  if (beside) bound_beside_.push_back(opened_.back().record);
+  return absl::OkStatus();
 }
 
 absl::Status Listeners::OpenActivated(const std::string& name,
@@ -95,9 +147,29 @@ absl::Status Listeners::Keep(ListenerRecord record, Descriptor socket) {
   return absl::OkStatus();
 }
 
-void Listeners::Retire(const ListenerRecord& previous) {
-  close(previous.socket);
-  if (previous.role == Role::kControl) RemoveControlSocket(previous.name);
+std::multimap<std::string, Descriptor> Listeners::Supersede(
+    const std::vector<ListenerRecord>& previous) {
+  if (!bound_beside_.empty()) {
+    SharePorts(previous, true);
+    for (const ListenerRecord& beside : bound_beside_) listen(beside.socket, INT_MAX);
+    SharePorts(previous, false);
+    SharePorts(bound_beside_, false);
+  }
+  std::multimap<std::string, Descriptor> waiting;
+  for (const ListenerRecord& old : previous) {
+    if (old.role == Role::kFrontend &&
+        std::ranges::count(opened_, LocalAddress(old.socket).value_or(Address()), &Opened::bound) ==
+            0) {
+      for (int room = SOMAXCONN; room > 0; --room) {
+        Descriptor client(accept4(old.socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (!client.valid()) break;
+        waiting.emplace(old.name, std::move(client));
+      }
+    }
+    close(old.socket);
+    if (old.role == Role::kControl) RemoveControlSocket(old.name);
+  }
+  return waiting;
 }
 
 void Listeners::CloseFrontends() {

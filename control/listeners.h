@@ -36,8 +36,9 @@ class Listeners {
   // so no client is refused and a failure leaves them as they were.
   absl::Status Open(const Options& options, std::multimap<std::string, Descriptor> activated,
                     std::vector<ListenerRecord> previous);
-  // Closes one of the `previous`, once there is no way back.
-  static void Retire(const ListenerRecord& previous);
+  // Closes the `previous`, once there is no way back. Returns the clients that waited on a socket
+  // which is gone now, by the name of its frontend.
+  std::multimap<std::string, Descriptor> Supersede(const std::vector<ListenerRecord>& previous);
   // New clients are refused from here on.
   void CloseFrontends();
 
@@ -63,6 +64,7 @@ class Listeners {
   absl::Status Keep(ListenerRecord record, Descriptor socket);
 
   std::vector<Opened> opened_;
+  std::vector<ListenerRecord> bound_beside_;  // Those that listen only from Supersede on.
 };
 
 }  // namespace apilb

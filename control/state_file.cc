@@ -7,12 +7,12 @@
 #include <condition_variable>
 #include <filesystem>
 #include <mutex>
-#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "control/files.h"
 #include "control/result.h"
 #include "dataplane/descriptor.h"
+#include "dataplane/thread.h"
 
 namespace apilb {
 namespace {
@@ -99,8 +99,6 @@ class StateFile::Writer {
     return settled() && progress_.status.ok();
   }
 
-  std::thread thread;
-
  private:
   bool settled() const { return progress_.tried == progress_.given; }
   absl::Status Failure(const char* what) const { return ErrnoError(what + path_.string()); }
@@ -163,16 +161,19 @@ class StateFile::Writer {
   Progress progress_;
 };
 
-StateFile::StateFile(const std::string& path, Log& log, std::function<void()> notify)
-    : writer_(std::make_shared<Writer>(path, log, std::move(notify))) {
-  writer_->thread = std::thread([writer = writer_] { writer->Run(); });
+absl::StatusOr<std::unique_ptr<StateFile>> StateFile::Open(const std::string& path, Log& log,
+                                                           std::function<void()> notify) {
+  auto writer = std::make_shared<Writer>(path, log, std::move(notify));
+  APILB_ASSIGN_OR_RETURN(std::thread thread,
+                         StartThread("apilb-state", [writer] { writer->Run(); }));
+  return std::unique_ptr<StateFile>(new StateFile(std::move(writer), std::move(thread)));
 }
 
 StateFile::~StateFile() {
   if (writer_->Abandon()) {
-    writer_->thread.join();
+    thread_.join();
   } else {
-    writer_->thread.detach();
+    thread_.detach();
   }
 }
 

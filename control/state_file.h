@@ -4,8 +4,9 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <thread>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "control/log.h"
 #include "control/saved_state.h"
 
@@ -24,7 +25,8 @@ class StateFile {
   };
 
   // `notify` is called on the writing thread after each try.
-  StateFile(const std::string& path, Log& log, std::function<void()> notify);
+  static absl::StatusOr<std::unique_ptr<StateFile>> Open(const std::string& path, Log& log,
+                                                         std::function<void()> notify);
   // Gives a write that is under way a moment to finish.
   ~StateFile();
 
@@ -38,8 +40,12 @@ class StateFile {
  private:
   class Writer;
 
+  StateFile(std::shared_ptr<Writer> writer, std::thread thread)
+      : writer_(std::move(writer)), thread_(std::move(thread)) {}
+
   std::shared_ptr<Writer>
-      writer_;  // Shared with its thread, which a hung disk may never give back.
+      writer_;  // Shared with the thread, which a hung disk may never give back.
+  std::thread thread_;
 };
 
 }  // namespace apilb

@@ -1,1 +1,2 @@
 apilb_test(control apilb_control nlohmann_json::nlohmann_json)
+target_compile_definitions(control_test PRIVATE SAMPLES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/samples")
