@@ -40,6 +40,8 @@ class Authority:
     def context(self, identity: Optional[Identity] = None) -> ssl.SSLContext:
         """For a client that trusts this authority alone."""
         context = ssl.create_default_context(cafile=self.cert)
+        # Some systems prefer P-384, which makes a handshake several times as dear.
+        context.set_ecdh_curve("prime256v1")
         if identity:
             context.load_cert_chain(*identity)
         return context
