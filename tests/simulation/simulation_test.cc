@@ -15,7 +15,7 @@ constexpr uint64_t kFullRun = 5000;
 #ifdef __OPTIMIZE__
 constexpr uint64_t kDefaultSeeds = kFullRun;
 #else
-constexpr uint64_t kDefaultSeeds = 300;
+constexpr uint64_t kDefaultSeeds = 150;
 #endif
 
 DEFINE_uint64(seed, 0, "Replay this seed alone, with a trace");

@@ -61,7 +61,7 @@ class World {
   void AddClient();
   void ConnectClient();
   void AcceptSessions(size_t server);
-  void SetCondition(size_t server, Condition condition);
+  void SetCondition(size_t index, Condition condition);
   void Break(Talker& session);
   Talker* AnyOpen(std::deque<Talker>& talkers);
 
