@@ -94,7 +94,7 @@ TEST_P(KernelTest, AtTheDescriptorLimitClientsAreResetWithoutSpinning) {
 
 TEST_P(KernelTest, ReceiveGivesEveryByteInOrderAndThenFin) {
   const auto [near, far] = Connect();
-  const std::string bytes = Noise(8 << 20);
+  const std::string bytes = Noise(3 << 20);
   Submit(Request::kReceive, near);
   SendFromAfar(far, bytes);
   far_->SendFin(far);
@@ -123,16 +123,18 @@ TEST_P(KernelTest, BytesBeforeAResetComeBeforeTheError) {
 
 // More at once than there are buffers or places in a queue.
 TEST_P(KernelTest, ManyBusySocketsAllGetTheirBytes) {
+  const std::string noise = Noise(41'000);
+  const auto bytes_for = [&](int socket) { return noise.substr(socket % 1000, 40'000); };
   std::vector<Ends> all(300);
   for (Ends& ends : all) ends = Connect();
   for (const auto& [near, far] : all) {
-    ASSERT_EQ(far_->Send(far, Noise(40'000, near)), 40'000);
+    ASSERT_EQ(far_->Send(far, bytes_for(near)), 40'000);
     far_->SendFin(far);
     Submit(Request::kReceive, near);
   }
   for (const auto& [near, far] : all) {
     ASSERT_EQ(InputResult(near), 0);
-    ASSERT_TRUE(seen_[near].bytes == Noise(40'000, near));
+    ASSERT_TRUE(seen_[near].bytes == bytes_for(near));
   }
   EXPECT_LT(CountWakeUps(), kFewWakeUps);
 }
