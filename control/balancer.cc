@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
+#include "control/own_frontend.h"
 #include "control/result.h"
 #include "control/version.h"
 #include "dataplane/thread.h"
@@ -40,7 +40,9 @@ absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(
   APILB_RETURN_IF_ERROR(self->observers_.Start());
   APILB_RETURN_IF_ERROR(
       self->listeners_.Open(options, std::move(surroundings.listeners), previous));
-  APILB_RETURN_IF_ERROR(self->RefuseOwnFrontend());
+  APILB_RETURN_IF_ERROR(RefuseOwnFrontend(options, [&self](const Address& address) {
+    return self->listeners_.IsFrontend(address, self->local_addresses_);
+  }));
   APILB_RETURN_IF_ERROR(self->StartHttp(Listeners::Role::kControl, Access::kControl));
   APILB_RETURN_IF_ERROR(self->StartHttp(Listeners::Role::kAdmin, Access::kAdmin));
   APILB_RETURN_IF_ERROR(self->StartDataPlane());
@@ -73,19 +75,6 @@ Balancer::~Balancer() {
     }
   }
   log_.Info("stopped");
-}
-
-absl::Status Balancer::RefuseOwnFrontend() {
-  APILB_ASSIGN_OR_RETURN(const std::vector<BackendSpec> backends, Backends(options_));
-  for (const BackendSpec& backend : backends) {
-    const std::optional<Address> address = backend.address();
-    if (address && listeners_.IsFrontend(*address, local_addresses_)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--backends: ", backend.ToString(),
-                       " is apilb's own frontend; give --listen another address or port"));
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Balancer::StartHttp(ListenerRecord::Role role, Access access) {

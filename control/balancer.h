@@ -68,7 +68,6 @@ class Balancer {
   Balancer(const Options& options, std::function<void(Descriptor)> reload);
   absl::Status StartDataPlane();
   absl::Status StartHttp(ListenerRecord::Role role, Access access);
-  absl::Status RefuseOwnFrontend();
   void Restore(const std::vector<FrontendSnapshot>& frontends, const RegistrySnapshot& registry);
   void Launch(std::vector<ConnectionRecord> connections);
   void Serve(std::vector<ConnectionRecord> connections);

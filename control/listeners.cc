@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "control/control_socket.h"
 #include "control/files.h"
+#include "control/own_frontend.h"
 #include "control/result.h"
 #include "control/text.h"
 #include "dataplane/listen.h"
@@ -204,10 +205,7 @@ std::string Listeners::AddressOf(Role role, std::string_view name) const {
 
 bool Listeners::IsFrontend(const Address& address, LocalAddresses& local) const {
   return std::ranges::any_of(opened_, [&](const Opened& opened) {
-    const Address& bound = opened.bound;
-    if (opened.record.role != Role::kFrontend || bound.port() != address.port()) return false;
-    if (!bound.is_wildcard()) return bound == address;
-    return (bound.family() == AF_INET6 || address.family() == AF_INET) && local.Contains(address);
+    return opened.record.role == Role::kFrontend && Reaches(address, opened.bound, local);
   });
 }
 
