@@ -75,7 +75,8 @@ def runtime_config(image: Image, container: Any, volumes: Path) -> Any:
     assert security["capabilities"]["drop"] == ["ALL"]
     capabilities = [f"CAP_{name}" for name in security["capabilities"].get("add", [])]
     mounts = [{"destination": "/proc", "type": "proc", "source": "proc"},
-              {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]}]
+              {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
+              {"destination": "/etc/hosts", "source": "/etc/hosts", "options": ["bind", "ro"]}]
     for mount in container["volumeMounts"]:
         mounts.append({"destination": mount["mountPath"], "source": str(volumes / mount["name"]),
                        "options": ["bind", "ro" if mount.get("readOnly") else "rw"]})
