@@ -76,7 +76,7 @@ def test_a_fourth_joins_and_others_leave_while_traffic_flows(cluster, balance, o
     assert apilb.backend(watched)["connections_total"] <= picks + 1
 
     watch.kill()
-    wait_until(lambda: not apilb.backend(watched), "the removed backend to leave the status")
+    apilb.wait_backend(watched, intent="removed", connections=0)
 
 
 def test_one_that_is_not_ready_is_routed_around(cluster, balance):
