@@ -158,14 +158,16 @@ std::multimap<std::string, Descriptor> Listeners::Supersede(
   }
   std::multimap<std::string, Descriptor> waiting;
   for (const ListenerRecord& old : previous) {
-    if (old.role == Role::kFrontend &&
-        std::ranges::count(opened_, LocalAddress(old.socket).value_or(Address()), &Opened::bound) ==
-            0) {
+    const Address bound = LocalAddress(old.socket).value_or(Address());
+    if (old.role == Role::kFrontend && std::ranges::count(opened_, bound, &Opened::bound) == 0) {
       for (int room = SOMAXCONN; room > 0; --room) {
         Descriptor client(accept4(old.socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (!client.valid()) break;
         waiting.emplace(old.name, std::move(client));
       }
+      // It would go on taking clients for as long as anything else refers to it. One that systemd
+      // made is not ours to end.
+      if (old.requested) shutdown(old.socket, SHUT_RD);
     }
     close(old.socket);
     if (old.role == Role::kControl) RemoveControlSocket(old.name);

@@ -218,3 +218,12 @@ def test_each_of_several_reloads_at_once_is_answered(start_apilb, echo, own):
         replies = list(pool.map(lambda _: reload(apilb), range(12)))
     streams.finish()
     assert max(reply["reloads"] for reply in replies) == apilb.status()["reloads"] >= 3
+
+
+def test_a_reload_works_with_as_many_connections_as_fit(start_apilb, echo, own, engine):
+    apilb = start_apilb("--check=none", "--workers=2", backends=[echo],
+                        prefix=["prlimit", "--nofile=256"])
+    clients = [own(connect(apilb.address)) for _ in range(apilb.status()["max_connections"])]
+    assert all(map(echoes, clients))
+    reload(apilb)
+    assert all(map(echoes, clients))

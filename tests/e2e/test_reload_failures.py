@@ -8,7 +8,7 @@ import pytest
 
 from rig.apilb import APILB
 from rig.installation import Installation
-from rig.tcp import converse
+from rig.tcp import TcpBackend, converse
 from rig.wait import wait_until
 
 
@@ -49,9 +49,15 @@ def test_bad_config(apilb, installed, ends, tcp_backend):
     assert_reload_fails(apilb, ends, tcp_backend, "balanse")
 
 
-def test_port_in_use(apilb, installed, ends, tcp_backend):
-    installed.configure(listen=f"127.0.0.1:0,taken={tcp_backend.address}")
-    assert_reload_fails(apilb, ends, tcp_backend, f"cannot listen on {tcp_backend.address}")
+def test_port_in_use(apilb, installed, ends, tcp_backend, own):
+    taken = own(TcpBackend()).address
+    installed.configure(listen=f"127.0.0.1:0,taken={taken}")
+    assert_reload_fails(apilb, ends, tcp_backend, f"cannot listen on {taken}")
+
+
+# Gives the handover a version that the new binary does not read.
+CHANGE_VERSION = r"""file=${APILB_HANDOVER#* }
+    printf '\177' | dd of=/proc/self/fd/${file%% *} bs=1 seek=15 conv=notrunc status=none"""
 
 
 @pytest.mark.parametrize("damage, cause", [
@@ -59,8 +65,7 @@ def test_port_in_use(apilb, installed, ends, tcp_backend):
     (lambda installed: installed.install(b""), "Exec format error"),
     (lambda installed: installed.install(APILB.read_bytes()[:100_000]), "damaged"),
     (lambda installed: installed.install(Path("/bin/true").read_bytes()), "not an apilb"),
-    (lambda installed: installed.install(APILB.read_bytes().replace(
-        b"apilb handover\n", b"other handover\n")), "not a handover"),
+    (lambda installed: installed.install_script(rehearse=CHANGE_VERSION), "version 127"),
 ], ids=["missing", "empty", "truncated", "another program", "incompatible"])
 def test_unusable_binary(apilb, installed, ends, tcp_backend, damage, cause):
     damage(installed)

@@ -1,8 +1,10 @@
 """Runtime changes outlive the process, whatever the disk does."""
 
 import http.client
+import os
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -117,3 +119,16 @@ def test_bad_disk_blocks_no_drain_and_loses_nothing(start_apilb, tmp_path, addre
     (tmp_path / "copy.json").write_text(on_disk("cat state.json"))
     restarted = start_apilb(*QUIET, f"--state-file={tmp_path}/copy.json", backends=[a])
     assert intents(restarted) == {a: "draining", b: "active"}
+
+
+def test_hung_disk_delays_only_the_reply_that_waits_for_it(start_apilb, tmp_path, addresses):
+    path = tmp_path / "state.json"
+    # Opening a pipe that nobody reads hangs, as a dead disk would.
+    os.mkfifo(f"{path}.new")
+    apilb = start_apilb("--check=none", f"--state-file={path}")
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(apilb.api, "PUT", f"/v1/backends/{addresses[0]}")
+        apilb.wait_backend(addresses[0], health="ready")
+        assert reply.result()["changed"] and not reply.result()["persisted"]
+    os.close(os.open(f"{path}.new", os.O_RDONLY | os.O_NONBLOCK))
+    wait_until(lambda: path.exists() and addresses[0] in path.read_text(), "the write's retry")
