@@ -23,7 +23,7 @@ struct Route {
   const char* path;  // "*" stands for a backend.
   Access access;
   ApiCall::Kind kind;
-  Order::Kind order = Order::Kind::kReset;
+  std::optional<Order::Kind> order;
   std::array<std::string_view, 2> parameters{};
 };
 
@@ -158,7 +158,8 @@ absl::Status ReadBackendList(const nlohmann::json& parameters, std::vector<Backe
 
 absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
                                  std::vector<BackendOrder> backends, uint16_t default_port) {
-  ApiCall call{.kind = route.kind, .order = {.kind = route.order}};
+  ApiCall call{.kind = route.kind};
+  if (route.order) call.order.kind = *route.order;
   // Monitors add parameters of their own, such as ?verbose, and a reading can do no harm.
   if (route.access == Access::kAdmin) return call;
   nlohmann::json parameters;
