@@ -8,10 +8,9 @@ import time
 from collections import Counter
 
 from rig.apilb import Apilb
-from rig.load import Load
+from rig.load import RATE, Load
 from rig.stand_in import StandIn
 
-RATE = 50
 SCENE_SECONDS = 2
 
 
@@ -60,7 +59,7 @@ def main() -> int:
         apilb.wait_ready()
 
         say(f"Opening {RATE} connections a second, each a verified TLS handshake and a GET")
-        load = stack.enter_context(contextlib.closing(Load(apilb.address, RATE)))
+        load = stack.enter_context(contextlib.closing(Load(apilb.address)))
         show_traffic(apilb, load)
 
         victim = stand_ins[1]

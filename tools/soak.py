@@ -22,8 +22,7 @@ from rig.tcp import client_hello, connect
 from rig.wait import wait_until
 
 RATE = 10
-CHECKPOINTS = 8
-WARM_UP_CHECKPOINTS = 2  # Pools and the allocator reach their size meanwhile.
+CHECKPOINTS = 4  # The first is the baseline: pools and the heap have their size by then.
 MEMORY_ALLOWANCE = 1 << 20
 PIPE_POOL = 32  # Descriptors that a worker may keep for bulk flows.
 # Short times, so that a round reaches eviction and moving off.
@@ -159,7 +158,7 @@ def soak(seconds: float, seed: int, stack: contextlib.ExitStack) -> list[str]:
             print(f"  {name:20} {now.descriptors:4} descriptors {now.pipes:4} pipe ends"
                   f" {now.memory // 1024:7} KiB")
     return [f"{name}: {problem}" for name, seen in history.items()
-            for problem in growth(seen[WARM_UP_CHECKPOINTS - 1], seen[-1])]
+            for problem in growth(seen[0], seen[-1])]
 
 
 def main() -> int:

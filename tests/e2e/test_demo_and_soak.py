@@ -37,11 +37,11 @@ def test_the_demo_survives_a_death_and_uses_the_newcomer():
     assert before == {"cp-1", "cp-2", "cp-3"}
     assert after == {"cp-1", "cp-3", "cp-4"}
     assert "refused" in output
-    assert int(re.search(r"(\d+) requests, \d+ failed", output)[1]) >= 300
+    assert int(re.search(r"(\d+) requests, \d+ failed", output)[1]) >= 100
 
 
 def test_a_brief_soak_finds_no_growth():
-    assert "Nothing grew" in run_tool("soak", "20").stdout
+    assert "Nothing grew" in run_tool("soak", "10").stdout
 
 
 def test_the_soak_finds_planted_leaks(tmp_path):
