@@ -3,6 +3,7 @@
 tests/cluster has those that real apiservers can play.
 """
 
+import math
 import time
 from collections import Counter
 
@@ -12,6 +13,7 @@ from rig import faults
 from rig.client import get
 from rig.promises import assert_dead_backend_hidden, assert_gentle_comeback, assert_unnoticed
 from rig.stand_in import NO_ETCD, STARTING
+from rig.trial import Trial
 from rig.wait import wait_until
 
 SLOW_HANDSHAKE = 3
@@ -138,3 +140,17 @@ def test_backends_that_all_refuse_the_probe_still_serve(stand_ins, start_trial):
     assert_no_retry_storm(outcomes, stand_ins, since=trial.fault_at)
     for apilb in trial.balancers.values():
         assert {entry["health"] for entry in apilb.backends().values()} == {"unauthorized"}
+
+
+def test_a_trial_exposes_a_badly_configured_balancer(stand_ins, start_apilb, own):
+    victim = stand_ins[0]
+    trial = own(Trial({
+        "blind": start_apilb("--check=none", "--balance=round-robin", backends=stand_ins),
+        "impatient": start_apilb("--idle-timeout=2s", backends=stand_ins)}, stand_ins))
+    victim.set(failing=STARTING)
+    trial.run_until(3)
+
+    outcomes = trial.finish()
+    assert {visit.server for visit in outcomes["blind"].failed} == {victim.name}
+    assert outcomes["impatient"].cut == outcomes["impatient"].watches
+    assert trial.finish(victim, lost=True)["blind"].freed_after == math.inf

@@ -46,6 +46,7 @@ def gain_privilege() -> None:
     user, group = os.geteuid(), os.getegid()
     if user == 0 or run("unshare", "-Urn", "ip", "link", "set", "lo", "up", check=False).returncode:
         return
+    os.environ.setdefault("LOGNAME", str(user))  # Or pytest would claim root's temporary folder.
     _check(_libc.unshare(CLONE_NEWUSER | CLONE_NEWNET))
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"0 {user} 1")

@@ -180,7 +180,7 @@ def main() -> None:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=args.tls[2])
         context.load_cert_chain(*args.tls[:2])
         context.verify_mode = ssl.CERT_OPTIONAL
-        context.num_tickets = 0
+        setattr(context, "num_tickets", 0)  # They cost time. Older type stubs lack the name.
     listener = None
     for line in sys.stdin:
         for switch, value in json.loads(line).items():
