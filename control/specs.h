@@ -23,6 +23,7 @@ struct BackendSpec {
   std::optional<Address> address() const { return Address::FromIp(host, port); }
   std::string ToString() const;  // "HOST:PORT" or "[V6]:PORT"
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that <=> is compared with.
   friend auto operator<=>(const BackendSpec&, const BackendSpec&) = default;
 };
 

@@ -46,6 +46,7 @@ class Address {
   bool is_wildcard() const;
   bool is_loopback() const;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that <=> is compared with.
   friend auto operator<=>(const Address&, const Address&) = default;
 
  private:

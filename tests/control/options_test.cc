@@ -133,8 +133,7 @@ TEST(ConfigTest, EveryWayOfSavingAFileMeansTheSame) {
       ToSettings({.listen = {":1"}, .backends = {"a", "[::1]:2"}, .prefer_local = true});
   for (const char* yaml : {
            "listen: :1\nbackends: a,[::1]:2\nprefer-local: true\n",
-           "---\n# Note\nlisten:\n- :1\n\nbackends:\n  - a  # One\n  - '[::1]:2'\nprefer_local: "
-           "Yes",
+           "---\n# Note\nlisten:\n- :1\n\nbackends:\n - a # One\n - '[::1]:2'\nprefer_local: Yes",
            "\xef\xbb\xbflisten: ':1'\r\nbackends: [a, '[::1]:2']\r\nprefer-local: on\r\n",
            "listen: :1\nbackends: |\n  a\n  [::1]:2\nprefer-local: TRUE\n...\n",
            "# Note\rlisten: [:1]\rbackends: a [::1]:2\rprefer-local: true\r",

@@ -23,7 +23,7 @@ class RegistryTest : public testing::Test {
 
   static Address At(const char* text) { return Address::Parse(text).value(); }
 
-  void Start(std::vector<std::string> configured, RegistrySnapshot snapshot = {}) {
+  void Start(std::vector<std::string> configured, const RegistrySnapshot& snapshot = {}) {
     options_.backends = std::move(configured);
     options_.backend_port = 1;
     const Locality locality{
