@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace apilb {
 namespace {
@@ -197,12 +198,19 @@ void Membership::ForgetWhatIsGone() {
     return (found == listings.resolved.end() || found->second.name.empty()) &&
            !may_be_named(address);
   });
-  std::erase_if(saved_.drained, [&](const BackendSpec& spec) {
-    if (const std::optional<Address> address = spec.address()) {
-      return !IsMember(*address, listings.resolved) && !may_be_named(*address);
+  for (const BackendSpec& spec : std::exchange(saved_.drained, {})) {
+    if (!spec.address() &&
+        (saved_.added.contains(spec) || (IsConfigured(spec) && !saved_.removed.contains(spec)))) {
+      saved_.drained.insert(spec);
+      continue;
     }
-    return !saved_.added.contains(spec) && (!IsConfigured(spec) || saved_.removed.contains(spec));
-  });
+    // The drain of a name that is gone passes to those of its addresses that something else gives.
+    for (const Address& address : AddressesOf(spec)) {
+      if (IsMember(address, listings.resolved) || (spec.address() && may_be_named(address))) {
+        saved_.drained.insert(SpecOf(address));
+      }
+    }
+  }
 }
 
 void Membership::Offer(const BackendSpec& spec, Listing listing, Listings& listings) const {

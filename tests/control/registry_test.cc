@@ -218,6 +218,19 @@ TEST_F(RegistryTest, UndrainingOneAddressLeavesTheRestOfItsNameDraining) {
   EXPECT_EQ(registry_->saved(), SavedState());
 }
 
+TEST_F(RegistryTest, DrainOfANameHoldsWhenASetGivesItsAddressInstead) {
+  Start({"cp", kB});
+  Resolve("cp", {kA});
+  Do(OrderKind::kDrain, "cp");
+  ASSERT_TRUE(Give({OrderKind::kSet}, {{kA}, {kB}}).value());
+  EXPECT_EQ(StatusAt(kA).intent, "draining");
+  Do(OrderKind::kUndrain, "cp");
+  EXPECT_EQ(StatusAt(kA).intent, "active");
+  EXPECT_TRUE(Do(OrderKind::kDrain, "cp"));
+  Restart({"cp", kB});
+  EXPECT_EQ(StatusAt(kA).intent, "draining");
+}
+
 TEST_F(RegistryTest, DiscoveredBackendGoesOnlyWhenUnlistedAndFailing) {
   options_.discover = true;
   Start({kA});
