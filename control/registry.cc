@@ -54,11 +54,9 @@ absl::StatusOr<bool> Registry::Apply(const Order& order, Time now) {
     Reconcile(kOrderReasons[static_cast<size_t>(order.kind)], now);
   }
   if (!order.close && !order.deadline) return changed;
-  for (const Address& address : membership_.AddressesOf(order.targets.front().spec)) {
-    const auto found = backends_.find(address);
-    if (found == backends_.end()) continue;
-    changed |= order.deadline ? found->second.CloseBy(now + *order.deadline, now)
-                              : found->second.CloseAll();
+  for (const Address& address : BackendsOf(order.targets.front().spec)) {
+    TrackedBackend& tracked = backends_.at(address);
+    changed |= order.deadline ? tracked.CloseBy(now + *order.deadline, now) : tracked.CloseAll();
   }
   return changed;
 }
@@ -242,19 +240,27 @@ std::vector<BackendStatus> Registry::Status(Time now) const {
 
 absl::StatusOr<std::vector<BackendStatus>> Registry::StatusOf(const BackendSpec& spec,
                                                               Time now) const {
-  const std::vector<Address> addresses = membership_.AddressesOf(spec);
   std::vector<BackendStatus> found;
-  for (const auto& [address, tracked] : backends_) {
-    if (std::ranges::find(addresses, address) != addresses.end() ||
-        (tracked.listing().name == spec.host && address.port() == spec.port)) {
-      found.push_back(tracked.Status(now));
-    }
-  }
+  for (const Address& address : BackendsOf(spec))
+    found.push_back(backends_.at(address).Status(now));
   if (const auto name = listings_.unresolved.find(spec); name != listings_.unresolved.end()) {
     found.push_back(UnresolvedStatus(spec, name->second));
   }
   if (!found.empty()) return found;
   return absl::NotFoundError(absl::StrCat("there is no backend ", spec.ToString()));
+}
+
+// A name also stands for the addresses that it gave once, while they have connections.
+std::vector<Address> Registry::BackendsOf(const BackendSpec& spec) const {
+  const std::vector<Address> current = membership_.AddressesOf(spec);
+  std::vector<Address> found;
+  for (const auto& [address, tracked] : backends_) {
+    if (std::ranges::find(current, address) != current.end() ||
+        (tracked.listing().name == spec.host && address.port() == spec.port)) {
+      found.push_back(address);
+    }
+  }
+  return found;
 }
 
 BackendStatus Registry::UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const {

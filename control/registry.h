@@ -73,6 +73,7 @@ class Registry {
   void Reconcile(std::string_view reason, Time now);
   absl::Status CheckTargets(const Order& order, Time now) const;
   absl::Status CheckOutcome(const Order& order, const Listings& next) const;
+  std::vector<Address> BackendsOf(const BackendSpec& spec) const;
   BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
   std::vector<Member> BestTier() const;
 

@@ -231,6 +231,23 @@ TEST_F(RegistryTest, DrainOfANameHoldsWhenASetGivesItsAddressInstead) {
   EXPECT_EQ(StatusAt(kA).intent, "draining");
 }
 
+TEST_F(RegistryTest, ClosesByNameReachAnAddressThatTheNameNoLongerGives) {
+  Start({kC});
+  Do(OrderKind::kAdd, "cp");
+  Resolve("cp", {kA});
+  Open(kA, 2);
+  Resolve("cp", {kB});
+  ASSERT_TRUE(Give({.kind = OrderKind::kDrain, .deadline = 0s}, {{"cp"}}).ok());
+  EXPECT_EQ(closed_[CloseReason::kDrained], 2U);
+
+  Do(OrderKind::kUndrain, "cp");
+  Open(kB, 3);
+  Do(OrderKind::kRemove, "cp");
+  registry_->KeepAnswers(registry_->names());
+  EXPECT_TRUE(Give({.kind = OrderKind::kRemove, .close = true}, {{"cp"}}).value());
+  EXPECT_EQ(closed_[CloseReason::kRemoved], 3U);
+}
+
 TEST_F(RegistryTest, DiscoveredBackendGoesOnlyWhenUnlistedAndFailing) {
   options_.discover = true;
   Start({kA});
