@@ -1,6 +1,7 @@
 #include "control/registry.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "control/rebalance.h"
@@ -124,9 +125,11 @@ void Registry::OnProbe(const ProbeReport& report, Time now) {
 }
 
 void Registry::OnResolution(const Resolution& resolution, Time now) {
-  lookup_errors_[resolution.name] = resolution.error;
+  const std::string was = std::exchange(lookup_errors_[resolution.name], resolution.error);
   if (!resolution.error.empty()) {
     log_.Warning("name_not_resolved", {{"name", resolution.name}, {"reason", resolution.error}});
+  } else if (!was.empty()) {
+    log_.Info("name_resolved", {{"name", resolution.name}});
   }
   if (resolution.addresses.empty()) return;
   Answers answers = membership_.answers();
@@ -188,6 +191,11 @@ Time Registry::CloseDue(const Cutter& cutter, Time now) {
   // The closes were planned for backends that may no longer be there to take the clients.
   if (!rebalancing_.empty() && rebalancing_ != BestTier()) {
     rebalancing_.clear();
+    if (std::ranges::any_of(backends_,
+                            [](const auto& item) { return item.second.rebalancing(); })) {
+      log_.Warning("rebalance_stopped",
+                   {{"reason", "the backends that take clients have changed"}});
+    }
     for (auto& [address, tracked] : backends_) tracked.SetRebalance({});
   }
   // A backend is evicted or moved off only in other states, so it is never its own alternative.

@@ -70,6 +70,7 @@ class TrackedBackend {
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
   }
+  bool rebalancing() const { return closing_.rebalance.has_value(); }
   bool closing_all() const { return closing_.remove && backend_.connections() > 0; }
 
   Backend& backend() const { return backend_; }

@@ -191,6 +191,9 @@ TEST_F(RegistryTest, NameKeepsItsLastAnswerAndFollowsAMove) {
   Resolve("cp", {kA});
   Resolve("cp", {});
   EXPECT_EQ(Table(), "127.0.0.1:1 config active");
+  const int lines = LogLines();
+  Resolve("cp", {kA});
+  EXPECT_EQ(LogLines(), lines + 1) << "the end of the failure is news";
   Open(kA, 1);
   Resolve("cp", {kB});
   EXPECT_EQ(Table(), "127.0.0.1:1 config removed, 127.0.0.2:1 config active");

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <functional>
+#include <optional>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "control/specs.h"
@@ -92,14 +94,24 @@ absl::Status WaitUntilDrained(const ControlClient& client, const std::string& ad
 }
 
 absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout) {
+  std::optional<std::string> last_seen;
   return Poll(timeout, IfAbsent::kFail, [&] {
     const auto backends = client.Backends("");
     if (!backends.ok()) return backends.status();
     uint64_t closing = 0;
+    std::string seen;
     for (const BackendStatus& backend : *backends) {
-      if (backend.intent == "active") closing += backend.closing;
+      if (backend.intent != "active") continue;
+      closing += backend.closing;
+      absl::StrAppend(&seen, backend.address, " ", backend.health, " ", backend.weight, " ",
+                      backend.priority, "\n");
     }
-    return closing == 0 ? absl::OkStatus() : NotYet(Counted(closing, "connection") + " to close");
+    const bool changed = std::exchange(last_seen, seen).value_or(seen) != seen;
+    if (closing > 0) return NotYet(Counted(closing, "connection") + " to close");
+    // apilb drops its plan in the same step in which it takes in such a change.
+    return changed
+               ? absl::AbortedError("the backends changed, which ends a rebalance; run it again")
+               : absl::OkStatus();
   });
 }
 
