@@ -51,8 +51,15 @@ class StateFile::Writer {
         fd.valid() ? ReadFromStart(fd.get(), kMaxStateSize + 1) : ErrnoError("cannot read it");
     absl::StatusOr<SavedState> state = text.ok() ? DecodeState(*text) : text.status();
     if (state.ok()) return *std::move(state);
-    APILB_RETURN_IF_ERROR(SetAside(state.status()));
+    const char* suffix = absl::IsUnimplemented(state.status()) ? ".newer" : ".corrupt";
+    APILB_RETURN_IF_ERROR(SetAside(suffix, std::string(state.status().message())));
     return std::nullopt;
+  }
+
+  SavedState Load() {
+    const absl::StatusOr<std::optional<SavedState>> state = Read();
+    unread_ = !state.ok();
+    return state.value_or(std::nullopt).value_or(SavedState());
   }
 
   void Run() {
@@ -103,27 +110,31 @@ class StateFile::Writer {
   bool settled() const { return progress_.tried == progress_.given; }
   absl::Status Failure(const char* what) const { return ErrnoError(what + path_.string()); }
 
-  absl::Status SetAside(const absl::Status& problem) {
-    const std::string stem =
-        path_.string() + (absl::IsUnimplemented(problem) ? ".newer" : ".corrupt");
+  absl::Status SetAside(const char* suffix, const std::string& problem) {
+    const std::string stem = path_.string() + suffix;
     std::string aside = stem;
     for (int i = 2; access(aside.c_str(), F_OK) == 0; ++i) aside = absl::StrCat(stem, ".", i);
     if (rename(path_.c_str(), aside.c_str()) != 0) {
-      return ErrnoError(absl::StrCat(path_.string(), " is unusable (", problem.message(),
-                                     ") and cannot be set aside"));
+      return ErrnoError(
+          absl::StrCat(path_.string(), " is unusable (", problem, ") and cannot be set aside"));
     }
     const std::lock_guard lock(mutex_);
     if (log_ != nullptr) {
-      log_->Warning("state_file_set_aside", {{"path", path_.string()},
-                                             {"moved_to", aside},
-                                             {"reason", std::string(problem.message())}});
+      log_->Warning("state_file_set_aside",
+                    {{"path", path_.string()}, {"moved_to", aside}, {"reason", problem}});
     }
     return absl::OkStatus();
   }
 
   absl::Status Write(const SavedState& state) {
     APILB_ASSIGN_OR_RETURN(const std::optional<SavedState> on_disk, Read());
-    if (on_disk.value_or(SavedState()) == state && !rename_unsynced_) return absl::OkStatus();
+    const bool same = on_disk.value_or(SavedState()) == state;
+    // The operator has just mended its permissions or its disk, and must not lose it for that.
+    if (unread_ && on_disk && !same) {
+      APILB_RETURN_IF_ERROR(SetAside(".unread", "it could not be read when apilb started"));
+    }
+    unread_ = false;
+    if (same && !rename_unsynced_) return absl::OkStatus();
 
     std::error_code ignored;  // Creating the file reports it.
     std::filesystem::create_directories(path_.parent_path(), ignored);
@@ -152,6 +163,7 @@ class StateFile::Writer {
 
   const std::filesystem::path path_;
   bool rename_unsynced_ = false;
+  bool unread_ = false;  // Load failed, so the file may hold changes that apilb does not know.
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -177,9 +189,7 @@ StateFile::~StateFile() {
   }
 }
 
-SavedState StateFile::Load() {
-  return writer_->Read().value_or(std::nullopt).value_or(SavedState());
-}
+SavedState StateFile::Load() { return writer_->Load(); }
 
 void StateFile::Save(const SavedState& state) { writer_->Save(state); }
 

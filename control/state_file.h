@@ -31,7 +31,7 @@ class StateFile {
   ~StateFile();
 
   // Reads the file, on this thread. If it is missing or cannot be read, the state is empty,
-  // and the next Save reports why.
+  // and the next Save reports why. Call it before any Save.
   SavedState Load();
   // Returns at once.
   void Save(const SavedState& state);

@@ -88,6 +88,21 @@ TEST_F(StateFileTest, DoesNotOverwriteANewerFormatThatItNeverLoaded) {
   EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 2})");
 }
 
+TEST_F(StateFileTest, DoesNotOverwriteWhatItCouldNotReadAtTheStart) {
+  const std::unique_ptr<StateFile> file = Open();
+  std::filesystem::create_directory(path_);  // Root would read it whatever its permissions.
+  EXPECT_EQ(file->Load(), SavedState());
+  std::filesystem::remove(path_);
+  std::ofstream(path_) << EncodeState(SampleState());
+  file->Save({});
+  ASSERT_TRUE(NextTry(*file).ok());
+  EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
+
+  file->Save(SampleState());
+  ASSERT_TRUE(NextTry(*file).ok());
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "state.json.unread.2"));
+}
+
 TEST_F(StateFileTest, LeavesWhatIsNotAFileAloneAndKeepsTrying) {
   std::filesystem::create_directory(path_);
   const std::unique_ptr<StateFile> file = Open();
