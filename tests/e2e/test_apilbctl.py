@@ -86,6 +86,24 @@ def test_last_usable_backend_goes_only_by_force(start_apilb, tcp_backend):
     assert "not among the backends" in apilb.ctl("remove", tcp_backend.address).stdout
 
 
+def test_order_that_falls_short_of_its_word_warns(namespace, start_apilb, tmp_path):
+    name, address, other = "localhost:6443", "127.0.0.1:6443", "127.0.0.2:6443"
+    apilb = start_apilb("--check=none", f"--state-file={tmp_path}/state.json", backends=[other])
+
+    def warning(*command):
+        return apilb.ctl(*command).stderr
+
+    assert warning("add", address, name) == ""
+    apilb.wait_backend(address, name="localhost")
+    assert warning("drain", name) == ""
+    assert "undrain" in warning("add", address)
+    assert f"{address} stays" in warning("remove", name)
+    assert intents(apilb) == {address: "draining", other: "active"}
+    assert warning("undrain", address) + warning("remove", other) == ""
+    assert "removed" in warning("undrain", other)
+    assert "unresolved" in warning("add", "mistyped.invalid")
+
+
 def test_bad_usage_exits_2_and_changes_nothing(start_apilb):
     apilb = start_apilb("--check=none")
     with unused_addresses(1) as (address,):

@@ -1,5 +1,6 @@
 #include "tools/apilbctl/commands.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
@@ -23,12 +24,34 @@ absl::Status Print(const std::string& text) {
 
 absl::Status Say(const std::string& line) { return Print(Printable(line) + "\n"); }
 
+void PrintWarning(const std::string& line) {
+  std::fprintf(stderr, "apilbctl: warning: %s\n", Printable(line).c_str());
+}
+
+// For a look after an order that has succeeded, which must not make it fail.
+std::vector<BackendStatus> BackendsOrNone(const ControlClient& client, const std::string& address) {
+  return client.Backends(address).value_or(std::vector<BackendStatus>());
+}
+
+void WarnIfKeptOut(const ControlClient& client, const std::string& address) {
+  const std::vector<BackendStatus> backends = BackendsOrNone(client, address);
+  if (backends.empty() || std::ranges::any_of(backends, [](const BackendStatus& backend) {
+        return backend.intent == "active" && backend.health != "unresolved";
+      })) {
+    return;
+  }
+  const BackendStatus& first = backends.front();
+  PrintWarning(absl::StrCat(address, " gets no connections: ",
+                            first.intent == "draining" ? "it is draining; use 'apilbctl undrain'"
+                            : first.intent == "removed"
+                                ? "it is removed; use 'apilbctl add'"
+                                : "it is unresolved (" + first.reason + ")"));
+}
+
 absl::Status Report(const absl::StatusOr<Change>& change, const std::string& outcome) {
   if (!change.ok()) return change.status();
-  if (!change->persisted) {
-    std::fprintf(stderr, "apilbctl: warning: in force, but a restart would forget it: %s\n",
-                 Printable(change->warning).c_str());
-  }
+  if (!change->persisted)
+    PrintWarning("in force, but a restart would forget it: " + change->warning);
   return Say(change->changed ? outcome : outcome + " (no change)");
 }
 
@@ -67,17 +90,29 @@ absl::Status RunAdd(const ControlClient& client, const CommandLine& line) {
     const auto change =
         client.Order("PUT", ControlClient::BackendPath(address), ParametersOf(line));
     if (absl::Status status = Report(change, "added " + address); !status.ok()) return status;
+    WarnIfKeptOut(client, address);
   }
   return absl::OkStatus();
 }
 
 absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
   const std::string& address = line.operands.front();
+  const auto before = client.Backends(address);
+  if (absl::IsUnavailable(before.status())) return before.status();
   const auto change =
       client.Order("DELETE", ControlClient::BackendPath(address), ParametersOf(line));
+  if (!change.ok()) return change.status();
   // A mistyped address is success too, so it must not read as if a backend had gone.
-  return Report(change, change.ok() && change->changed ? "removed " + address
-                                                       : address + " is not among the backends");
+  if (!before.ok() && !change->changed)
+    return Report(change, address + " is not among the backends");
+  for (const BackendStatus& backend : BackendsOrNone(client, "")) {
+    if (backend.intent != "removed" && before.ok() &&
+        std::ranges::count(*before, backend.address, &BackendStatus::address) > 0) {
+      PrintWarning(absl::StrCat(backend.address, " stays, since more than ", address,
+                                " gives it; remove it by its address"));
+    }
+  }
+  return Report(change, "removed " + address);
 }
 
 absl::Status RunSet(const ControlClient& client, const CommandLine& line) {
@@ -107,8 +142,9 @@ absl::Status RunDrain(const ControlClient& client, const CommandLine& line) {
 
 absl::Status RunUndrain(const ControlClient& client, const CommandLine& line) {
   const std::string& address = line.operands.front();
-  return Report(client.Order("DELETE", ControlClient::BackendPath(address) + "/drain", {}),
-                "undrained " + address);
+  const auto change = client.Order("DELETE", ControlClient::BackendPath(address) + "/drain", {});
+  if (change.ok()) WarnIfKeptOut(client, address);
+  return Report(change, "undrained " + address);
 }
 
 absl::Status RunReset(const ControlClient& client, const CommandLine& line) {
