@@ -111,6 +111,20 @@ def test_rebalance_closes_the_fewest_that_even_out(lopsided, pair, own, weight, 
     holds_for(0.2, lambda: apilb.connections() == 12)
 
 
+def test_change_of_backends_ends_a_rebalance_and_fails_the_waiter(lopsided, pair, own):
+    apilb, conversations = lopsided
+    screen, terminal = pty.openpty()
+    progress = own(open(screen, "rb", buffering=0))
+    own(open(terminal, "wb"))
+    os.set_blocking(screen, False)
+    ctl = start_ctl(own, apilb, "rebalance", "--over=1h", "--wait", stderr=terminal)
+    wait_until(progress.read, "its first look")
+    apilb.ctl("drain", pair[1].address)
+    assert ctl.wait() == 1
+    wait_until(lambda: "rebalance_stopped" in apilb.log)
+    assert apilb.backend(pair[0])["closing"] == 0 and conversations.working() == 12
+
+
 def test_rebalance_leaves_a_standby_empty(lopsided, pair):
     apilb, _ = lopsided
     apilb.ctl("add", pair[1].address, "--priority=1")
