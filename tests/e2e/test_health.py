@@ -6,6 +6,7 @@ import time
 import pytest
 
 from rig.address import ReservedPort
+from rig.certificates import authority
 from rig.client import answers, get
 from rig.stand_in import NO_ETCD, STARTING, STOPPING
 from rig.wait import holds_for, wait_until
@@ -176,6 +177,17 @@ def test_a_pause_of_apilb_is_not_a_backends_silence(start_apilb, start_stand_in)
         apilb.wait_ready()
         stays(apilb, stalled, "ready", 0.5)
         assert [watch.ended for watch in watches] == [None, None]
+
+
+def test_reloads_leave_no_descriptor_of_libcurl_behind(start_apilb, start_stand_in):
+    # Its wake-up sockets are not close-on-exec, so probes and discovery must end before the exec.
+    apilb = start_apilb(f"--check-ca={authority().cert}", "--discover", backends=[start_stand_in()])
+    apilb.wait_ready()
+    before = apilb.descriptors()
+    for _ in range(4):
+        apilb.ctl("reload")
+    # Those of probes come and go, but a leak would be two or more for each reload.
+    wait_until(lambda: apilb.descriptors() < before + 4)
 
 
 def test_probes_hold_no_more_descriptors_after_an_outage(start_apilb, start_stand_in):
