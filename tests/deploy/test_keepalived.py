@@ -69,12 +69,18 @@ def balancers(cluster, own, start_apilb, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["apilb killed", "apilb frozen", "machine gone"])
-def test_kubectl_works_again_within_five_seconds(cluster, balancers, fault):
-    def kubectl_works():
-        return cluster.kubectl("get", "--raw=/version", "--request-timeout=500ms", via=ENDPOINT,
-                               check=False).returncode == 0
+def test_kubectl_works_again_within_five_seconds(cluster, balancers, own, fault):
+    def wait_for_kubectl():
+        # One that reached the faulty machine hangs for 10 s, so the next does not wait for it.
+        tries = []
+        for _ in range(60):
+            tries.append(own(cluster.start_kubectl("get", "--raw=/version", via=ENDPOINT)))
+            time.sleep(0.3)
+            if any(each.popen.poll() == 0 for each in tries):
+                return
+        pytest.fail(tries[-1].log)
     active, standby = balancers
-    wait_until(kubectl_works)
+    cluster.kubectl("get", "--raw=/version", via=ENDPOINT)
     assert standby.apilb.status()["frontends"][0]["connections_total"] == 0
 
     started = time.monotonic()
@@ -84,7 +90,7 @@ def test_kubectl_works_again_within_five_seconds(cluster, balancers, fault):
         active.apilb.freeze()
     else:
         run("ip", "link", "set", active.port, "nomaster")
-    wait_until(kubectl_works)
+    wait_for_kubectl()
     elapsed = time.monotonic() - started
 
     print(f"{fault}: kubectl worked after {elapsed:.1f} s")
