@@ -75,7 +75,14 @@ Connection::Connection(Context& context, ConnectionRecord record)
   to_client_.Restore(std::move(record.to_client));
 }
 
-void Connection::Handle(Context& context, const Completion& done) {
+int Connection::Outlet(const Completion& done) const {
+  if (dial_ || BytesOf(done).empty()) return -1;
+  const bool from_client = done.socket == client_.socket();
+  const Peer& sink = from_client ? backend_peer_ : client_;
+  return (from_client ? to_backend_ : to_client_).clear_to_send(sink) ? sink.socket() : -1;
+}
+
+void Connection::Handle(Context& context, const Completion& done, std::optional<int> sent) {
   const Meter meter(context, *this);
   const bool is_input = done.request != Request::kWritable;
   if (done.socket == client_.socket()) {
@@ -84,7 +91,7 @@ void Connection::Handle(Context& context, const Completion& done) {
       active_at_ = context.now;
       dial_->OnClientInput(done);
     } else if (is_input) {
-      to_backend_.OnInput(context, {client_, backend_peer_}, done);
+      to_backend_.OnInput(context, {client_, backend_peer_}, done, sent);
     }
     return;
   }
@@ -95,7 +102,7 @@ void Connection::Handle(Context& context, const Completion& done) {
     Commit(std::move(*winner));
   }
   backend_peer_.Note(done);
-  if (is_input && to_client_.OnInput(context, {backend_peer_, client_}, done)) {
+  if (is_input && to_client_.OnInput(context, {backend_peer_, client_}, done, sent)) {
     backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
   }
 }

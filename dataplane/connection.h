@@ -30,7 +30,10 @@ class Connection {
   Connection(Context& context, Arrival arrival);
   Connection(Context& context, ConnectionRecord record);
 
-  void Handle(Context& context, const Completion& done);
+  // The socket that the bytes of `done` may be sent to right away, or -1. A caller that sends them
+  // gives Handle the result as `sent`, before it tells the connection anything else.
+  int Outlet(const Completion& done) const;
+  void Handle(Context& context, const Completion& done, std::optional<int> sent);
   // To be called when a deadline has come, before Advance.
   void OnDeadline(Context& context);
   Next Advance(Context& context);

@@ -15,6 +15,7 @@ struct FastPaths {
   bool multishot_accept = true;   // Else poll, then accept(2).
   bool multishot_receive = true;  // With a ring of shared buffers. Else poll, then recv(2).
   bool receive_cap = true;        // A multishot receive ends after a set number of bytes.
+  bool batch_send = true;         // A turn's sends share a system call.
   bool no_iowait = true;          // An idle worker does not show as iowait.
   // Of both engines.
   bool splice = true;  // Bulk flows go through a pipe. Else through one reused buffer.
@@ -29,6 +30,7 @@ inline constexpr auto kFastPathNames =
         {"multishot-accept", &FastPaths::multishot_accept},
         {"multishot-receive", &FastPaths::multishot_receive},
         {"receive-cap", &FastPaths::receive_cap},
+        {"batch-send", &FastPaths::batch_send},
         {"no-iowait", &FastPaths::no_iowait},
         {"splice", &FastPaths::splice},
     });

@@ -9,15 +9,15 @@ constexpr uint8_t kBulkCredit = 4;
 
 }  // namespace
 
-bool Flow::OnInput(Context& context, Ends ends, const Completion& done) {
+bool Flow::OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent) {
   if (done.request == Request::kReadable) {
-    return !holding() && !ends.sink.failed() && MoveChunk(context, ends);
+    return clear_to_send(ends.sink) && MoveChunk(context, ends);
   }
   if (EndsInput(done)) state_ = State::kFlushing;
   const std::string_view bytes = BytesOf(done);
   if (bytes.empty()) return false;
   if (bytes.size() >= context.options.bulk_threshold) bulk_credit_ = kBulkCredit;
-  Forward(context, ends.sink, bytes);
+  Forward(context, ends.sink, bytes, sent);
   return true;
 }
 
@@ -45,11 +45,9 @@ void Flow::Advance(Context& context, Ends ends) {
   }
 }
 
-void Flow::Forward(Context& context, Peer& sink, std::string_view bytes) {
-  if (!holding() && !sink.failed()) {
-    bytes.remove_prefix(
-        Sent(context, sink, context.kernel.Send(sink.socket(), bytes), bytes.size()));
-  }
+void Flow::Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent) {
+  if (!sent && clear_to_send(sink)) sent = context.kernel.Send(sink.socket(), bytes);
+  if (sent) bytes.remove_prefix(Sent(context, sink, *sent, bytes.size()));
   if (bytes.empty() || sink.failed()) return;
   if (!backlog_) backlog_ = std::make_unique<Backlog>();
   backlog_->bytes.append(bytes);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,8 +28,11 @@ class Flow {
     Peer& sink;
   };
 
-  // Takes a completion of the source's input request. Returns whether the source sent bytes.
-  bool OnInput(Context& context, Ends ends, const Completion& done);
+  // Whether bytes that arrive now may go straight to the sink.
+  bool clear_to_send(const Peer& sink) const { return !holding() && !sink.failed(); }
+  // Takes a completion of the source's input request. Returns whether the source sent bytes. If the
+  // flow was clear to send and the caller has sent them, `sent` is the result of that.
+  bool OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
   // Sends what is held if the sink has room, and asks for what the flow needs next.
   void Advance(Context& context, Ends ends);
 
@@ -54,7 +58,7 @@ class Flow {
     size_t sent = 0;
   };
 
-  void Forward(Context& context, Peer& sink, std::string_view bytes);
+  void Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent);
   int Splice(Context& context, Ends ends);
   int Copy(Context& context, Ends ends);
   bool MoveChunk(Context& context, Ends ends);

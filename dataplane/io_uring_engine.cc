@@ -13,6 +13,7 @@
 #include "dataplane/engine.h"
 #include "dataplane/invariant.h"
 #include "dataplane/ring.h"
+#include "dataplane/send_ring.h"
 #include "dataplane/socket_calls.h"
 
 namespace apilb {
@@ -45,6 +46,8 @@ class IoUringEngine final : public SocketCalls {
   absl::Status Open(FastPaths& fast_paths) {
     if (!doorbell().valid()) return absl::ErrnoToStatus(errno, "eventfd");
     absl::Status status = ring_.Open(fast_paths);
+    fast_paths.batch_send = status.ok() && fast_paths.batch_send && fast_paths.multishot_receive &&
+                            send_ring_.Open(ring_.setup_flags());
     fast_paths_ = fast_paths;
     return status;
   }
@@ -110,6 +113,12 @@ class IoUringEngine final : public SocketCalls {
     }
     watch = {.generation = static_cast<uint16_t>(watch.generation + 1), .changed = watch.changed};
     if (ending != Ending::kKeepOpen) close(socket);
+  }
+
+  void SendEach(std::span<Outgoing> batch) override {
+    if (batch.size() == 1 || !fast_paths_.batch_send) return SocketCalls::SendEach(batch);
+    send_ring_.Send(batch);
+    for (Outgoing& outgoing : batch) outgoing.result = Outcome(outgoing.result);
   }
 
  private:
@@ -248,6 +257,7 @@ class IoUringEngine final : public SocketCalls {
     completion.last = found.value <= 0;
     if (completion.last) return;
     completion.bytes = found.bytes;
+    completion.lasting = true;
     for (std::optional<Ring::Result> next = ring_.Peek();
          next && next->user_data == found.user_data && next->value > 0 &&
          next->bytes == completion.bytes + completion.result;
@@ -266,6 +276,7 @@ class IoUringEngine final : public SocketCalls {
   }
 
   Ring ring_;
+  SendRing send_ring_;
   FastPaths fast_paths_;
   std::vector<Watch> watches_;  // By descriptor.
   std::vector<int> changed_;    // Sockets that may need a ring request.

@@ -33,11 +33,22 @@ enum class Request : uint8_t {
 struct Completion {
   Request request = Request::kAccept;
   bool last = false;
+  bool lasting = false;  // Its bytes stay valid until the next Wait.
   int socket = -1;
   uint32_t owner = 0;  // As given to Submit.
   int result = 0;
-  const char* bytes = nullptr;  // Of a kReceive: `result` bytes, valid until the next Next or Wait.
+  const char* bytes =
+      nullptr;  // Of a kReceive: `result` bytes, valid at least until the next Next.
 };
+
+// One send of a batch.
+struct Outgoing {
+  int socket = -1;
+  int result = 0;
+  std::string_view bytes;
+};
+
+inline constexpr size_t kMaxOutgoing = 32;
 
 // Both ends of a kernel pipe.
 struct Pipe {
@@ -88,6 +99,10 @@ class Kernel {
   virtual void KeepAlive(int socket) = 0;
   // Returns how many bytes the socket took. Fewer than all means that it is full.
   virtual int Send(int socket, std::string_view bytes) = 0;
+  // Like a Send for each, in less time. There are at most kMaxOutgoing, all to different sockets.
+  virtual void SendEach(std::span<Outgoing> batch) {
+    for (Outgoing& outgoing : batch) outgoing.result = Send(outgoing.socket, outgoing.bytes);
+  }
   virtual void SendFin(int socket) = 0;
 
   // These two read a socket that has no kReceive. Peek copies bytes and leaves them unread; it

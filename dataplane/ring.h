@@ -35,6 +35,8 @@ class Ring {
   // Turns off the `fast_paths` that do not work.
   absl::Status Open(FastPaths& fast_paths);
 
+  unsigned setup_flags() const { return ring_.flags & ~IORING_SETUP_CQSIZE; }
+
   // Returns an entry for the caller to prepare. It goes to the kernel by the next Enter.
   io_uring_sqe* Entry();
   // Prepares a multishot receive that ends after about `cap` bytes, unless that is 0.

@@ -24,10 +24,13 @@ constexpr Duration kLimitFreshness = std::chrono::milliseconds(50);
 constexpr Duration kShortageMemory = std::chrono::seconds(5);
 constexpr unsigned kSpliceFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
-// A moment's lack of kernel memory is not a failure of the socket.
-int Moved(ssize_t result) {
-  if (result >= 0) return static_cast<int>(result);
-  return errno == ENOMEM || errno == ENOBUFS || errno == EINTR ? -EAGAIN : -errno;
+int OrErrno(ssize_t result) { return result >= 0 ? static_cast<int>(result) : -errno; }
+
+// libc's recv and send are cancellation points, which costs a relay of small messages 1% of its
+// time.
+int Receive(int socket, char* buffer, size_t size, int flags) {
+  return OrErrno(
+      syscall(SYS_recvfrom, socket, buffer, size, flags | MSG_DONTWAIT, nullptr, nullptr));
 }
 
 int QueueLength(int socket, unsigned long queue) {
@@ -39,6 +42,11 @@ int QueueLength(int socket, unsigned long queue) {
 }  // namespace
 
 SocketCalls::SocketCalls() : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {}
+
+// A moment's lack of kernel memory is not a failure of the socket.
+int SocketCalls::Outcome(int result) {
+  return result == -ENOMEM || result == -ENOBUFS || result == -EINTR ? -EAGAIN : result;
+}
 
 void SocketCalls::Wake() { eventfd_write(doorbell_.get(), 1); }
 
@@ -83,7 +91,7 @@ void SocketCalls::Accepted(Completion& completion, int result) {
 }
 
 bool SocketCalls::ReceiveNow(Completion& completion, std::span<char> buffer) {
-  completion.result = Moved(recv(completion.socket, buffer.data(), buffer.size(), MSG_DONTWAIT));
+  completion.result = Outcome(Receive(completion.socket, buffer.data(), buffer.size(), 0));
   completion.bytes = buffer.data();
   completion.last = completion.result <= 0;
   return completion.result != -EAGAIN;
@@ -116,18 +124,18 @@ int SocketCalls::Connect(const Address& address, bool send_follows) {
 void SocketCalls::KeepAlive(int socket) { SetKeepAlive(socket); }
 
 int SocketCalls::Send(int socket, std::string_view bytes) {
-  return Moved(send(socket, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
+  return Outcome(OrErrno(syscall(SYS_sendto, socket, bytes.data(), bytes.size(),
+                                 MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0)));
 }
 
 void SocketCalls::SendFin(int socket) { shutdown(socket, SHUT_WR); }
 
 int SocketCalls::Peek(int socket, std::span<char> buffer) {
-  return Moved(recv(socket, buffer.data(), buffer.size(), MSG_DONTWAIT | MSG_PEEK));
+  return Outcome(Receive(socket, buffer.data(), buffer.size(), MSG_PEEK));
 }
 
 void SocketCalls::Skip(int socket, size_t count) {
-  // MSG_TRUNC discards without copying. The raw call keeps sanitizers from checking the buffer.
-  syscall(SYS_recvfrom, socket, nullptr, count, MSG_DONTWAIT | MSG_TRUNC, nullptr, nullptr);
+  Receive(socket, nullptr, count, MSG_TRUNC);  // Discards without copying.
 }
 
 std::optional<Pipe> SocketCalls::OpenPipe(size_t capacity) {
@@ -148,12 +156,12 @@ void SocketCalls::ClosePipe(Pipe pipe) {
 }
 
 int SocketCalls::FillPipe(int socket, Pipe pipe, size_t limit) {
-  return Moved(splice(socket, nullptr, pipe.write_end, nullptr, limit, kSpliceFlags));
+  return Outcome(OrErrno(splice(socket, nullptr, pipe.write_end, nullptr, limit, kSpliceFlags)));
 }
 
 // This can raise SIGPIPE, which stays pending on a thread that blocks it.
 int SocketCalls::SendPipe(Pipe pipe, int socket, size_t count) {
-  return Moved(splice(pipe.read_end, nullptr, socket, nullptr, count, kSpliceFlags));
+  return Outcome(OrErrno(splice(pipe.read_end, nullptr, socket, nullptr, count, kSpliceFlags)));
 }
 
 void SocketCalls::ReadPipe(Pipe pipe, std::span<char> buffer) {

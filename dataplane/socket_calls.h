@@ -39,6 +39,9 @@ class SocketCalls : public Kernel {
   const Descriptor& doorbell() const { return doorbell_; }
   void SilenceDoorbell();
 
+  // The seam's result for a read or write that the kernel ended with a count or -errno.
+  static int Outcome(int result);
+
   // These fill in the outcome of a kAccept or kReceive on a socket that seems ready. They return
   // false if it had nothing after all.
   bool AcceptNow(Completion& completion);

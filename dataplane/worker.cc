@@ -41,7 +41,7 @@ void Worker::Turn(Time limit) {
   const Time previous = std::exchange(context_.now, kernel.Now());
   const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
 
-  for (Completion done; kernel.Next(done);) Dispatch(done);
+  DispatchAll();
   TakeArrivals();
   for (int i = 0; i < kDeadlinesPerTurn && !quiescing_ && !was_paused; ++i) {
     const std::optional<uint32_t> slot = timers_.TakeDue(context_.now);
@@ -67,13 +67,45 @@ Connection& Worker::Serve(uint32_t slot) {
   return *connection;
 }
 
-void Worker::Dispatch(const Completion& done) {
-  if (done.request == Request::kAccept) {
-    if (const std::optional<Arrival> arrival = acceptor_.Handle(context_, done)) Open(*arrival);
-    return;
+void Worker::DispatchAll() {
+  for (Completion done; context_.kernel.Next(done);) {
+    if (done.request == Request::kAccept) {
+      if (const std::optional<Arrival> arrival = acceptor_.Handle(context_, done)) Open(*arrival);
+      continue;
+    }
+    const auto earlier = std::ranges::find(batched_, done.owner, &Completion::owner);
+    const int outlet =
+        done.lasting && earlier == batched_.end() ? Serve(done.owner).Outlet(done) : -1;
+    if (outlet >= 0) {
+      batched_.push_back(done);
+      outgoing_.push_back({.socket = outlet, .bytes = BytesOf(done)});
+      if (batched_.size() == kMaxOutgoing) SendBatch();
+      continue;
+    }
+    if (earlier != batched_.end()) SendBatch(done.owner);
+    Dispatch(done, std::nullopt);
   }
+  SendBatch();
+}
+
+// `unfinished` has another completion in hand, and deciding without it could close its socket.
+void Worker::SendBatch(std::optional<uint32_t> unfinished) {
+  if (batched_.empty()) return;
+  context_.kernel.SendEach(outgoing_);
+  for (size_t i = 0; i < batched_.size(); ++i) {
+    if (batched_[i].owner == unfinished) {
+      Serve(*unfinished).Handle(context_, batched_[i], outgoing_[i].result);
+    } else {
+      Dispatch(batched_[i], outgoing_[i].result);
+    }
+  }
+  batched_.clear();
+  outgoing_.clear();
+}
+
+void Worker::Dispatch(const Completion& done, std::optional<int> sent) {
   Connection& connection = Serve(done.owner);
-  connection.Handle(context_, done);
+  connection.Handle(context_, done, sent);
   Advance(connection);
 }
 
@@ -133,14 +165,19 @@ void Worker::Adopt(ConnectionRecord record) {
 }
 
 bool Worker::Quiesce(std::vector<ConnectionRecord>& records) {
-  quiescing_ = true;
-  TakeArrivals();
-  bool ready = true;
-  // The ring finds a request sooner the newer it is, and high slots tend to be new.
-  for (uint32_t slot = slots_.end(); slot-- > 0;) {
-    if (slots_[slot] && !Serve(slot).StopReceiving(context_)) ready = false;
+  if (!std::exchange(quiescing_, true)) {
+    TakeArrivals();
+    // The ring finds a request sooner the newer it is, and high slots tend to be new.
+    for (uint32_t slot = slots_.end(); slot-- > 0;) {
+      if (slots_[slot]) Serve(slot).StopReceiving(context_);
+    }
+    unready_end_ = slots_.end();
   }
-  if (!ready) return false;
+  // Nothing begins to receive now, so a connection that is ready stays so.
+  for (; unready_end_ > 0; --unready_end_) {
+    const uint32_t slot = unready_end_ - 1;
+    if (slots_[slot] && !Serve(slot).StopReceiving(context_)) return false;
+  }
 
   records.reserve(records.size() + slots_.taken());
   for (uint32_t slot = 0; slot < slots_.end(); ++slot) {

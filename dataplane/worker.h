@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "dataplane/acceptor.h"
@@ -57,7 +58,9 @@ class Worker {
 
   // Makes `slot` the one being served.
   Connection& Serve(uint32_t slot);
-  void Dispatch(const Completion& done);
+  void DispatchAll();
+  void Dispatch(const Completion& done, std::optional<int> sent);
+  void SendBatch(std::optional<uint32_t> unfinished = std::nullopt);
   void TakeArrivals();
   template <typename Origin>
   void Open(Origin origin);
@@ -71,10 +74,14 @@ class Worker {
   Acceptor acceptor_;
   Slots<Connection> slots_;
   Timers timers_;
+  // Completions whose bytes wait to be sent together, at most one for each connection.
+  std::vector<Completion> batched_;
+  std::vector<Outgoing> outgoing_;
   Time accept_at_ = kNever;
   Time housekeeping_at_ = kLongAgo;
   bool quiescing_ = false;
-  bool has_logged_ = false;  // In this turn.
+  uint32_t unready_end_ = 0;  // While quiescing: the slots from here on are ready.
+  bool has_logged_ = false;   // In this turn.
 };
 
 }  // namespace apilb

@@ -1,13 +1,9 @@
 #include "dataplane/worker_thread.h"
 
-#include <pthread.h>
-
-#include <csignal>
 #include <random>
-#include <system_error>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "dataplane/thread.h"
 
 namespace apilb {
 namespace {
@@ -23,17 +19,14 @@ WorkerThread::WorkerThread(Crew& crew, int index, Engine engine)
     : fast_paths_(crew.options().fast_paths) {
   sem_init(&finished_, 0, 0);
   sem_init(&dismissed_, 0, 0);
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  try {
-    thread_ = std::thread(&WorkerThread::Main, this, std::ref(crew), index, engine);
-    Await();
-  } catch (const std::system_error& error) {
-    status_ = absl::ResourceExhaustedError(absl::StrCat("cannot start a worker: ", error.what()));
+  absl::StatusOr<std::thread> thread =
+      StartThread("apilb-worker", [=, this, &crew] { Main(crew, index, engine); });
+  if (!thread.ok()) {
+    status_ = thread.status();
+    return;
   }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  thread_ = *std::move(thread);
+  Await();
 }
 
 WorkerThread::~WorkerThread() {
@@ -60,7 +53,6 @@ void WorkerThread::Run(Job job) {
 }
 
 void WorkerThread::Main(Crew& crew, int index, Engine engine) {
-  pthread_setname_np(pthread_self(), absl::StrCat("apilb-worker", index).c_str());
   const absl::StatusOr<std::unique_ptr<Kernel>> kernel =
       engine == Engine::kIoUring ? OpenIoUring(fast_paths_) : OpenEpoll();
   status_ = kernel.status();

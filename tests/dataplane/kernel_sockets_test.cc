@@ -35,6 +35,31 @@ TEST_P(KernelTest, SendMayFollowConnectAtOnce) {
   EXPECT_EQ(ReadToEnd(*kernel_, accepted.front()).bytes, "first");
 }
 
+TEST_P(KernelTest, EachSendOfABatchHasItsOwnResult) {
+  const Ends open = Connect();
+  const Ends full = Connect();
+  const Ends reset = Connect();
+  std::string expected = Fill(*kernel_, full.near);
+  CloseFromAfar(reset.far, Ending::kReset);
+  ASSERT_TRUE(Until([&] { return !kernel_->PeerAddress(reset.near); }));
+
+  const std::string too_much(size_t{16} << 20, 'x');
+  std::vector<Outgoing> batch = {{.socket = full.near, .bytes = too_much},
+                                 {.socket = reset.near, .bytes = "lost"},
+                                 {.socket = open.near, .bytes = "kept"}};
+  kernel_->SendEach(batch);
+  EXPECT_LT(batch[0].result, std::ssize(too_much));
+  EXPECT_EQ(batch[1].result, -ECONNRESET);
+  EXPECT_EQ(batch[2].result, 4);
+
+  // What the full socket did not take at once is not sent later.
+  if (batch[0].result != -EAGAIN) expected.append(batch[0].result, 'x');
+  kernel_->SendFin(full.near);
+  EXPECT_TRUE(ReadToEnd(*far_, full.far).bytes == expected);
+  kernel_->SendFin(open.near);
+  EXPECT_EQ(ReadToEnd(*far_, open.far).bytes, "kept");
+}
+
 TEST_P(KernelTest, FailureIsReportedOnce) {
   const Ends ends = Connect();
   CloseFromAfar(ends.far, Ending::kReset);

@@ -105,6 +105,7 @@ class FakeKernel final : public Kernel {
   std::deque<Queued> batch_;
   // On the heap and replaced each time, so that AddressSanitizer sees a late use.
   std::vector<char> lent_;
+  std::vector<std::vector<char>> lasting_;  // Lent until the next Wait.
   std::vector<std::pair<int, Ending>> closes_;
   size_t spurious_at_ = 0;  // FakeNetwork::moved() at the last spurious completion.
   bool asleep_ = false;

@@ -27,6 +27,7 @@ size_t FakeKernel::requests() const {
 
 void FakeKernel::Wait(Time deadline) {
   Require(batch_.empty(), "Wait is called only once Next has returned false");
+  lasting_.clear();
   FinishCloses();
   asleep_ = !std::exchange(woken_, false) && deadline > network_.now() && !AnythingDue();
   if (asleep_) return;
@@ -43,6 +44,8 @@ bool FakeKernel::Next(Completion& completion) {
   completion = batch_.front().completion;
   lent_ = std::vector<char>(batch_.front().bytes.begin(), batch_.front().bytes.end());
   completion.bytes = lent_.data();
+  completion.lasting = !lent_.empty() && dice_.Percent(faults_.lasting);
+  if (completion.lasting) lasting_.push_back(std::exchange(lent_, {}));
   batch_.pop_front();
   if (completion.last) {
     Watch& watch = watches_.at(completion.socket);

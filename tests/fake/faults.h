@@ -15,6 +15,7 @@ struct Faults {
   int eager = 0;        // Requests make progress between two calls, not only in Wait.
   int no_buffers = 0;   // A receive finds the pool empty and waits for a later turn.
   int no_pipe = 0;      // OpenPipe fails.
+  int lasting = 0;      // Received bytes stay valid for the turn, so they are sent in a batch.
   int accept_ends = 0;  // A kAccept ends with an error.
 
   // Limits. Those of a socket are fixed when it is made.

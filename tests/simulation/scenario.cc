@@ -13,6 +13,7 @@ Faults ChooseFaults(Dice& dice) {
                    .eager = percent() / 2,
                    .no_buffers = percent() / 2,
                    .no_pipe = percent(),
+                   .lasting = dice.Percent(50) ? 100 : percent(),
                    .accept_ends = percent() / 4,
                    .send_capacity = 3 + dice.Size(30'000),
                    .receive_capacity = 3 + dice.Size(30'000),
