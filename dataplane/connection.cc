@@ -103,8 +103,18 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
   }
   backend_peer_.Note(done);
   if (is_input && to_client_.OnInput(context, {backend_peer_, client_}, done, sent)) {
-    backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
+    NoteHeard(context);
   }
+}
+
+void Connection::MoveChunks(Context& context) {
+  const Meter meter(context, *this);
+  to_backend_.MoveChunk(context, {client_, backend_peer_});
+  if (to_client_.MoveChunk(context, {backend_peer_, client_})) NoteHeard(context);
+}
+
+void Connection::NoteHeard(Context& context) {
+  backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
 }
 
 void Connection::Commit(Dial::Winner winner) {
@@ -118,7 +128,10 @@ void Connection::Commit(Dial::Winner winner) {
 void Connection::OnDeadline(Context& context) {
   if (!client_.has_input_request()) client_.CheckForError(context);
   if (dial_) return;
-  if (!backend_peer_.has_input_request()) backend_peer_.CheckForError(context);
+  if (!backend_peer_.has_input_request() && !to_client_.resting())
+    backend_peer_.CheckForError(context);
+  to_backend_.EndRest();
+  to_client_.EndRest();
   if (!keeps_alive_ && context.now >= accepted_at_ + kKeepAliveAfter) {
     context.kernel.KeepAlive(backend_peer_.socket());
     keeps_alive_ = true;
@@ -158,6 +171,9 @@ Connection::Next Connection::AdvanceFlows(Context& context) {
     if (!was_finished && to_client_.finished()) active_at_ = context.now;
   }
   Next next = ApplyClosingRules(context);
+  if (to_backend_.resting() || to_client_.resting()) {
+    next.deadline = std::min(next.deadline, context.now + Flow::kRest);
+  }
   if (!keeps_alive_) next.deadline = std::min(next.deadline, accepted_at_ + kKeepAliveAfter);
   return next;
 }

@@ -34,6 +34,8 @@ class Connection {
   // gives Handle the result as `sent`, before it tells the connection anything else.
   int Outlet(const Completion& done) const;
   void Handle(Context& context, const Completion& done, std::optional<int> sent);
+  // To be called some time after Handle took a kReadable, before Advance. Harmless otherwise.
+  void MoveChunks(Context& context);
   // To be called when a deadline has come, before Advance.
   void OnDeadline(Context& context);
   Next Advance(Context& context);
@@ -56,6 +58,7 @@ class Connection {
   class Meter;
 
   int SocketTo(const Backend& backend) const;
+  void NoteHeard(Context& context);
   void Commit(Dial::Winner winner);
   Next AdvanceDial(Context& context);
   Next AdvanceFlows(Context& context);

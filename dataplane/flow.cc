@@ -1,18 +1,18 @@
 #include "dataplane/flow.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace apilb {
 namespace {
 
 constexpr uint8_t kBulkCredit = 4;
+constexpr size_t kChunksBeforeRest = 4;
 
 }  // namespace
 
 bool Flow::OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent) {
-  if (done.request == Request::kReadable) {
-    return clear_to_send(ends.sink) && MoveChunk(context, ends);
-  }
+  if (done.request == Request::kReadable) readable_ = true;
   if (EndsInput(done)) state_ = State::kFlushing;
   const std::string_view bytes = BytesOf(done);
   if (bytes.empty()) return false;
@@ -39,7 +39,7 @@ void Flow::Advance(Context& context, Ends ends) {
     state_ = State::kFinished;
   } else if (state_ == State::kOpen && bulk_credit_ == 0) {
     source.Receive(context);
-  } else if (state_ == State::kOpen) {
+  } else if (state_ == State::kOpen && !resting() && !readable_) {
     source.StopReceiving(context);
     source.AwaitBytes(context);
   }
@@ -54,6 +54,9 @@ void Flow::Forward(Context& context, Peer& sink, std::string_view bytes, std::op
 }
 
 bool Flow::MoveChunk(Context& context, Ends ends) {
+  if (!readable_) return false;
+  readable_ = false;
+  if (!clear_to_send(ends.sink)) return false;
   pipe_ = context.pipes.Take(context.now);
   const int result = pipe_ != PipePool::kNone ? Splice(context, ends) : Copy(context, ends);
   const size_t count = ends.source.Check(result);
@@ -65,7 +68,18 @@ bool Flow::MoveChunk(Context& context, Ends ends) {
   } else if (bulk_credit_ > 0) {
     --bulk_credit_;
   }
+  SetPace(context, count);
   return count > 0;
+}
+
+void Flow::SetPace(const Context& context, size_t moved) {
+  const size_t chunk = context.options.bulk_chunk;
+  const size_t earned = kChunksBeforeRest * chunk;
+  const bool in_vain =
+      bulk_credit_ < kBulkCredit / 2 || (pace_ == Pace::kRested && moved <= chunk / 4);
+  streamed_ = in_vain ? 0 : std::min(streamed_ + moved, earned);
+  const bool partial = moved > 0 && moved < chunk - chunk / 4 && !holding();
+  pace_ = partial && streamed_ == earned ? Pace::kResting : Pace::kEager;
 }
 
 int Flow::Splice(Context& context, Ends ends) {

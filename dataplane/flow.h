@@ -18,11 +18,17 @@ namespace apilb {
 // arrives together, the flow takes the bulk path: it waits until the source is readable and splices
 // a chunk, or copies one if no pipe is free. A few small reads bring it back.
 //
+// Each move costs a wake-up and an acknowledgement, whatever its size. So a flow that has streamed
+// several chunks rests for a moment after a partial one, to let more gather. If that gathers
+// little, the sender was waiting for us, and the flow must earn its next rest anew.
+//
 // What the sink does not take is held, and the source is not read until that has gone out.
 // Invariant: the flow reads on one path at a time, and sends held bytes before any others, so bytes
 // cannot be reordered. An idle flow holds no buffer and no pipe.
 class Flow {
  public:
+  static constexpr Duration kRest = std::chrono::microseconds(500);
+
   struct Ends {
     Peer& source;
     Peer& sink;
@@ -33,11 +39,18 @@ class Flow {
   // Takes a completion of the source's input request. Returns whether the source sent bytes. If the
   // flow was clear to send and the caller has sent them, `sent` is the result of that.
   bool OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
+  // After a kReadable, the flow waits for this call. Returns whether the source sent bytes.
+  bool MoveChunk(Context& context, Ends ends);
   // Sends what is held if the sink has room, and asks for what the flow needs next.
   void Advance(Context& context, Ends ends);
 
   // The source has no more, and the sink has taken all that it ever will.
   bool finished() const { return state_ == State::kFinished; }
+  // If so, call EndRest within kRest, and then Advance.
+  bool resting() const { return pace_ == Pace::kResting; }
+  void EndRest() {
+    if (resting()) pace_ = Pace::kRested;
+  }
   uint64_t delivered() const { return delivered_; }
 
   // Gives back the pipe and forgets what is held.
@@ -53,6 +66,8 @@ class Flow {
     kFinished,  // The sink has every byte, and the FIN unless a peer has failed.
   };
 
+  enum class Pace : uint8_t { kEager, kResting, kRested };
+
   struct Backlog {
     std::string bytes;
     size_t sent = 0;
@@ -61,7 +76,7 @@ class Flow {
   void Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent);
   int Splice(Context& context, Ends ends);
   int Copy(Context& context, Ends ends);
-  bool MoveChunk(Context& context, Ends ends);
+  void SetPace(const Context& context, size_t moved);
   void Flush(Context& context, Peer& sink);
   size_t Sent(Context& context, Peer& sink, int result, size_t offered);
 
@@ -69,6 +84,9 @@ class Flow {
 
   std::unique_ptr<Backlog> backlog_;
   uint64_t delivered_ = 0;
+  uint32_t streamed_ : 31 = 0;  // Bytes on the bulk path that count toward a rest.
+  bool readable_ : 1 = false;
+  Pace pace_ = Pace::kEager;
   PipePool::Id pipe_ = PipePool::kNone;
   State state_ = State::kOpen;
   uint8_t bulk_credit_ =

@@ -13,14 +13,15 @@ namespace apilb {
 // its sink has no room for the rest. Pipes are opened on demand and closed when nobody needs them.
 class PipePool {
  public:
-  using Id = int16_t;
-  static constexpr Id kNone = -1;
+  using Id = uint8_t;
+  static constexpr Id kNone = UINT8_MAX;
 
   struct Entry {
     Pipe pipe;
     size_t held = 0;  // Bytes in it.
   };
 
+  // `limit` is below kNone.
   PipePool(Kernel& kernel, uint32_t limit, size_t capacity);
   PipePool(const PipePool&) = delete;
   PipePool& operator=(const PipePool&) = delete;

@@ -31,6 +31,7 @@ Worker::~Worker() {
 }
 
 Time Worker::deadline() const {
+  if (!bulk_queue_.empty()) return kLongAgo;
   return std::min({quiescing_ ? kNever : timers_.next(), accept_at_, housekeeping_at_});
 }
 
@@ -42,6 +43,7 @@ void Worker::Turn(Time limit) {
   const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
 
   DispatchAll();
+  MoveOneChunk();
   TakeArrivals();
   for (int i = 0; i < kDeadlinesPerTurn && !quiescing_ && !was_paused; ++i) {
     const std::optional<uint32_t> slot = timers_.TakeDue(context_.now);
@@ -106,6 +108,18 @@ void Worker::SendBatch(std::optional<uint32_t> unfinished) {
 void Worker::Dispatch(const Completion& done, std::optional<int> sent) {
   Connection& connection = Serve(done.owner);
   connection.Handle(context_, done, sent);
+  if (done.request == Request::kReadable) bulk_queue_.push_back(done.owner);
+  Advance(connection);
+}
+
+// One in a turn, so that a small message never waits behind several.
+void Worker::MoveOneChunk() {
+  if (bulk_queue_.empty()) return;
+  const uint32_t slot = bulk_queue_.front();
+  bulk_queue_.pop_front();
+  if (!slots_[slot]) return;
+  Connection& connection = Serve(slot);
+  connection.MoveChunks(context_);
   Advance(connection);
 }
 

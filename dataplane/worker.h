@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -61,6 +62,7 @@ class Worker {
   void DispatchAll();
   void Dispatch(const Completion& done, std::optional<int> sent);
   void SendBatch(std::optional<uint32_t> unfinished = std::nullopt);
+  void MoveOneChunk();
   void TakeArrivals();
   template <typename Origin>
   void Open(Origin origin);
@@ -77,6 +79,7 @@ class Worker {
   // Completions whose bytes wait to be sent together, at most one for each connection.
   std::vector<Completion> batched_;
   std::vector<Outgoing> outgoing_;
+  std::deque<uint32_t> bulk_queue_;  // Slots that had a kReadable. Some may have closed since.
   Time accept_at_ = kNever;
   Time housekeeping_at_ = kLongAgo;
   bool quiescing_ = false;
