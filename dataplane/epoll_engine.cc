@@ -26,8 +26,11 @@ class EpollEngine final : public SocketCalls {
   }
 
   void Wait(Time deadline) override {
-    const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(),
-                                 queue_.empty() ? TimeoutMilliseconds(deadline) : 0);
+    int count = 0;
+    do {
+      count = epoll_wait(epoll_.get(), events_.data(), events_.size(),
+                         queue_.empty() ? TimeoutMilliseconds(deadline) : 0);
+    } while (count < 0 && errno == EINTR);
     for (int i = 0; i < count; ++i) Note(events_[i].data.fd, events_[i].events);
     batch_.swap(queue_);
     queue_.clear();

@@ -87,6 +87,10 @@ void Simulation::Wait(Duration span) {
     Probe();
   }
   plane_->RunUntil(end);
+  // A streaming flow may leave bytes unread for the length of one rest.
+  for (uint64_t moved = UINT64_MAX; std::exchange(moved, network_.moved()) != network_.moved();) {
+    plane_->RunUntil(network_.now() + Flow::kRest);
+  }
   Review();
   audit_->CheckStillness();
 }
