@@ -14,6 +14,12 @@ constexpr Duration kKeepAliveAfter = seconds(1);
 // Up to this much fits any peer's receive window, so it is delivered even after a close.
 constexpr uint64_t kAlwaysFits = 4096;
 
+// Knowing this before the connect saves the backend's handshake a packet.
+bool HasSpoken(Context& context, Peer& client) {
+  char byte = 0;
+  return client.Check(context.kernel.Peek(client.socket(), {&byte, 1})) > 0;
+}
+
 }  // namespace
 
 // Counts the bytes that the flows deliver during its life.
@@ -49,7 +55,8 @@ class Connection::Meter {
 Connection::Connection(Context& context, Arrival arrival)
     : client_(arrival.socket),
       frontend_(arrival.frontend),
-      dial_(std::make_unique<Dial>(context.now + context.options.connect_timeout)),
+      dial_(std::make_unique<Dial>(context.now + context.options.connect_timeout,
+                                   HasSpoken(context, client_))),
       accepted_at_(context.now),
       active_at_(context.now) {
   // After a reset the kernel no longer tells.
@@ -66,7 +73,7 @@ Connection::Connection(Context& context, ConnectionRecord record)
       keeps_alive_(record.keeps_alive) {
   if (context.options.log_connections) LearnClientAddress(context);
   if (backend_ == nullptr) {
-    dial_ = std::make_unique<Dial>(accepted_at_ + context.options.connect_timeout);
+    dial_ = std::make_unique<Dial>(accepted_at_ + context.options.connect_timeout, false);
     dial_->Restore(record);
     return;
   }
@@ -162,6 +169,10 @@ Connection::Next Connection::AdvanceDial(Context& context) {
 }
 
 Connection::Next Connection::AdvanceFlows(Context& context) {
+  if (to_backend_.spent() && to_client_.spent() && to_client_.delivered() <= kAlwaysFits &&
+      !client_.failed() && !backend_peer_.failed()) {
+    return {.close = CloseReason::kFinished};  // Closing sends the last FIN.
+  }
   {
     const Meter meter(context, *this);
     to_backend_.Advance(context, {client_, backend_peer_});

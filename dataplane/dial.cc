@@ -172,7 +172,8 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
 
 void Dial::Connect(Context& context, Backend& backend, int rank) {
   backend.CountAttempt();
-  const int socket = context.kernel.Connect(backend.address(), !bytes_.empty());
+  const int socket =
+      context.kernel.Connect(backend.address(), client_has_spoken_ || !bytes_.empty());
   Attempt attempt{.backend = &backend,
                   .peer = Peer(socket),
                   .since = context.now,

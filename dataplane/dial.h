@@ -41,8 +41,9 @@ class Dial {
     Time deadline = kNever;
   };
 
-  // No attempt starts after `give_up_at`.
-  explicit Dial(Time give_up_at) : give_up_at_(give_up_at) {}
+  // No attempt starts after `give_up_at`. `client_has_spoken` says that bytes are about to be read.
+  Dial(Time give_up_at, bool client_has_spoken)
+      : give_up_at_(give_up_at), client_has_spoken_(client_has_spoken) {}
 
   void OnClientInput(const Completion& done);
   // Whether to go on reading the client.
@@ -101,6 +102,7 @@ class Dial {
   std::vector<Attempt> attempts_;
   std::vector<Address> tried_;  // Backends whose attempts have ended.
   FirstFlight flight_ = FirstFlight::kPartial;
+  const bool client_has_spoken_;
   bool client_ended_ = false;
   // A backend has been given bytes that are not known to be a ClientHello, so no other may be.
   bool partial_exposed_ = false;

@@ -44,6 +44,8 @@ class Flow {
   // Sends what is held if the sink has room, and asks for what the flow needs next.
   void Advance(Context& context, Ends ends);
 
+  // At most the FIN is left to send.
+  bool spent() const { return state_ != State::kOpen && !holding(); }
   // The source has no more, and the sink has taken all that it ever will.
   bool finished() const { return state_ == State::kFinished; }
   // If so, call EndRest within kRest, and then Advance.

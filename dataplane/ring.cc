@@ -24,6 +24,9 @@ constexpr unsigned kCompletionEntries = 8192;
 constexpr unsigned kFeatureNoIowait = 1U << 17;
 constexpr unsigned kEnterNoIowait = 1U << 7;
 
+// After this long with nothing to do, the buffers' memory goes back to the system.
+constexpr Duration kLull = std::chrono::milliseconds(400);
+
 constexpr size_t kBufferRingBytes = 4096;
 constexpr size_t kMappingBytes = kBufferRingBytes + size_t{Ring::kBuffers} * Ring::kBufferSize;
 static_assert(Ring::kBuffers * sizeof(io_uring_buf) <= kBufferRingBytes);
@@ -110,9 +113,17 @@ int Ring::Enter(std::optional<Duration> timeout) {
   const int result = Submit(timeout == Duration::zero() ? 0 : 1,
                             IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &argument);
   tail_ = io_uring_smp_load_acquire(ring_.cq.ktail);
+  if (result == -ETIME && head_ == tail_ && timeout > kLull) ReleasePages();
   const bool passing =
       result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN;
   return passing ? 0 : result;
+}
+
+// Only with deferred work is it certain that the kernel is not filling a buffer right now.
+void Ring::ReleasePages() {
+  if (std::exchange(buffers_used_, false) && (ring_.flags & IORING_SETUP_DEFER_TASKRUN) != 0) {
+    madvise(buffers_, size_t{kBuffers} * kBufferSize, MADV_DONTNEED);
+  }
 }
 
 void Ring::Pop() {
@@ -122,6 +133,7 @@ void Ring::Pop() {
 }
 
 void Ring::Offer(uint16_t buffer) {
+  buffers_used_ = true;
   io_uring_buf_ring_add(buffer_ring_, Buffer(buffer), kBufferSize, buffer, kBuffers - 1,
                         offered_++);
 }

@@ -58,6 +58,7 @@ class Ring {
 
  private:
   int Submit(unsigned wait_for, unsigned flags, const io_uring_getevents_arg* argument);
+  void ReleasePages();
   bool RegisterBuffers();
   char* Buffer(uint16_t id) const { return buffers_ + size_t{id} * kBufferSize; }
   void Offer(uint16_t buffer);
@@ -73,7 +74,8 @@ class Ring {
 
   io_uring_buf_ring* buffer_ring_ = nullptr;  // The start of a mapping that has the buffers too.
   char* buffers_ = nullptr;
-  int offered_ = 0;  // Since the last Enter.
+  bool buffers_used_ = false;  // Since their pages were last released.
+  int offered_ = 0;            // Since the last Enter.
 };
 
 }  // namespace apilb
