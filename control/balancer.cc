@@ -195,7 +195,8 @@ Time Balancer::Turn(Time now) {
   Settle(now);
   for (const auto& server : http_) server->Turn(now);
   LogClosedConnections();
-  // The longest sleep bounds how late a change of this host's addresses is noticed.
+  shed_log_.Look(frontends_, log_, now);
+  // The longest sleep bounds how late shedding, or a change of this host's addresses, is noticed.
   Time next =
       std::min({now + kLongestSleep, next_close_, orders_.next_deadline(), AdvanceStop(now)});
   for (const auto& server : http_) next = std::min(next, server->NextTurn(now));

@@ -19,6 +19,7 @@
 #include "control/order_queue.h"
 #include "control/registry.h"
 #include "control/server.h"
+#include "control/shed_log.h"
 #include "control/state_file.h"
 #include "dataplane/data_plane.h"
 
@@ -109,6 +110,7 @@ class Balancer {
   std::unique_ptr<DataPlane> data_plane_;
   BackendSet published_;
   Time next_close_ = kNever;
+  ShedLog shed_log_;
   Observers observers_;
   std::unique_ptr<StateFile> state_file_;
   std::optional<SavedState> saved_;  // What the state file was last given.

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import threading
+import time
 
 import pytest
 
@@ -15,7 +16,7 @@ from rig.apilb import http_request
 from rig.client import answers
 from rig.process import run
 from rig.stand_in import STOPPING
-from rig.tcp import converse
+from rig.tcp import converse, is_reset
 from rig.wait import wait_until
 
 ADMIN = "--admin-listen=127.0.0.1:0"
@@ -134,6 +135,18 @@ def blocked(start_apilb, tcp_backend, own):
 
         wait_until(churn, "lines to be dropped")
     return apilb, pipe
+
+
+def test_shedding_is_logged_but_not_for_each_client(start_apilb, tcp_backend, own):
+    apilb = start_apilb("--check=none", "--log-format=json", "--max-connections=1",
+                        backends=[tcp_backend])
+    own(Conversations(apilb.address, 1, tcp_backend))
+    began = time.monotonic()
+    for _ in range(5):
+        assert is_reset(apilb.address)
+        apilb.status()
+    wait_event(apilb, "clients_shed", frontend="default", connections=1, reason="max_connections")
+    assert len(events(apilb, "clients_shed")) <= 1 + (time.monotonic() - began) // 10
 
 
 def test_blocked_log_reader_stalls_neither_traffic_nor_reload_nor_exit(blocked, tcp_backend, own):
