@@ -4,10 +4,11 @@ import os
 import re
 import signal
 import textwrap
+import time
 
 import pytest
 
-from bench.peers import start_haproxy
+from bench.peers import start_haproxy, start_nginx
 from rig.apilb import BUILD, ROOT, http_request
 from rig.client import get
 from rig.load import Load
@@ -89,12 +90,16 @@ def test_rolling_upgrade(balancer, planes, own):
         own(watch)
     load = own(Load(ENDPOINT))
     follow(balancer, drain)
+    drained = time.monotonic()
     planes[0].kill()
     balancer.wait_backend(planes[0], health="refused")
     planes[0].start()
     follow(balancer, let_back_in)
     load.close()
-    assert [visit for visit in load.failed() if visit.server not in (None, "s1")] == []
+    # The deadline may cut a visit that was under way on the drained backend.
+    assert [visit for visit in load.failed()
+            if visit.began > drained or visit.server not in (None, "s1")] == []
+    assert any(visit.began > drained for visit in load.visits)
     wait_until(lambda: loads(balancer) == [0, 3, 3], lambda: f"{loads(balancer)} to settle")
     follow(balancer, rebalance)
     assert loads(balancer) == [0, 2, 2]
@@ -113,11 +118,15 @@ def test_controller(balancer, planes, own):
             if backend["intent"] == "active"] == [planes[1].address]
 
 
-def test_move_from_haproxy_loses_no_connection(planes, start_apilb, own, tmp_path):
-    require("haproxy", "nft")
+@pytest.mark.parametrize("program, start, settings, finish", [
+    ("haproxy", start_haproxy, "listen api\nmode tcp\nbind :443\nserver s1 %s\n", signal.SIGUSR1),
+    ("nginx", start_nginx, "server { listen 443; proxy_pass %s; }", signal.SIGQUIT),
+], ids=["haproxy", "nginx"])
+def test_move_loses_no_connection(planes, start_apilb, own, tmp_path, program, start, settings,
+                                  finish):
+    require(program, "nft")
     check, redirect, take_port = blocks("migrate.md", "sh")
-    old = own(start_haproxy(
-        f"listen api\nmode tcp\nbind :443\nserver s1 {planes[0].address}\n", 443))
+    old = own(start(settings % planes[0].address, 443))
     config = tmp_path / "apilb.yaml"
     config.write_text("listen: :8443")
     apilb = start_apilb(f"--config={config}", listen=None, backends=planes[1:2])
@@ -134,8 +143,8 @@ def test_move_from_haproxy_loses_no_connection(planes, start_apilb, own, tmp_pat
     follow(apilb, check)
     follow(apilb, redirect)
     step_done()
-    old.signal(signal.SIGUSR1)
-    wait_until(lambda: ":443 " not in run("ss", "-Hltn").stdout, "HAProxy to close its port")
+    old.signal(finish)
+    wait_until(lambda: ":443 " not in run("ss", "-Hltn").stdout, f"{program} to close its port")
     config.write_text('listen: [":443", ":8443"]')
     follow(apilb, take_port)
     step_done()
