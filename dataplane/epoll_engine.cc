@@ -72,7 +72,7 @@ class EpollEngine final : public SocketCalls {
       watch.input = request;
     }
     if (!watch.registered) {
-      watch.registered = Register(socket, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI | EPOLLET);
+      watch.registered = Register(socket, kSocketEvents);
       if (!watch.registered) GiveUp(request, socket);
     }
     Queue(socket);
@@ -107,6 +107,7 @@ class EpollEngine final : public SocketCalls {
   }
 
  private:
+  static constexpr uint32_t kSocketEvents = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI | EPOLLET;
   static constexpr int kAcceptBurst = 32;
   static constexpr size_t kBufferSize = 64 * 1024;
 
@@ -132,9 +133,9 @@ class EpollEngine final : public SocketCalls {
     return watches_[socket];
   }
 
-  bool Register(int fd, uint32_t events) {
+  bool Register(int fd, uint32_t events, int operation = EPOLL_CTL_ADD) {
     epoll_event event{.events = events, .data = {.fd = fd}};
-    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+    return epoll_ctl(epoll_.get(), operation, fd, &event) == 0;
   }
 
   // The kernel is out of memory or of epoll watches, so the request is made to fail.
@@ -192,6 +193,9 @@ class EpollEngine final : public SocketCalls {
     if (result == -EAGAIN || (result >= 0 && static_cast<size_t>(result) < offered)) {
       Watch& watch = WatchOf(socket);
       watch.writable = watch.troubled;
+      // A write also stops short when this process is paused or the kernel lacks memory. The socket
+      // is not full then, so no edge would come unless epoll is made to look again.
+      if (watch.registered) Register(socket, kSocketEvents, EPOLL_CTL_MOD);
     }
     return result;
   }

@@ -192,6 +192,20 @@ TEST_P(KernelTest, PipeCarriesBytesOnOrGivesThemBack) {
   kernel_->ClosePipe(pipe);
 }
 
+// SIGSTOP ends a splice early. Here a pipe that runs dry does, which the fake does not allow.
+TEST_P(KernelTest, RoomIsReportedAfterAWriteThatStoppedShortOfFillingTheSocket) {
+  if (fake()) return;
+  const Ends source = Connect();
+  const Ends sink = Connect();
+  const Pipe pipe = kernel_->OpenPipe(size_t{64} * 1024).value_or(Pipe());
+  SendFromAfar(source.far, "half");
+  ASSERT_EQ(kernel_->FillPipe(source.near, pipe, 8), 4);
+  EXPECT_EQ(kernel_->SendPipe(pipe, sink.near, 8), 4);
+  Submit(Request::kWritable, sink.near);
+  EXPECT_EQ(OutputResult(sink.near), 0);
+  kernel_->ClosePipe(pipe);
+}
+
 TEST_P(KernelTest, PipeKeepsItsBytesWhenTheSinkHasFailed) {
   const Ends source = Connect();
   const Ends sink = Connect();
