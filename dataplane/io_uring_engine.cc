@@ -12,6 +12,7 @@
 
 #include "dataplane/engine.h"
 #include "dataplane/invariant.h"
+#include "dataplane/reset_sweep.h"
 #include "dataplane/ring.h"
 #include "dataplane/send_ring.h"
 #include "dataplane/socket_calls.h"
@@ -53,6 +54,13 @@ class IoUringEngine final : public SocketCalls {
   }
 
   void Wait(Time deadline) override {
+    const Time now = Now();
+    for (const int socket : reset_sweep_.Advance(now)) {
+      // The receive that takes its place finds the reset.
+      if (watches_[socket].input_errand == Errand::kReceive) CancelErrand(socket, Errand::kReceive);
+    }
+    deadline = std::min(deadline, reset_sweep_.deadline());
+
     // Cancels go first, so that none can hit a request made after it.
     for (const Ticket ticket : cancels_) {
       io_uring_sqe* entry = ring_.Entry();
@@ -68,7 +76,7 @@ class IoUringEngine final : public SocketCalls {
     }
 
     std::optional<Duration> timeout;
-    if (deadline != kNever) timeout = std::max(deadline - Now(), Duration::zero());
+    if (deadline != kNever) timeout = std::max(deadline - now, Duration::zero());
     const int result = ring_.Enter(timeout);
     APILB_INVARIANT(result == 0);
   }
@@ -256,6 +264,7 @@ class IoUringEngine final : public SocketCalls {
     completion.result = found.value;
     completion.last = found.value <= 0;
     if (completion.last) return;
+    reset_sweep_.Add(completion.socket);
     completion.bytes = found.bytes;
     completion.lasting = true;
     for (std::optional<Ring::Result> next = ring_.Peek();
@@ -281,6 +290,7 @@ class IoUringEngine final : public SocketCalls {
   std::vector<Watch> watches_;  // By descriptor.
   std::vector<int> changed_;    // Sockets that may need a ring request.
   std::vector<Ticket> cancels_;
+  ResetSweep reset_sweep_;
   std::vector<char> buffer_;  // For receives without the ring's buffers.
   bool doorbell_armed_ = false;
 };

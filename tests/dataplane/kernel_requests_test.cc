@@ -121,6 +121,15 @@ TEST_P(KernelTest, BytesBeforeAResetComeBeforeTheError) {
   EXPECT_TRUE(seen_[near].bytes == Noise(20'000));
 }
 
+TEST_P(KernelTest, WaitingReceiveSeesAResetRightBehindBytes) {
+  const auto [near, far] = Connect();
+  Submit(Request::kReceive, near);
+  Turn();
+  far_->Send(far, "last words");
+  CloseFromAfar(far, Ending::kReset);
+  EXPECT_EQ(InputResult(near), -ECONNRESET);
+}
+
 // More at once than there are buffers or places in a queue.
 TEST_P(KernelTest, ManyBusySocketsAllGetTheirBytes) {
   const std::string noise = Noise(41'000);
