@@ -20,6 +20,11 @@ bool HasSpoken(Context& context, Peer& client) {
   return client.Check(context.kernel.Peek(client.socket(), {&byte, 1})) > 0;
 }
 
+// Whether bytes for the peer are still here or in the kernel.
+bool Owes(Context& context, const Peer& peer) {
+  return peer.awaiting_room() || context.kernel.Unacknowledged(peer.socket()) > 0;
+}
+
 }  // namespace
 
 // Counts the bytes that the flows deliver during its life.
@@ -169,7 +174,8 @@ Connection::Next Connection::AdvanceDial(Context& context) {
 }
 
 Connection::Next Connection::AdvanceFlows(Context& context) {
-  if (to_backend_.spent() && to_client_.spent() && to_client_.delivered() <= kAlwaysFits &&
+  if (to_backend_.spent() && to_client_.spent() &&
+      std::max(to_backend_.delivered(), to_client_.delivered()) <= kAlwaysFits &&
       !client_.failed() && !backend_peer_.failed()) {
     return {.close = CloseReason::kFinished};  // Closing sends the last FIN.
   }
@@ -204,11 +210,17 @@ Connection::Next Connection::ApplyClosingRules(Context& context) {
   }
   if (to_backend_.finished()) {
     // The kernel would give up on a closed socket whose peer is slow to read.
-    if (to_client_.delivered() <= kAlwaysFits) return {.close = CloseReason::kFinished};
-    return CloseOnceDelivered(context, client_, CloseReason::kFinished);
+    Next next{.close = CloseReason::kFinished};
+    if (to_client_.delivered() > kAlwaysFits) {
+      next = CloseOnceDelivered(context, client_, CloseReason::kFinished);
+    }
+    if (next.close && to_backend_.delivered() > kAlwaysFits) {
+      next = CloseOnceDelivered(context, backend_peer_, CloseReason::kFinished);
+    }
+    return next;
   }
   // The client has the backend's FIN, and may still be sending.
-  if (context.now > active_at_ && (backend_peer_.awaiting_room() || OwesClient(context))) {
+  if (context.now > active_at_ && (Owes(context, backend_peer_) || OwesClient(context))) {
     active_at_ = context.now;
   }
   if (context.now >= active_at_ + kLinger) return {.close = CloseReason::kHalfClosed};
@@ -241,8 +253,7 @@ Connection::Next Connection::ApplyTimeouts(Context& context, Next next) {
 }
 
 bool Connection::OwesClient(Context& context) const {
-  if (client_.failed()) return false;
-  return client_.awaiting_room() || context.kernel.Unacknowledged(client_.socket()) > 0;
+  return !client_.failed() && Owes(context, client_);
 }
 
 int Connection::SocketTo(const Backend& backend) const {

@@ -89,6 +89,26 @@ TEST_F(ClosingTest, Those30SecondsStartWhenTheClientHasEveryByte) {
   EXPECT_EQ(Closes(CloseReason::kHalfClosed), 1);
 }
 
+TEST_F(ClosingTest, BackendThatHasSentFinGetsEveryByteHoweverLateItReads) {
+  Start();
+  const Call lingering = Connect();
+  const Call finished = Connect();
+  for (const auto& [client, backend] : {lingering, finished}) {
+    SendFin(backend);
+    Send(client, Noise(50'000));
+    Send(client, Noise(50'000));
+  }
+  SendFin(finished.client);
+  Wait(kHour);
+  // Linux gives up on a closed socket's bytes within minutes.
+  EXPECT_EQ(frontends_[0].connections(), 2);
+  EXPECT_EQ(Drain(lingering.backend).size(), 100'000);
+  EXPECT_EQ(Drain(finished.backend).size(), 100'000);
+  Wait(31'000);
+  EXPECT_EQ(Closes(CloseReason::kHalfClosed), 1);
+  EXPECT_EQ(Closes(CloseReason::kFinished), 1);
+}
+
 TEST_F(ClosingTest, KeepAliveReapsDeadPeersOnEitherSide) {
   Start();
   const Call lost_client = Connect();
