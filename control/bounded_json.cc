@@ -37,7 +37,11 @@ absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text) {
   APILB_RETURN_IF_ERROR(CheckJsonLimits(text));
   try {
     nlohmann::json json = nlohmann::json::parse(text);
-    if (json.is_object()) return absl::StatusOr<nlohmann::json>(absl::in_place, std::move(json));
+    if (json.is_object()) {
+      absl::StatusOr<nlohmann::json> object;
+      object.emplace(std::move(json));
+      return object;
+    }
     return absl::InvalidArgumentError(
         absl::StrCat("expected a JSON object, not ", json.type_name()));
   } catch (const nlohmann::json::parse_error& error) {
