@@ -37,8 +37,8 @@ void Register(const Flag& flag) {
   const std::string name = GflagsName(flag);
   if (gflags::CommandLineFlagInfo info; gflags::GetCommandLineFlagInfo(name.c_str(), &info)) return;
   Slot& slot = slots->emplace_back(Slot{.name = name});
-  const gflags::FlagRegisterer registered(slot.name.c_str(), "", __FILE__, &slot.value,
-                                          &slot.default_value);
+  [[maybe_unused]] const gflags::FlagRegisterer registered(slot.name.c_str(), "", __FILE__,
+                                                           &slot.value, &slot.default_value);
 }
 
 absl::StatusOr<const Flag*> FlagNamed(const std::string& written, std::span<const Flag> flags) {
