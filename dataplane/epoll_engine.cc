@@ -31,7 +31,7 @@ class EpollEngine final : public SocketCalls {
       count = epoll_wait(epoll_.get(), events_.data(), events_.size(),
                          queue_.empty() ? TimeoutMilliseconds(deadline) : 0);
     } while (count < 0 && errno == EINTR);
-    for (int i = 0; i < count; ++i) Note(events_[i].data.fd, events_[i].events);
+    for (int i = 0; i < count; ++i) Note(events_[i].data.u64, events_[i].events);
     batch_.swap(queue_);
     queue_.clear();
     position_ = 0;
@@ -88,7 +88,7 @@ class EpollEngine final : public SocketCalls {
     if (ending == Ending::kKeepOpen && watch.registered) {
       epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
     }
-    watch = {.queued = watch.queued};
+    watch = {.generation = static_cast<uint8_t>(watch.generation + 1), .queued = watch.queued};
     if (ending == Ending::kReset) Reset(socket);
     if (ending != Ending::kKeepOpen) close(socket);
   }
@@ -115,6 +115,9 @@ class EpollEngine final : public SocketCalls {
     bool input_due() const { return wants_input && (readable || cancelled); }
 
     uint32_t owner = 0;
+    // A closed socket stays in the epoll set while a child that has yet to exec holds a copy. This
+    // tells its events from those of the next socket with that number.
+    uint8_t generation = 0;
     Request input = Request::kReceive;
     bool wants_input : 1 = false;
     bool wants_room : 1 = false;
@@ -133,8 +136,12 @@ class EpollEngine final : public SocketCalls {
     return watches_[socket];
   }
 
+  uint64_t TagOf(int fd) {
+    return uint64_t{WatchOf(fd).generation} << 32 | static_cast<uint32_t>(fd);
+  }
+
   bool Register(int fd, uint32_t events, int operation = EPOLL_CTL_ADD) {
-    epoll_event event{.events = events, .data = {.fd = fd}};
+    epoll_event event{.events = events, .data = {.u64 = TagOf(fd)}};
     return epoll_ctl(epoll_.get(), operation, fd, &event) == 0;
   }
 
@@ -155,10 +162,11 @@ class EpollEngine final : public SocketCalls {
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
   }
 
-  void Note(int fd, uint32_t events) {
+  void Note(uint64_t tag, uint32_t events) {
+    const auto fd = static_cast<int>(tag);
     if (fd == doorbell().get()) return SilenceDoorbell();
     Watch& watch = watches_[fd];
-    if (!watch.registered) return;
+    if (!watch.registered || tag != TagOf(fd)) return;
     if ((events & (EPOLLERR | EPOLLHUP)) != 0) watch.troubled = watch.writable = true;
     if ((events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI)) != 0) watch.marked = true;
     if ((events & EPOLLIN) != 0 || watch.marked) watch.readable = true;

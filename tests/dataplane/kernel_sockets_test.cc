@@ -1,6 +1,10 @@
 // The contract of the kernel seam: the calls that take effect at once.
+#include <fcntl.h>
+#include <sys/socket.h>
+
 #include <cerrno>
 
+#include "dataplane/descriptor.h"
 #include "tests/dataplane/kernel_fixture.h"
 #include "tests/fake/streams.h"
 
@@ -58,6 +62,28 @@ TEST_P(KernelTest, EachSendOfABatchHasItsOwnResult) {
   EXPECT_TRUE(ReadToEnd(*far_, full.far).bytes == expected);
   kernel_->SendFin(open.near);
   EXPECT_EQ(ReadToEnd(*far_, open.far).bytes, "kept");
+}
+
+// As the child that rehearses a reload does, until its exec.
+TEST_P(KernelTest, ACopyOfAClosedSocketDoesNotDisturbItsSuccessor) {
+  if (fake()) GTEST_SKIP() << "fake sockets have no copies";
+  const Ends closed = Connect();
+  const Ends next = Connect();
+  Submit(Request::kWritable, closed.near);
+  ASSERT_GE(OutputResult(closed.near), 0);
+  const Descriptor copy(dup(closed.near));
+  Close(closed.near, Ending::kOrderly);
+  ASSERT_TRUE(Until([&] { return fcntl(closed.near, F_GETFD) < 0; }));
+  const int successor = dup2(next.near, closed.near);
+  CloseFromAfar(closed.far, Ending::kReset);
+  ASSERT_TRUE(Until([&] { return !kernel_->PeerAddress(copy.get()); }));
+  Submit(Request::kWritable, successor);
+  EXPECT_GE(OutputResult(successor), 0);
+  shutdown(copy.get(), SHUT_RDWR);
+  Turn();
+  Submit(Request::kWritable, successor);
+  EXPECT_GE(OutputResult(successor), 0);
+  Close(successor, Ending::kOrderly);
 }
 
 TEST_P(KernelTest, FailureIsReportedOnce) {
