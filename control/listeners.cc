@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "absl/strings/str_cat.h"
 #include "control/control_socket.h"
@@ -45,21 +44,9 @@ void SharePorts(const std::vector<ListenerRecord>& listeners, bool shared) {
 // listen yet, or a rehearsal would take their clients.
 absl::StatusOr<Descriptor> BindBeside(const std::vector<ListenerRecord>& previous,
                                       const Address& address) {
-  Descriptor listener(socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
-  APILB_RETURN_IF_ERROR(PrepareListener(listener.get()));
-  SetOption(listener.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-  SetOption(listener.get(), SOL_SOCKET, SO_REUSEPORT, 1);
-  SetOption(listener.get(), IPPROTO_IP, IP_FREEBIND, 1);
-  SetOption(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  sockaddr_storage storage{};
-  const socklen_t length = address.ToSockaddr(storage);
   SharePorts(previous, true);
-  const absl::Status status =
-      bind(listener.get(), reinterpret_cast<sockaddr*>(&storage), length) == 0
-          ? absl::OkStatus()
-          : ErrnoError("cannot listen on " + address.ToString());
+  absl::StatusOr<Descriptor> listener = Bind(address, /*share_port=*/true);
   SharePorts(previous, false);
-  if (!status.ok()) return status;
   return listener;
 }
 
@@ -152,7 +139,9 @@ std::multimap<std::string, Descriptor> Listeners::Supersede(
     const std::vector<ListenerRecord>& previous) {
   if (!bound_beside_.empty()) {
     SharePorts(previous, true);
-    for (const ListenerRecord& beside : bound_beside_) listen(beside.socket, INT_MAX);
+    for (const ListenerRecord& beside : bound_beside_) {
+      StartListening(beside.socket, *beside.requested).IgnoreError();
+    }
     SharePorts(previous, false);
     SharePorts(bound_beside_, false);
   }

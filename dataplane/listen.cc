@@ -31,15 +31,23 @@ absl::Status CannotListen(const Address& address, int error) {
 }  // namespace
 
 absl::StatusOr<Descriptor> Listen(const Address& address) {
+  absl::StatusOr<Descriptor> listener = Bind(address, /*share_port=*/false);
+  if (!listener.ok()) return listener;
+  if (absl::Status status = StartListening(listener->get(), address); !status.ok()) return status;
+  return listener;
+}
+
+absl::StatusOr<Descriptor> Bind(const Address& address, bool share_port) {
   Descriptor listener(socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!listener.valid()) {
     if (errno == EAFNOSUPPORT && address.family() == AF_INET6 && address.is_wildcard()) {
-      return Listen(*Address::FromIp("0.0.0.0", address.port()));
+      return Bind(*Address::FromIp("0.0.0.0", address.port()), share_port);
     }
     return CannotListen(address, errno);
   }
   const int fd = listener.get();
   SetOption(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (share_port) SetOption(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   SetOption(fd, IPPROTO_IP, IP_FREEBIND, 1);  // It covers IPv6 too.
   if (address.family() == AF_INET6) SetOption(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (absl::Status status = PrepareListener(fd); !status.ok()) return status;
@@ -51,8 +59,11 @@ absl::StatusOr<Descriptor> Listen(const Address& address) {
     if (errno != EADDRINUSE || Clock::now() >= give_up) return CannotListen(address, errno);
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  if (listen(fd, kListenBacklog) != 0) return CannotListen(address, errno);
   return listener;
+}
+
+absl::Status StartListening(int socket, const Address& address) {
+  return listen(socket, kListenBacklog) == 0 ? absl::OkStatus() : CannotListen(address, errno);
 }
 
 absl::Status PrepareListener(int socket) {

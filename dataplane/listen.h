@@ -13,6 +13,11 @@ namespace apilb {
 // of a killed apilb keeps it bound for a moment. The error names the address and the remedy.
 absl::StatusOr<Descriptor> Listen(const Address& address);
 
+// The two halves of Listen. With `share_port` it binds beside sockets that have SO_REUSEPORT set,
+// and leaves that option on.
+absl::StatusOr<Descriptor> Bind(const Address& address, bool share_port);
+absl::Status StartListening(int socket, const Address& address);
+
 // Gives a listening TCP socket that was made elsewhere the options that Listen sets. Clients'
 // sockets inherit them.
 absl::Status PrepareListener(int socket);

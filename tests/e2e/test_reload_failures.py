@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rig.address import split
 from rig.apilb import APILB
 from rig.installation import Installation
 from rig.tcp import TcpBackend, converse
@@ -47,6 +48,13 @@ def assert_reload_fails(apilb, ends, backend, cause):
 def test_bad_config(apilb, installed, ends, tcp_backend):
     installed.configure(workers=2, balanse="round-robin")
     assert_reload_fails(apilb, ends, tcp_backend, "balanse")
+
+
+def test_port_in_use_on_the_wider_address(namespace, apilb, installed, ends, tcp_backend, own):
+    port = split(apilb.address)[1]
+    own(TcpBackend("127.0.0.2", port))
+    installed.configure(listen=f"0.0.0.0:{port}")
+    assert_reload_fails(apilb, ends, tcp_backend, "stop the program that has it")
 
 
 def test_port_in_use(apilb, installed, ends, tcp_backend, own):
