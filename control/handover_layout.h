@@ -27,7 +27,7 @@ void Lay(auto& fields, RegistrySnapshot& x) {
 }
 
 void Lay(auto& fields, BackendSnapshot& x) {
-  fields(x.address, x.listing, x.health, x.eviction, x.closing, x.totals, x.probes);
+  fields(x.address, x.listing, x.health, x.eviction, x.closing, x.totals, x.probes, x.last_heard);
 }
 
 void Lay(auto& fields, Listing& x) {

@@ -25,7 +25,8 @@ TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log
       health_(snapshot.health),
       eviction_(snapshot.eviction),
       closing_(snapshot.closing),
-      probes_(snapshot.probes) {}
+      probes_(snapshot.probes),
+      heard_before_reload_(snapshot.last_heard) {}
 
 void TrackedBackend::SetListing(const Listing& listing, std::string_view reason) {
   if (listing.intent != listing_.intent) {
@@ -100,8 +101,7 @@ Time TrackedBackend::CloseDue(Alternatives alternatives, const CheckOptions& che
 
 Eviction::Order TrackedBackend::Judge(Alternatives alternatives, const CheckOptions& check,
                                       const Cutter& cutter, Time now) {
-  const Eviction::Order order =
-      eviction_.Decide(health_, backend_.last_heard(), alternatives, check, now);
+  const Eviction::Order order = eviction_.Decide(health_, LastHeard(), alternatives, check, now);
   if (backend_.connections() == 0) return Eviction::Order::kKeep;
   if (order != Eviction::Order::kEvict) return order;
   // Asking looks at every connection, so asking for each slice would take quadratic time.
@@ -145,7 +145,11 @@ BackendStatus TrackedBackend::Status(Time now) const {
 
 BackendSnapshot TrackedBackend::Snapshot() const {
   return {backend_.address(), listing_, health_.snapshot(), eviction_.snapshot(), closing_,
-          backend_.totals(),  probes_};
+          backend_.totals(),  probes_,  LastHeard()};
+}
+
+Time TrackedBackend::LastHeard() const {
+  return std::max(backend_.last_heard(), heard_before_reload_);
 }
 
 }  // namespace apilb

@@ -36,6 +36,7 @@ struct BackendSnapshot {
   ClosingPlan closing;
   BackendTotals totals;
   ProbeTotals probes;
+  Time last_heard = kLongAgo;  // When it last sent a client a byte.
 };
 
 // What closing connections needs from the data plane. See DataPlane for the two calls.
@@ -82,6 +83,7 @@ class TrackedBackend {
  private:
   Eviction::Order Judge(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
                         Time now);
+  Time LastHeard() const;
   void Obey(Eviction::Order order, Time now);
   std::string address() const { return backend_.address().ToString(); }
 
@@ -92,6 +94,7 @@ class TrackedBackend {
   Eviction eviction_;
   ClosingPlan closing_;
   ProbeTotals probes_;
+  const Time heard_before_reload_;
   Time confirmed_at_ = kLongAgo;  // When the data plane was last asked what it has heard.
   Time confirmed_heard_ = kLongAgo;
 };

@@ -23,7 +23,8 @@ Handover SampleHandover() {
       .eviction = {Time(13s), kNever},
       .closing = {.evict = true, .drain = Pace{Time(14s), Time(15s), 16, 0, 1}},
       .totals = {17, 18, 19, 20, {1, 2, 3, 4}, {5, 6}, 21ms},
-      .probes = {22, {7, 8}, 23ms}};
+      .probes = {22, {7, 8}, 23ms},
+      .last_heard = Time(24s)};
   const ConnectionRecord relaying{.client_socket = 10,
                                   .accepted_at = Time(30s),
                                   .active_at = Time(31s),

@@ -16,7 +16,8 @@ from rig.installation import Installation
 from rig.needs import usable_engines
 from rig.stand_in import NO_ETCD
 from rig.tcp import TcpBackend, client_hello, connect, converse
-from rig.wait import wait_until
+from rig.wait import holds_for, wait_until
+from rig.watch import Watch
 
 
 def reload(apilb):
@@ -227,3 +228,18 @@ def test_a_reload_works_with_as_many_connections_as_fit(start_apilb, echo, own, 
     assert all(map(echoes, clients))
     reload(apilb)
     assert all(map(echoes, clients))
+
+
+def test_a_backend_that_fails_probes_but_still_talks_is_not_evicted(start_apilb, start_stand_in,
+                                                                    own):
+    talker, other = start_stand_in(), start_stand_in()
+    apilb = start_apilb("--check-interval=100ms", "--evict-after=3s", backends=[talker])
+    apilb.wait_ready()
+    watch = own(Watch(apilb.address, "/x?watch=true&tick=1"))
+    apilb.ctl("add", other.address)
+    talker.set(keep_alive=False, handshake_delay=3600, readyz_delay=3600)
+    wait_until(lambda: (entry := apilb.backend(talker))["health"] == "unreachable"
+               and entry["health_age_seconds"] > 4)
+    for _ in range(3):
+        reload(apilb)
+        holds_for(0.3, lambda: not watch.ended)
