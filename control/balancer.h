@@ -39,8 +39,12 @@ class Balancer {
       const std::vector<ListenerRecord>& previous = {});
   ~Balancer();
 
-  // Call one of these two, once. Adopt takes the sockets of the listeners and connections.
+  // Call either Begin, or Inherit and then Adopt.
   void Begin();
+  // Takes what is known of the frontends and backends, and touches no socket. It fails if the
+  // options leave no usable backend where there was one.
+  absl::Status Inherit(const Handover& handover);
+  // Takes the sockets of the listeners and connections, and serves.
   void Adopt(Handover handover);
 
   // See Server.

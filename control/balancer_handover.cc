@@ -1,5 +1,6 @@
 // How a Balancer gives up everything that it has, and how another takes it over.
 #include <algorithm>
+#include <thread>
 #include <unordered_map>
 
 #include "control/balancer.h"
@@ -12,11 +13,48 @@ constexpr Duration kRequestsPatience = std::chrono::milliseconds(500);
 // For log lines that were written during the pause.
 constexpr Duration kLastLinesPatience = std::chrono::milliseconds(5);
 
+bool WasUsable(const BackendSnapshot& backend) {
+  return backend.listing.intent == Intent::kActive &&
+         Rank(backend.health.state) <= kWorstUsableRank;
+}
+
+bool HasUsable(const Registry& registry) {
+  return std::ranges::any_of(registry.backends(),
+                             [](const auto& item) { return item.second.usable(); });
+}
+
+// Where only new names can give a usable backend, clients had better wait for the first than be
+// turned away until it is known.
+void LookUpUntilUsable(Registry& registry) {
+  Resolver resolver([] {});
+  resolver.SetNames({registry.names().begin(), registry.names().end()});
+  const Time give_up = Clock::now() + OrderQueue::kLookUpPatience;
+  for (size_t left = registry.names().size();
+       left > 0 && !HasUsable(registry) && Clock::now() < give_up;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (const Resolution& resolution : resolver.TakeChanges()) {
+      registry.OnResolution(resolution, Clock::now());
+      --left;
+    }
+  }
+}
+
 }  // namespace
+
+absl::Status Balancer::Inherit(const Handover& handover) {
+  Restore(handover.frontends, handover.registry);
+  if (HasUsable(*registry_) || std::ranges::none_of(handover.registry.backends, WasUsable)) {
+    return absl::OkStatus();
+  }
+  LookUpUntilUsable(*registry_);
+  if (HasUsable(*registry_)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the new config would leave no usable backend; check that the file is whole and that its "
+      "names resolve, or first take the backends out with 'apilbctl remove --force'");
+}
 
 void Balancer::Adopt(Handover handover) {
   totals_ = handover.totals;
-  Restore(handover.frontends, handover.registry);
   std::vector<ConnectionRecord> connections = Link(std::move(handover.connections), handover);
   for (auto& [name, client] : listeners_.Supersede(handover.listeners)) {
     const Time now = Clock::now();

@@ -101,7 +101,13 @@ absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& su
   if (succession.step == Succession::Step::kRehearse) {
     invocation.options.log_sink = [](std::string_view) {};
   }
-  return Balancer::Prepare(invocation.options, {.reload = hook()}, handover.listeners);
+  APILB_ASSIGN_OR_RETURN(
+      std::unique_ptr<Balancer> balancer,
+      Balancer::Prepare(invocation.options, {.reload = hook()}, handover.listeners));
+  const absl::Status inherited = balancer->Inherit(handover);
+  // After a return there is nobody else to take the connections.
+  if (!inherited.ok() && succession.step != Succession::Step::kReturn) return inherited;
+  return balancer;
 }
 
 std::unique_ptr<Server> Reloader::TakeOver(const Succession& succession,

@@ -243,3 +243,16 @@ def test_a_backend_that_fails_probes_but_still_talks_is_not_evicted(start_apilb,
     for _ in range(3):
         reload(apilb)
         holds_for(0.3, lambda: not watch.ended)
+
+
+def test_a_change_from_addresses_to_names_turns_nobody_away(start_apilb, own, tmp_path):
+    old, new = own(TcpBackend()), own(TcpBackend())
+    installed = Installation(tmp_path, check="none", backends=old.address)
+    apilb = start_apilb(installed.flag)
+    installed.configure(backends=f"localhost:{new.port}")
+    reload(apilb)
+    wait_until(lambda: apilb.log.count(" started") == 2)
+    # The second start of serving comes after the name has given its address.
+    assert 0 <= apilb.log.find(new.address) < apilb.log.rfind(" started")
+    for end in converse(apilb.address, new):
+        end.close()

@@ -50,6 +50,19 @@ def test_bad_config(apilb, installed, ends, tcp_backend):
     assert_reload_fails(apilb, ends, tcp_backend, "balanse")
 
 
+@pytest.mark.parametrize("config", ["", "backends:\n"], ids=["empty", "cut short"])
+def test_config_that_leaves_no_backend(start_apilb, installed, tcp_backend, own, config):
+    installed.configure(backends=tcp_backend.address)
+    apilb = start_apilb(installed.flag, "--check=none", "--workers=1")
+    ends = [own(end) for end in converse(apilb.address, tcp_backend)]
+    installed.config.write_text(config)
+    assert_reload_fails(apilb, ends, tcp_backend, "no usable backend")
+
+    apilb.ctl("remove", tcp_backend.address, "--force")
+    apilb.ctl("reload")
+    assert_carries(ends)
+
+
 def test_port_in_use_on_the_wider_address(namespace, apilb, installed, ends, tcp_backend, own):
     port = split(apilb.address)[1]
     own(TcpBackend("127.0.0.2", port))
