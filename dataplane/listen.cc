@@ -63,7 +63,10 @@ absl::StatusOr<Descriptor> Bind(const Address& address, bool share_port) {
 }
 
 absl::Status StartListening(int socket, const Address& address) {
-  return listen(socket, kListenBacklog) == 0 ? absl::OkStatus() : CannotListen(address, errno);
+  if (listen(socket, kListenBacklog) != 0) return CannotListen(address, errno);
+  // A ClientHello's acknowledgement can travel with the answer. listen(2) would undo this.
+  SetOption(socket, IPPROTO_TCP, TCP_QUICKACK, 0);
+  return absl::OkStatus();
 }
 
 absl::Status PrepareListener(int socket) {
