@@ -42,7 +42,7 @@ class Balancer {
   // Call either Begin, or Inherit and then Adopt.
   void Begin();
   // Takes what is known of the frontends and backends, and touches no socket. It fails if the
-  // options leave no usable backend where there was one.
+  // options take away the last usable backend.
   absl::Status Inherit(const Handover& handover);
   // Takes the sockets of the listeners and connections, and serves.
   void Adopt(Handover handover);

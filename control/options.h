@@ -73,7 +73,7 @@ absl::StatusOr<std::vector<BackendSpec>> Backends(const Options& options);
 // Empty if there is no admin port.
 absl::StatusOr<std::optional<Address>> AdminAddress(const Options& options);
 
-// Options::workers; or for zero, the CPUs that affinity and cgroup quota allow, at most 4.
+// Options::workers; or for zero, one for each CPU that the process may use, up to 4.
 int WorkerCount(const Options& options);
 
 }  // namespace apilb

@@ -4,7 +4,7 @@
 //   ...
 //   absl::StatusOr<std::unique_ptr<apilb::Server>> server = apilb::Server::Start(options);
 //   if (!server.ok()) return server.status();
-//   (*server)->Add({.address = "10.0.0.11:6443"});
+//   (*server)->Add({.address = "192.0.2.11:6443"});
 #pragma once
 
 #include <chrono>
@@ -33,7 +33,7 @@ struct BackendOrder {
   std::optional<int> priority;     // 0 to 1,000. Lower is better.
 };
 
-// Whether an order may leave no usable backend where there was one.
+// Whether an order may take away the last usable backend.
 enum class Force : bool { kNo, kYes };
 // What becomes of the open connections of a removed backend.
 enum class OpenConnections : bool { kFinish, kClose };
@@ -72,14 +72,14 @@ class Server {
                                 Force force = Force::kNo);
   // Adds `backends` and removes all others, in one step.
   absl::StatusOr<Change> Set(const std::vector<BackendOrder>& backends, Force force = Force::kNo);
-  // Gives it no new connections. With a deadline, the open ones are closed evenly until then.
+  // Stops sending it clients. A deadline also closes those it has, at a steady pace until then.
   absl::StatusOr<Change> Drain(std::string_view address,
                                std::optional<std::chrono::milliseconds> deadline = {},
                                Force force = Force::kNo);
   absl::StatusOr<Change> Undrain(std::string_view address);
   // Forgets every order: back to the Options.
   absl::StatusOr<Change> Reset(Force force = Force::kNo);
-  // Starts to close the fewest connections that even out the load, and returns how many that is.
+  // Starts to close what each backend holds beyond its share, and returns how many that is.
   // kFailedPrecondition under round-robin.
   absl::StatusOr<uint32_t> Rebalance(std::chrono::milliseconds over = std::chrono::seconds(60));
 

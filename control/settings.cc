@@ -59,7 +59,7 @@ std::vector<Flag> MakeFlags() {
                "NAME=systemd takes a socket from systemd. May be empty.",
                &Options::listen),
       MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText},
-               "The apiservers, also as [V6]:PORT or https://HOST:PORT. May be empty.",
+               "The apiservers, if any yet. [V6]:PORT and https://HOST:PORT work too.",
                &Options::backends),
       MakeFlag("backend-port", NumberValue{1, 65535, "PORT"},
                "The port of a backend that is given without one.", &Options::backend_port),
@@ -72,7 +72,7 @@ std::vector<Flag> MakeFlags() {
                "The time over which a recovered backend's share grows to a fair one.",
                &Options::slow_start),
       MakeFlag("prefer-local", SwitchValue{},
-               "Give the best priority to a backend on one of this host's addresses.",
+               "Give the best priority to a backend whose address belongs to this machine.",
                &Options::prefer_local),
 
       MakeFlag("check", ChoiceValue{"https|http|tcp|none"},
@@ -124,7 +124,7 @@ std::vector<Flag> MakeFlags() {
                &Options::max_connections),
 
       MakeFlag("workers", NumberValue{0, kMaxWorkers},
-               "Threads that relay. 0 is the CPUs that affinity and cgroup quota allow, at most 4.",
+               "Threads that relay. 0 is one for each CPU within affinity and quota, up to 4.",
                &Options::workers),
       MakeFlag("engine", ChoiceValue{"auto|io_uring|epoll"},
                "auto tries io_uring, falls back to epoll, and logs why.", &Options::engine),

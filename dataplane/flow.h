@@ -12,7 +12,8 @@
 
 namespace apilb {
 
-// A Flow carries bytes one way between two peers that it does not own, and then the FIN.
+// One direction of a connection: it moves a source's bytes, and then its FIN, to a sink. Both peers
+// belong to the connection.
 //
 // Small messages arrive in the kernel seam's shared buffers and are sent on at once. When much
 // arrives together, the flow takes the bulk path: it waits until the source is readable and splices
@@ -63,9 +64,9 @@ class Flow {
 
  private:
   enum class State : uint8_t {
-    kOpen,      // The source may send more.
-    kFlushing,  // The source has ended; some bytes may still be ours.
-    kFinished,  // The sink has every byte, and the FIN unless a peer has failed.
+    kOpen,      // More can still come.
+    kFlushing,  // Nothing more comes, but what was read may not all be sent yet.
+    kFinished,  // All is sent, and so is the FIN unless a peer has failed.
   };
 
   enum class Pace : uint8_t { kEager, kResting, kRested };

@@ -8,7 +8,7 @@
 
 namespace apilb {
 
-// Binds and listens, also on an address that this host does not hold yet. [::] takes IPv4 too, and
+// Binds and listens, even on a virtual IP that is now on another machine. [::] takes IPv4 too, and
 // becomes 0.0.0.0 on a host without IPv6. A port in use is retried for a second, because the ring
 // of a killed apilb keeps it bound for a moment. The error names the address and the remedy.
 absl::StatusOr<Descriptor> Listen(const Address& address);

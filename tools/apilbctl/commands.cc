@@ -225,7 +225,7 @@ std::vector<Command> MakeCommands() {
        {TimeSpan("timeout", "Give up after this time, by default 1m. With 0, look once.")},
        RunWait},
       {"rebalance", kNone, "Even out long-lived connections.",
-       "Closes the fewest connections that even out the load by weight, so that their clients "
+       "Closes only what each backend holds beyond its weighted share, so that those clients "
        "reconnect. Needs --balance=least-conn.",
        {TimeSpan("over", "Spread the closes over this time, by default 1m."),
         Switch("wait", "Return when the last one is closed.")},
