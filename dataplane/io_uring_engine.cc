@@ -77,7 +77,9 @@ class IoUringEngine final : public SocketCalls {
 
     std::optional<Duration> timeout;
     if (deadline != kNever) timeout = std::max(deadline - now, Duration::zero());
-    const int result = ring_.Enter(timeout);
+    // During an eviction, live sockets must not fall behind the completions of closed ones.
+    const unsigned resets = std::exchange(resets_, 0);
+    const int result = resets > kFewResets ? ring_.Drain(2 * resets) : ring_.Enter(timeout);
     APILB_INVARIANT(result == 0);
   }
 
@@ -112,7 +114,10 @@ class IoUringEngine final : public SocketCalls {
   // ring's table, whose chains grow with the number of connections.
   void Close(int socket, Ending ending) override {
     Watch& watch = WatchOf(socket);
-    if (ending == Ending::kReset) Reset(socket);
+    if (ending == Ending::kReset) {
+      Reset(socket);
+      ++resets_;
+    }
     if (ending != Ending::kReset || watch.input == Request::kAccept) {
       CancelErrand(socket, watch.input_errand);
     }
@@ -132,6 +137,8 @@ class IoUringEngine final : public SocketCalls {
  private:
   // Bounds what a flow can be handed after its sink has filled up.
   static constexpr uint32_t kReceiveCap = 64 * 1024;
+
+  static constexpr unsigned kFewResets = 8;
 
   struct Watch {
     uint32_t owner = 0;
@@ -292,6 +299,7 @@ class IoUringEngine final : public SocketCalls {
   std::vector<Ticket> cancels_;
   ResetSweep reset_sweep_;
   std::vector<char> buffer_;  // For receives without the ring's buffers.
+  unsigned resets_ = 0;       // Since the last Wait.
   bool doorbell_armed_ = false;
 };
 

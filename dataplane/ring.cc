@@ -100,6 +100,10 @@ int Ring::Submit(unsigned wait_for, unsigned flags, const io_uring_getevents_arg
 }
 
 int Ring::Enter(std::optional<Duration> timeout) {
+  return Enter(timeout, timeout == Duration::zero() ? 0 : 1);
+}
+
+int Ring::Enter(std::optional<Duration> timeout, unsigned wait_for) {
   io_uring_smp_store_release(ring_.cq.khead, head_);
   if (offered_ > 0) io_uring_buf_ring_advance(buffer_ring_, std::exchange(offered_, 0));
 
@@ -110,8 +114,7 @@ int Ring::Enter(std::optional<Duration> timeout) {
     limit = {.tv_sec = seconds.count(), .tv_nsec = (*timeout - seconds).count()};
     argument.ts = reinterpret_cast<uintptr_t>(&limit);
   }
-  const int result = Submit(timeout == Duration::zero() ? 0 : 1,
-                            IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &argument);
+  const int result = Submit(wait_for, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &argument);
   tail_ = io_uring_smp_load_acquire(ring_.cq.ktail);
   if (result == -ETIME && head_ == tail_ && timeout > kLull) ReleasePages();
   const bool passing =

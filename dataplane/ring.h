@@ -45,6 +45,9 @@ class Ring {
   // Gives back the buffers of the completions taken so far, submits, and waits for a completion for
   // up to `timeout`, or for ever. Returns 0 or -errno.
   int Enter(std::optional<Duration> timeout);
+  // The same, but takes up to about `count` completions without waiting. The kernel otherwise
+  // hands over as few as 20 at a time.
+  int Drain(unsigned count) { return Enter(Duration::zero(), count); }
   // The next of the completions that Enter found.
   std::optional<Result> Peek() const {
     if (head_ == tail_) return std::nullopt;
@@ -57,6 +60,7 @@ class Ring {
   void Pop();
 
  private:
+  int Enter(std::optional<Duration> timeout, unsigned wait_for);
   int Submit(unsigned wait_for, unsigned flags, const io_uring_getevents_arg* argument);
   void ReleasePages();
   bool RegisterBuffers();
