@@ -91,6 +91,7 @@ def crash(plan: Plan, results: Results) -> None:
         with Trial(plan, results) as trial:
             doomed, lane = _crowd_on_doomed_backend(trial, contender, clients)
             lane.load.start(30, Workload("reconnect"))
+            time.sleep(0.25)  # A client that is cut before the run has begun would not reconnect.
             before, killed = machine.cpu_ns(lane.relay.pids), time.monotonic()
             doomed.kill()
             [tally] = lane.load.finish()
