@@ -1,4 +1,4 @@
-"""Fixtures for tests/e2e and tests/cluster. Whatever they start ends with the test."""
+"""Fixtures for all the Python tests. Whatever they start ends with the test."""
 
 import contextlib
 import itertools

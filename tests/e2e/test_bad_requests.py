@@ -1,4 +1,4 @@
-"""Bad input to the API gets a 4xx or a close, changes nothing, and delays nobody."""
+"""The API turns bad requests away quickly, with no effect on its state or on other callers."""
 
 import socket
 

@@ -1,4 +1,4 @@
-"""Bytes arrive exactly, in order, with FIN last."""
+"""What one side sends is what the other receives, up to and including its FIN."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""A reload applies a new config and a new binary, and no client can tell."""
+"""Reloads that work: the config and the binary change under connections that notice nothing."""
 
 import contextlib
 import itertools

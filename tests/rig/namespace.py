@@ -89,7 +89,7 @@ class Namespace:
         host, port = split(address)
         family = "ip6" if ":" in host else "ip"
         rules = [f"{family} {end}addr {host} tcp {end}port {port}" for end in "sd"]
-        # On the input hook, because a drop on output is reported to the sender.
+        # On the input hook: the output hook would give the sender an error, unlike real loss.
         self.run("nft", "add table inet rig; "
                  "add chain inet rig input { type filter hook input priority 0; }; "
                  + "".join(f"add rule inet rig input {rule} drop; " for rule in rules))
