@@ -28,7 +28,7 @@ paths:
     get:
       operationId: getReadiness
       tags: [admin]
-      summary: Whether some backend is usable and apilb is not stopping.
+      summary: Passes unless there is no usable backend or apilb is stopping.
       responses:
         "200": {$ref: "#/components/responses/Ok"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -170,7 +170,7 @@ paths:
   /v1/rebalance:
     post:
       operationId: rebalance
-      summary: Close the fewest connections that even out the load by weight.
+      summary: Close what each backend holds beyond its weighted share.
       parameters:
         - name: over
           in: query
