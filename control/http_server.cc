@@ -211,8 +211,9 @@ HttpServer::~HttpServer() {
 
 void HttpServer::Turn(Time now) {
   if (accept_at_ <= now) accept_at_ = kLongAgo;
-  if (listener_socket() >= 0) Accept(now);
-  if (clients_.empty()) return;
+  size_t held = clients_.size();
+  if (listener_socket() >= 0) Accept(now, held);
+  if (held == 0) return;
   MHD_run(daemon_);
   for (Client& client : clients_) {
     if (client.deadline() <= now) client.Drop();
@@ -243,16 +244,18 @@ bool HttpServer::busy() const {
   });
 }
 
-void HttpServer::Accept(Time now) {
+// Counts in `held`, because newer libraries announce an added client only at their next run.
+void HttpServer::Accept(Time now, size_t& held) {
   // accept(2) reports a lack of descriptors even when nobody waits.
   for (pollfd waiting{listener_, POLLIN, 0}; poll(&waiting, 1, 0) > 0;) {
-    if (clients_.size() >= max_clients_) return MakeRoom(now);
+    if (held >= max_clients_) return MakeRoom(now);
     sockaddr_storage peer{};
     socklen_t length = sizeof peer;
     auto* address = reinterpret_cast<sockaddr*>(&peer);
     const int socket = accept4(listener_, address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0) return MakeRoom(now);
     MHD_add_connection(daemon_, socket, address, length);  // Closes it on failure.
+    ++held;
   }
 }
 

@@ -57,7 +57,7 @@ class HttpServer {
   struct Callbacks;
 
   HttpServer(int listener, size_t max_body, Handler handler);
-  void Accept(Time now);
+  void Accept(Time now, size_t& held);
   void MakeRoom(Time now);
 
   const int listener_;
