@@ -14,7 +14,7 @@ namespace apilb {
 // a moment after its last bytes. A busy socket costs one entry of a poll(2) per period.
 class ResetSweep {
  public:
-  static constexpr Duration kPeriod = std::chrono::milliseconds(500);
+  static constexpr Duration kPeriod = std::chrono::seconds(2);
 
   // The socket has had bytes. It may be closed at any time afterwards.
   void Add(int socket) {
