@@ -131,13 +131,18 @@ def workers(plan: Plan, results: Results) -> None:
 
 def reload(plan: Plan, results: Results) -> None:
     """The pause is the slowest round trip while `apilbctl reload` runs."""
+    placements = {"": machine.CORES[:4], ", one core": [machine.RELAY_CORE]}
     for contender in plan.playing(*APILB_ROLES):
-        for size in _sizes(plan, 100, 1000, 2500, 5000):
-            with Trial(plan, results) as trial:
-                [lane] = trial.lanes([contender])
-                lane.load.open_group(lane.relay.addresses, size)
-                for _ in range(plan.rounds):
-                    results.record(f"reload:{size}", lane.name, **_reload_round(lane, size))
+        for suffix, cores in placements.items():
+            for size in _sizes(plan, 100, 1000, 2500, 5000):
+                with Trial(plan, results) as trial:
+                    load = trial.load()
+                    with machine.pinned(*cores):
+                        relay = trial.own(contender.start(load.backends))
+                    lane = Lane(contender.name + suffix, relay, load)
+                    load.open_group(relay.addresses, size)
+                    for _ in range(plan.rounds):
+                        results.record(f"reload:{size}", lane.name, **_reload_round(lane, size))
 
 
 def _reload_round(lane: Lane, connections: int) -> dict[str, float]:

@@ -86,9 +86,11 @@ def _by_relay(results: Results, row: str, title: str, *columns: Column) -> str:
 
 
 def _by_size(results: Results, row: str, title: str, sized: str, *columns: Column) -> str:
+    names = dict.fromkeys(name for size in results.sizes(row)
+                          for name in results.rows[f"{row}:{size}"])
     body = table(["Relay", sized, *(column.heading for column in columns), "Failures"],
                  ([name, f"{size:,}", *_cells(results, f"{row}:{size}", name, columns)]
-                  for name in results.roles for size in results.sizes(row)
+                  for name in names for size in results.sizes(row)
                   if name in results.rows[f"{row}:{size}"]))
     return body and f"**{title}** (`{row}`)\n\n{body}"
 

@@ -19,7 +19,8 @@ class EpollEngine final : public SocketCalls {
  public:
   absl::Status Open() {
     epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
-    if (!doorbell().valid() || !epoll_.valid() || !Register(doorbell().get(), EPOLLIN)) {
+    if (!doorbell().valid() || !epoll_.valid() ||
+        !Register(doorbell().get(), EPOLLIN, EPOLL_CTL_ADD)) {
       return absl::ErrnoToStatus(errno, "cannot set up epoll");
     }
     return absl::OkStatus();
@@ -71,9 +72,8 @@ class EpollEngine final : public SocketCalls {
       watch.wants_input = true;
       watch.input = request;
     }
-    if (!watch.registered) {
-      watch.registered = Register(socket, kSocketEvents);
-      if (!watch.registered) GiveUp(request, socket);
+    if (!watch.registered || (watch.wants_room && !watch.hears_room)) {
+      if (!Hear(socket, watch.wants_room)) GiveUp(request, socket);
     }
     Queue(socket);
   }
@@ -85,9 +85,7 @@ class EpollEngine final : public SocketCalls {
 
   void Close(int socket, Ending ending) override {
     Watch& watch = WatchOf(socket);
-    if (ending == Ending::kKeepOpen && watch.registered) {
-      epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
-    }
+    // One that is kept open stays in the set, unheard, which shortens a handover.
     watch = {.generation = static_cast<uint8_t>(watch.generation + 1), .queued = watch.queued};
     if (ending == Ending::kReset) Reset(socket);
     if (ending != Ending::kKeepOpen) close(socket);
@@ -107,7 +105,7 @@ class EpollEngine final : public SocketCalls {
   }
 
  private:
-  static constexpr uint32_t kSocketEvents = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI | EPOLLET;
+  static constexpr uint32_t kInputEvents = EPOLLIN | EPOLLRDHUP | EPOLLPRI | EPOLLET;
   static constexpr int kAcceptBurst = 32;
   static constexpr size_t kBufferSize = 64 * 1024;
 
@@ -123,7 +121,8 @@ class EpollEngine final : public SocketCalls {
     bool wants_room : 1 = false;
     bool cancelled : 1 = false;
     bool registered : 1 = false;
-    bool queued : 1 = false;  // In `queue_`, or in what is left of `batch_`.
+    bool hears_room : 1 = false;  // Until then, room would only be a needless event.
+    bool queued : 1 = false;      // In `queue_`, or in what is left of `batch_`.
     bool readable : 1 = false;
     bool writable : 1 = false;
     bool troubled : 1 = false;
@@ -140,9 +139,19 @@ class EpollEngine final : public SocketCalls {
     return uint64_t{WatchOf(fd).generation} << 32 | static_cast<uint32_t>(fd);
   }
 
-  bool Register(int fd, uint32_t events, int operation = EPOLL_CTL_ADD) {
+  bool Register(int fd, uint32_t events, int operation) {
     epoll_event event{.events = events, .data = {.u64 = TagOf(fd)}};
     return epoll_ctl(epoll_.get(), operation, fd, &event) == 0;
+  }
+
+  bool Hear(int socket, bool room) {
+    Watch& watch = watches_[socket];
+    const uint32_t events = room ? kInputEvents | EPOLLOUT : kInputEvents;
+    const bool added = !watch.registered && Register(socket, events, EPOLL_CTL_ADD);
+    if (!added && !Register(socket, events, EPOLL_CTL_MOD)) return false;
+    watch.registered = true;
+    watch.hears_room = room;
+    return true;
   }
 
   // The kernel is out of memory or of epoll watches, so the request is made to fail.
@@ -203,7 +212,7 @@ class EpollEngine final : public SocketCalls {
       watch.writable = watch.troubled;
       // A write also stops short when this process is paused or the kernel lacks memory. The socket
       // is not full then, so no edge would come unless epoll is made to look again.
-      if (watch.registered) Register(socket, kSocketEvents, EPOLL_CTL_MOD);
+      if (watch.registered) Hear(socket, /*room=*/true);
     }
     return result;
   }

@@ -139,6 +139,7 @@ class IoUringEngine final : public SocketCalls {
   static constexpr uint32_t kReceiveCap = 64 * 1024;
 
   static constexpr unsigned kFewResets = 8;
+  static constexpr size_t kManyChanges = 1024;
 
   struct Watch {
     uint32_t owner = 0;
@@ -201,6 +202,8 @@ class IoUringEngine final : public SocketCalls {
     io_uring_sqe* entry = ring_.Entry();
     if (ticket.errand == Errand::kReceive) {
       Ring::PrepareReceive(entry, socket, fast_paths_.receive_cap ? kReceiveCap : 0);
+      // So many at once come from a handover, and nearly all of those are idle.
+      if (changed_.size() > kManyChanges) entry->ioprio |= IORING_RECVSEND_POLL_FIRST;
     } else if (ticket.errand == Errand::kAccept) {
       io_uring_prep_multishot_accept(entry, socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     } else {

@@ -37,8 +37,12 @@ Ring::~Ring() {
   if (open_) {
     // A ring is torn down in the background, and until then its requests would keep sockets open
     // and could write to the buffers.
+    const auto reap = [this] {
+      while (Enter(Duration::zero()) == 0 && Peek()) head_ = tail_;
+    };
+    reap();  // Cancelling all is quadratic, also in those that have ended but are not yet reaped.
     io_uring_prep_cancel64(Entry(), 0, IORING_ASYNC_CANCEL_ANY | IORING_ASYNC_CANCEL_ALL);
-    while (Enter(Duration::zero()) == 0 && Peek()) head_ = tail_;
+    reap();
     if (buffer_ring_ != nullptr) io_uring_unregister_buf_ring(&ring_, 0);
     io_uring_queue_exit(&ring_);
   }
