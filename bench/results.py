@@ -41,9 +41,12 @@ class Results:
         return {name: median for name in contenders
                 if (median := self.median(row, name, metric)) is not None}
 
-    def lowest(self, row: str, contenders: Iterable[str], metric: str) -> Optional[str]:
-        medians = self.medians(row, contenders, metric)
-        return min(medians, key=medians.__getitem__) if medians else None
+    def strongest(self, row: str, contender: str, peers: Iterable[str],
+                  metric: str) -> Optional[str]:
+        """The peer against which the contender's share, round by round, is highest."""
+        shares = {peer: statistics.median(ratios) for peer in peers
+                  if (ratios := self.ratios(row, contender, peer, metric))}
+        return max(shares, key=shares.__getitem__) if shares else None
 
     def sizes(self, row: str) -> list[int]:
         return sorted(int(key.partition(":")[2]) for key in self.rows if key.startswith(row + ":"))

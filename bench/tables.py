@@ -71,7 +71,7 @@ def _cells(results: Results, row: str, name: str, columns: Sequence[Column]) -> 
 
 
 def _cpu_share(results: Results, row: str, name: str) -> str:
-    best = results.lowest(row, results.named(*PEER_ROLES), "cpu_us")
+    best = results.strongest(row, name, results.named(*PEER_ROLES), "cpu_us")
     ratios = results.ratios(row, name, best, "cpu_us") if best else []
     return figure(statistics.median(ratios)) if ratios else ""
 

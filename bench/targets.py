@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Iterator, Optional, Sequence
 
-from bench.relays import PEER_ROLES
+from bench.relays import APILB_ROLES, PEER_ROLES
 from bench.results import Results
 from bench.rows import TRAFFIC
 
@@ -54,8 +54,8 @@ TARGETS = [
     Target("At rest: iowait of its core", "rest", "iowait_percent", 1, None, (), unit="%"),
     *(_cpu(row, 1, 0.9, role="epoll") for row in CPU_ROWS),
     *(_cpu(row, 1, None, ["default"], note=", peers untuned") for row in CPU_ROWS),
-    Target("Reload with 5,000 connections: pause", "reload:5000", "pause_ms", 100, None, (),
-           unit="ms"),
+    *(Target("Reload with 5,000 connections: pause", "reload:5000", "pause_ms", 100, None, (), role,
+             unit="ms") for role in APILB_ROLES),
 ]
 
 
@@ -85,8 +85,8 @@ def scores(results: Results) -> Iterator[Score]:
         row, metric = target.row, target.metric
         peers = [name for name, role in results.roles.items()
                  if name in target.against or role in target.against]
-        peer = results.lowest(row, peers, metric)
         for name in results.named(target.role):
+            peer = results.strongest(row, name, peers, metric)
             if target.against:
                 rounds = results.ratios(row, name, peer, metric) if peer else []
             else:

@@ -119,10 +119,12 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
   }
 }
 
-void Connection::MoveChunks(Context& context) {
+size_t Connection::MoveChunks(Context& context) {
   const Meter meter(context, *this);
-  to_backend_.MoveChunk(context, {client_, backend_peer_});
-  if (to_client_.MoveChunk(context, {backend_peer_, client_})) NoteHeard(context);
+  const size_t from_client = to_backend_.MoveChunk(context, {client_, backend_peer_});
+  const size_t from_backend = to_client_.MoveChunk(context, {backend_peer_, client_});
+  if (from_backend > 0) NoteHeard(context);
+  return from_client + from_backend;
 }
 
 void Connection::NoteHeard(Context& context) {

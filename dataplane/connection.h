@@ -35,7 +35,8 @@ class Connection {
   int Outlet(const Completion& done) const;
   void Handle(Context& context, const Completion& done, std::optional<int> sent);
   // To be called some time after Handle took a kReadable, before Advance. Harmless otherwise.
-  void MoveChunks(Context& context);
+  // Returns how many bytes it read.
+  size_t MoveChunks(Context& context);
   // To be called when a deadline has come, before Advance.
   void OnDeadline(Context& context);
   Next Advance(Context& context);

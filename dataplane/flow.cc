@@ -53,10 +53,10 @@ void Flow::Forward(Context& context, Peer& sink, std::string_view bytes, std::op
   backlog_->bytes.append(bytes);
 }
 
-bool Flow::MoveChunk(Context& context, Ends ends) {
-  if (!readable_) return false;
+size_t Flow::MoveChunk(Context& context, Ends ends) {
+  if (!readable_) return 0;
   readable_ = false;
-  if (!clear_to_send(ends.sink)) return false;
+  if (!clear_to_send(ends.sink)) return 0;
   pipe_ = context.pipes.Take(context.now);
   const int result = pipe_ != PipePool::kNone ? Splice(context, ends) : Copy(context, ends);
   const size_t count = ends.source.Check(result);
@@ -68,18 +68,20 @@ bool Flow::MoveChunk(Context& context, Ends ends) {
   } else if (bulk_credit_ > 0) {
     --bulk_credit_;
   }
-  SetPace(context, count);
-  return count > 0;
+  SetPace(context, ends.source, count);
+  return count;
 }
 
-void Flow::SetPace(const Context& context, size_t moved) {
+void Flow::SetPace(Context& context, const Peer& source, size_t moved) {
   const size_t chunk = context.options.bulk_chunk;
   const size_t earned = kChunksBeforeRest * chunk;
   const bool in_vain =
       bulk_credit_ < kBulkCredit / 2 || (pace_ == Pace::kRested && moved <= chunk / 4);
   streamed_ = in_vain ? 0 : std::min(streamed_ + moved, earned);
   const bool partial = moved > 0 && moved < chunk - chunk / 4 && !holding();
-  pace_ = partial && streamed_ == earned ? Pace::kResting : Pace::kEager;
+  // A pipe holds a fixed number of packets, so small ones fill it with less than a chunk.
+  const bool rests = partial && streamed_ == earned && !context.kernel.UnreadAge(source.socket());
+  pace_ = rests ? Pace::kResting : Pace::kEager;
 }
 
 int Flow::Splice(Context& context, Ends ends) {

@@ -40,8 +40,8 @@ class Flow {
   // Takes a completion of the source's input request. Returns whether the source sent bytes. If the
   // flow was clear to send and the caller has sent them, `sent` is the result of that.
   bool OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
-  // After a kReadable, the flow waits for this call. Returns whether the source sent bytes.
-  bool MoveChunk(Context& context, Ends ends);
+  // After a kReadable, the flow waits for this call. Returns how many bytes it read.
+  size_t MoveChunk(Context& context, Ends ends);
   // Sends what is held if the sink has room, and asks for what the flow needs next.
   void Advance(Context& context, Ends ends);
 
@@ -79,7 +79,7 @@ class Flow {
   void Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent);
   int Splice(Context& context, Ends ends);
   int Copy(Context& context, Ends ends);
-  void SetPace(const Context& context, size_t moved);
+  void SetPace(Context& context, const Peer& source, size_t moved);
   void Flush(Context& context, Peer& sink);
   size_t Sent(Context& context, Peer& sink, int result, size_t offered);
 

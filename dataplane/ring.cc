@@ -95,6 +95,9 @@ void Ring::PrepareReceive(io_uring_sqe* entry, int socket, uint32_t cap) {
 
 // liburing 2.3 cannot pass kEnterNoIowait, so this makes the call itself.
 int Ring::Submit(unsigned wait_for, unsigned flags, const io_uring_getevents_arg* argument) {
+  // First, or a receive that ended for lack of buffers would do so again.
+  io_uring_smp_store_release(ring_.cq.khead, head_);
+  if (offered_ > 0) io_uring_buf_ring_advance(buffer_ring_, std::exchange(offered_, 0));
   ring_.sq.sqe_head = ring_.sq.sqe_tail;
   io_uring_smp_store_release(ring_.sq.ktail, ring_.sq.sqe_tail);
   const long result =
@@ -108,9 +111,6 @@ int Ring::Enter(std::optional<Duration> timeout) {
 }
 
 int Ring::Enter(std::optional<Duration> timeout, unsigned wait_for) {
-  io_uring_smp_store_release(ring_.cq.khead, head_);
-  if (offered_ > 0) io_uring_buf_ring_advance(buffer_ring_, std::exchange(offered_, 0));
-
   __kernel_timespec limit{};
   io_uring_getevents_arg argument{.sigmask_sz = _NSIG / 8};
   if (timeout) {

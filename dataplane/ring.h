@@ -56,7 +56,7 @@ class Ring {
     return Result{next.user_data, next.res, (next.flags & IORING_CQE_F_MORE) != 0,
                   has_buffer ? Buffer(next.flags >> IORING_CQE_BUFFER_SHIFT) : nullptr};
   }
-  // Moves past that completion. Its bytes stay valid until the next Enter.
+  // Moves past that completion. Its bytes stay valid until the next Entry or Enter.
   void Pop();
 
  private:

@@ -2,6 +2,10 @@
 
 #include <sys/socket.h>
 
+#include <cerrno>
+
+#include "dataplane/invariant.h"
+
 namespace apilb {
 
 SendRing::~SendRing() {
@@ -23,7 +27,10 @@ void SendRing::Send(std::span<Outgoing> batch) {
     entry->user_data = index;
   }
   // A submission stops early when the kernel is short of memory.
-  while (io_uring_cq_ready(&ring_) < batch.size()) io_uring_submit_and_wait(&ring_, batch.size());
+  while (io_uring_cq_ready(&ring_) < batch.size()) {
+    const int result = io_uring_submit_and_wait(&ring_, batch.size());
+    APILB_INVARIANT(result >= 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM);
+  }
   for (size_t taken = 0; taken < batch.size(); ++taken) {
     const io_uring_cqe& done = ring_.cq.cqes[(*ring_.cq.khead + taken) & ring_.cq.ring_mask];
     batch[done.user_data].result = done.res;

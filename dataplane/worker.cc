@@ -13,6 +13,7 @@ constexpr Duration kHousekeeping = std::chrono::seconds(1);
 constexpr int kSlotsPerSlice = 4096;
 constexpr int kChoresPerSlice = 32;
 constexpr int kDeadlinesPerTurn = 64;
+constexpr int kSmallMovesPerTurn = 32;
 
 }  // namespace
 
@@ -43,7 +44,7 @@ void Worker::Turn(Time limit) {
   const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
 
   DispatchAll();
-  MoveOneChunk();
+  MoveBulk();
   TakeArrivals();
   for (int i = 0; i < kDeadlinesPerTurn && !quiescing_ && !was_paused; ++i) {
     const std::optional<uint32_t> slot = timers_.TakeDue(context_.now);
@@ -112,15 +113,16 @@ void Worker::Dispatch(const Completion& done, std::optional<int> sent) {
   Advance(connection);
 }
 
-// One in a turn, so that a small message never waits behind several.
-void Worker::MoveOneChunk() {
-  if (bulk_queue_.empty()) return;
-  const uint32_t slot = bulk_queue_.front();
-  bulk_queue_.pop_front();
-  if (!slots_[slot]) return;
-  Connection& connection = Serve(slot);
-  connection.MoveChunks(context_);
-  Advance(connection);
+// About a chunk's worth in a turn, so that a small message never waits behind several. Flows that
+// have gone back to small messages count for little, or thousands of them would queue for seconds.
+void Worker::MoveBulk() {
+  const size_t budget = context_.options.bulk_chunk / 2;
+  for (size_t spent = 0; spent <= budget && !bulk_queue_.empty(); bulk_queue_.pop_front()) {
+    if (!slots_[bulk_queue_.front()]) continue;
+    Connection& connection = Serve(bulk_queue_.front());
+    spent += connection.MoveChunks(context_) + budget / kSmallMovesPerTurn;
+    Advance(connection);
+  }
 }
 
 void Worker::TakeArrivals() {

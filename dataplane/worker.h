@@ -62,7 +62,7 @@ class Worker {
   void DispatchAll();
   void Dispatch(const Completion& done, std::optional<int> sent);
   void SendBatch(std::optional<uint32_t> unfinished = std::nullopt);
-  void MoveOneChunk();
+  void MoveBulk();
   void TakeArrivals();
   template <typename Origin>
   void Open(Origin origin);

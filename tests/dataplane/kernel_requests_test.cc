@@ -92,6 +92,19 @@ TEST_P(KernelTest, AtTheDescriptorLimitClientsAreResetWithoutSpinning) {
   EXPECT_LT(CountWakeUps(), kFewWakeUps);
 }
 
+// The ring gives its buffers' pages back during a lull.
+TEST_P(KernelTest, ReceiveGoesOnAfterALull) {
+  const Ends ends = Connect();
+  Submit(Request::kReceive, ends.near);
+  SendFromAfar(ends.far, "before");
+  ASSERT_TRUE(Until([&] { return seen_[ends.near].bytes == "before"; }));
+  Turn();
+  Wait(kernel_->Now() + std::chrono::milliseconds(450));
+  Turn();
+  SendFromAfar(ends.far, " and after");
+  EXPECT_TRUE(Until([&] { return seen_[ends.near].bytes == "before and after"; }));
+}
+
 TEST_P(KernelTest, ReceiveGivesEveryByteInOrderAndThenFin) {
   const auto [near, far] = Connect();
   const std::string bytes = Noise(3 << 20);

@@ -1,6 +1,7 @@
 // Conversations through a DataPlane on the real engines. Those that need time to pass are in
 // tests/simulation.
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <deque>
@@ -201,6 +202,26 @@ TEST_P(RelayTest, WorkersShareConnectionsEvenlyAndCutTakesExactlyItsCount) {
   EXPECT_EQ(plane_->Cut(backend_, 99, CloseReason::kDrained), 5);
   for (Call& call : calls) EXPECT_TRUE(call.client.ReadsReset() && call.backend.ReadsReset());
   EXPECT_TRUE(AllClose(CloseReason::kDrained, 12));
+}
+
+// So many that the ring arms them another way, and that their first bytes overrun its buffers.
+TEST_P(RelayTest, BytesSentDuringALargeHandoverAllArrive) {
+  constexpr size_t kCalls = 600;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max<rlim_t>(limit.rlim_cur, 5 * kCalls);
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+  Start();
+  std::deque<Call> calls;
+  while (calls.size() < kCalls) calls.push_back(Connect());
+
+  std::vector<ConnectionRecord> records = plane_->Quiesce();
+  for (size_t i = 0; i < kCalls; i += 2) calls[i].backend.Send("during");
+  Start({}, std::move(records));
+  for (size_t i = 1; i < kCalls; i += 2) calls[i].backend.Send("after.");
+  for (size_t i = 0; i < kCalls; ++i) {
+    ASSERT_EQ(calls[i].client.Read(6), i % 2 == 0 ? "during" : "after.");
+  }
 }
 
 TEST_P(RelayTest, HandoverAcrossEnginesAndWorkerCountsLosesNothing) {
