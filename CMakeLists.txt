@@ -41,9 +41,9 @@ endif()
 
 include(cmake/dependencies.cmake)
 
-# Makes the static library apilb_<name> from the sources of the current folder.
+# Makes the static library apilb_<name> from the sources under the current folder.
 function(apilb_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   add_library(apilb_${name} STATIC ${sources})
   target_include_directories(apilb_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_compile_features(apilb_${name} PUBLIC cxx_std_20)

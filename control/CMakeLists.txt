@@ -1,5 +1,5 @@
 apilb_library(control)
-set_source_files_properties(version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(base/version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_DEFINITIONS APILB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(apilb_control
   PUBLIC apilb_dataplane apilb_healthcheck absl::status absl::statusor

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "control/log.h"
+#include "control/base/log.h"
 #include "control/specs.h"
 #include "dataplane/backend_set.h"
 #include "dataplane/clock.h"
@@ -23,7 +23,7 @@ inline constexpr uint32_t kMaxConnectionsLimit = 1 << 22;
 inline constexpr const char* kDefaultControlSocket = "/run/apilb/control.sock";
 
 // Everything that configures a Server. Each member is the flag of the same name, with the same
-// default; docs/flags.md explains them. control/settings.h converts them to text and back.
+// default; docs/flags.md explains them. control/config/settings.h converts them to text and back.
 struct Options {
   std::vector<std::string> listen = {":443"};  // As ParseFrontendSpec reads them.
   std::vector<std::string> backends;           // As ParseBackendSpec reads them.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "control/settings.h"
+#include "control/config/settings.h"
 
 namespace apilb {
 

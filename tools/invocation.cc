@@ -3,11 +3,11 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "control/config_file.h"
-#include "control/credential_watch.h"
-#include "control/own_frontend.h"
-#include "control/settings.h"
-#include "control/text.h"
+#include "control/base/text.h"
+#include "control/config/config_file.h"
+#include "control/config/settings.h"
+#include "control/credentials/credential_watch.h"
+#include "control/listen/own_frontend.h"
 #include "tools/command_line.h"
 
 namespace apilb {

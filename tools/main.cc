@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "control/base/text.h"
+#include "control/base/version.h"
 #include "control/server.h"
-#include "control/text.h"
-#include "control/version.h"
 #include "tools/invocation.h"
 #include "tools/reloader.h"
 #include "tools/systemd.h"

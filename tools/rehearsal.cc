@@ -10,9 +10,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "control/files.h"
-#include "control/result.h"
-#include "control/text.h"
+#include "control/base/files.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
 
 namespace apilb {
 namespace {

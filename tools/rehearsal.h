@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "control/handover.h"
+#include "control/handover/handover.h"
 #include "tools/succession.h"
 
 namespace apilb {

@@ -7,12 +7,12 @@
 #include <csignal>
 #include <filesystem>
 
-#include "control/api_reply.h"
-#include "control/balancer.h"
-#include "control/files.h"
-#include "control/result.h"
-#include "control/text.h"
-#include "control/version.h"
+#include "control/api/api_reply.h"
+#include "control/base/files.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+#include "control/base/version.h"
+#include "control/runtime/balancer.h"
 #include "tools/rehearsal.h"
 #include "tools/systemd.h"
 

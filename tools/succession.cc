@@ -10,8 +10,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "control/files.h"
-#include "control/result.h"
+#include "control/base/files.h"
+#include "control/base/result.h"
 
 namespace apilb {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "control/handover.h"
+#include "control/handover/handover.h"
 #include "dataplane/descriptor.h"
 
 namespace apilb {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "control/config_file.h"
-#include "control/text.h"
+#include "control/base/text.h"
+#include "control/config/config_file.h"
 #include "dataplane/invariant.h"
 
 namespace apilb {

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_split.h"
-#include "control/api_request.h"
-#include "control/membership.h"
+#include "control/api/api_request.h"
+#include "control/backends/membership.h"
 #include "dataplane/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

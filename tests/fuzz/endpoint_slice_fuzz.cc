@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "control/endpoint_slice.h"
-#include "control/text.h"
+#include "control/base/text.h"
+#include "control/sources/endpoint_slice.h"
 #include "dataplane/backend_set.h"
 #include "dataplane/invariant.h"
 

@@ -1,5 +1,5 @@
 // A handover that is accepted can be written again, and a registry can run from it.
-#include "control/handover.h"
+#include "control/handover/handover.h"
 #include "dataplane/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

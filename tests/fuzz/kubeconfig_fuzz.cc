@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "control/kubeconfig.h"
-#include "control/text.h"
+#include "control/base/text.h"
+#include "control/credentials/kubeconfig.h"
 #include "dataplane/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "control/base/text.h"
 #include "control/specs.h"
-#include "control/text.h"
 #include "dataplane/invariant.h"
 
 namespace apilb {

@@ -4,8 +4,8 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "control/base/text.h"
 #include "control/specs.h"
-#include "control/text.h"
 #include "tools/apilbctl/tables.h"
 #include "tools/apilbctl/waiting.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "control/settings.h"
+#include "control/config/settings.h"
 #include "tools/apilbctl/control_client.h"
 #include "tools/command_line.h"
 

@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "control/base/text.h"
+#include "control/base/version.h"
 #include "control/options.h"
-#include "control/text.h"
-#include "control/version.h"
 #include "tools/apilbctl/commands.h"
 
 namespace apilb {

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "control/text.h"
+#include "control/base/text.h"
 
 namespace apilb {
 namespace {

@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "control/base/text.h"
 #include "control/specs.h"
-#include "control/text.h"
 #include "tools/apilbctl/tables.h"
 
 namespace apilb {

@@ -1,0 +1,27 @@
+// The replies of the control API.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/api/http_message.h"
+#include "control/status.h"
+
+namespace apilb {
+
+HttpResponse ErrorReply(int status, std::string_view message);
+HttpResponse ErrorReply(const absl::Status& error);
+
+HttpResponse StatusReply(const ServerStatus& status);
+HttpResponse BackendsReply(const absl::StatusOr<std::vector<BackendStatus>>& backends);
+HttpResponse ConnectionsReply(const std::vector<ConnectionStatus>& connections);
+HttpResponse ChangeReply(const absl::StatusOr<Change>& change);
+HttpResponse RebalanceReply(const absl::StatusOr<uint32_t>& closing);
+HttpResponse ReloadReply(const ServerStatus& status);
+
+// Sends a short reply on a socket that was detached from its server. It does not wait.
+void SendDetachedReply(int socket, const HttpResponse& reply);
+
+}  // namespace apilb

@@ -1,0 +1,210 @@
+#include "control/api/api_request.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "control/api/api_reply.h"
+#include "control/backends/saved_state.h"
+#include "control/base/bounded_json.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+#include "dataplane/backend_set.h"
+
+namespace apilb {
+namespace {
+
+struct Route {
+  const char* method;
+  const char* path;  // "*" stands for a backend.
+  Access access;
+  ApiCall::Kind kind;
+  std::optional<Order::Kind> order;
+  std::array<std::string_view, 2> parameters{};
+};
+
+using Call = ApiCall::Kind;
+constexpr auto kRoutes = std::to_array<Route>({
+    // clang-format off
+    {"GET", "/metrics", Access::kAdmin, Call::kMetrics},
+    {"GET", "/livez", Access::kAdmin, Call::kLivez},
+    {"GET", "/readyz", Access::kAdmin, Call::kReadyz},
+    {"GET", "/v1/status", Access::kAdmin, Call::kStatus},
+    {"GET", "/v1/connections", Access::kControl, Call::kConnections},
+    {"GET", "/v1/backends", Access::kControl, Call::kBackends},
+    {"GET", "/v1/backends/*", Access::kControl, Call::kBackends},
+    {"PUT", "/v1/backends", Access::kControl, Call::kOrder, Order::Kind::kSet, {"backends", "force"}},
+    {"PUT", "/v1/backends/*", Access::kControl, Call::kOrder, Order::Kind::kAdd, {"weight", "priority"}},
+    {"DELETE", "/v1/backends/*", Access::kControl, Call::kOrder, Order::Kind::kRemove, {"close", "force"}},
+    {"POST", "/v1/backends/*/drain", Access::kControl, Call::kOrder, Order::Kind::kDrain, {"deadline", "force"}},
+    {"DELETE", "/v1/backends/*/drain", Access::kControl, Call::kOrder, Order::Kind::kUndrain},
+    {"POST", "/v1/reset", Access::kControl, Call::kOrder, Order::Kind::kReset, {"force"}},
+    {"POST", "/v1/rebalance", Access::kControl, Call::kRebalance, {}, {"over"}},
+    {"POST", "/v1/reload", Access::kControl, Call::kReload},
+    // clang-format on
+});
+
+// A malformed escape stays as it is, and the address or value that holds it is refused.
+std::string PercentDecoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '%' && i + 2 < text.size() && absl::ascii_isxdigit(text[i + 1]) &&
+        absl::ascii_isxdigit(text[i + 2])) {
+      decoded += static_cast<char>(std::stoi(std::string(text.substr(i + 1, 2)), nullptr, 16));
+      i += 2;
+    } else {
+      decoded += text[i];
+    }
+  }
+  return decoded;
+}
+
+absl::Status Expected(std::string_view key, std::string_view what) {
+  return absl::InvalidArgumentError(absl::StrCat(Quoted(key), " must be ", std::string(what)));
+}
+
+absl::Status CheckKeys(const nlohmann::json& object, std::span<const std::string_view> known) {
+  for (const auto& [key, value] : object.get_ref<const nlohmann::json::object_t&>()) {
+    if (!key.empty() && std::ranges::find(known, key) != known.end()) continue;
+    const std::string_view nearest = Nearest(key, known);
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown parameter ", Quoted(key),
+                     nearest.empty() ? "" : "; did you mean " + Quoted(nearest) + "?"));
+  }
+  return absl::OkStatus();
+}
+
+// A query has no types, so its values get the ones that they would have in a body.
+nlohmann::json QueryValue(const std::string& key, const std::string& text) {
+  if (key == "force" || key == "close") {
+    if (text.empty() || text == "true" || text == "1") return true;
+    if (text == "false" || text == "0") return false;
+  }
+  if (int64_t number = 0;
+      (key == "weight" || key == "priority") && absl::SimpleAtoi(text, &number)) {
+    return number;
+  }
+  return text;
+}
+
+absl::Status ReadParameters(const HttpRequest& request, const Route& route, nlohmann::json& out) {
+  out = nlohmann::json::object();
+  if (!absl::StripAsciiWhitespace(request.body).empty()) {
+    APILB_ASSIGN_OR_RETURN(out, ParseJsonObject(request.body));
+  }
+  for (const auto& [encoded_key, encoded_value] : request.query) {
+    const std::string key = PercentDecoded(encoded_key);
+    if (out.contains(key)) return Expected(key, "given only once");
+    out[key] = QueryValue(key, PercentDecoded(encoded_value));
+  }
+  return CheckKeys(out, route.parameters);
+}
+
+absl::Status ReadSwitch(const nlohmann::json& object, const char* key, bool& out) {
+  if (!object.contains(key)) return absl::OkStatus();
+  if (!object[key].is_boolean()) return Expected(key, "true or false");
+  out = object[key].get<bool>();
+  return absl::OkStatus();
+}
+
+template <typename Out>
+absl::Status ReadSpan(const nlohmann::json& object, const char* key, Out& out) {
+  if (!object.contains(key)) return absl::OkStatus();
+  if (!object[key].is_string()) return Expected(key, "a duration with its unit, such as \"30s\"");
+  const absl::StatusOr<Duration> duration = ParseDuration(object[key].get<std::string>());
+  if (!duration.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(key, ": ", duration.status().message()));
+  }
+  out = *duration;
+  return absl::OkStatus();
+}
+
+template <typename Number>
+absl::Status ReadNumber(const nlohmann::json& object, const char* key, int least, int most,
+                        std::optional<Number>& out) {
+  if (!object.contains(key)) return absl::OkStatus();
+  const nlohmann::json& value = object[key];
+  if (!value.is_number_integer() || value.get<double>() < least || value.get<double>() > most) {
+    return Expected(key, absl::StrCat("a whole number from ", least, " to ", most));
+  }
+  out = value.get<Number>();
+  return absl::OkStatus();
+}
+
+absl::Status ReadShare(const nlohmann::json& object, BackendOrder& backend) {
+  APILB_RETURN_IF_ERROR(ReadNumber(object, "weight", 1, kMaxWeight, backend.weight));
+  return ReadNumber(object, "priority", 0, kMaxPriority, backend.priority);
+}
+
+absl::Status ReadBackendList(const nlohmann::json& parameters, std::vector<BackendOrder>& out) {
+  constexpr std::string_view kShape = R"(a list such as [{"address": "10.0.0.11:6443"}])";
+  if (!parameters.contains("backends") || !parameters["backends"].is_array()) {
+    return Expected("backends", kShape);
+  }
+  for (const nlohmann::json& item : parameters["backends"]) {
+    if (!item.contains("address") || !item["address"].is_string())
+      return Expected("backends", kShape);
+    APILB_RETURN_IF_ERROR(
+        CheckKeys(item, std::to_array<std::string_view>({"address", "weight", "priority"})));
+    out.push_back({.address = item["address"].get<std::string>()});
+    APILB_RETURN_IF_ERROR(ReadShare(item, out.back()));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
+                                 std::vector<BackendOrder> backends, uint16_t default_port) {
+  ApiCall call{.kind = route.kind};
+  if (route.order) call.order.kind = *route.order;
+  // Monitors add parameters of their own, such as ?verbose, and a reading can do no harm.
+  if (route.access == Access::kAdmin) return call;
+  nlohmann::json parameters;
+  APILB_RETURN_IF_ERROR(ReadParameters(request, route, parameters));
+  APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "force", call.order.force));
+  APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "close", call.order.close));
+  APILB_RETURN_IF_ERROR(ReadSpan(parameters, "deadline", call.order.deadline));
+  APILB_RETURN_IF_ERROR(ReadSpan(parameters, "over", call.over));
+  if (route.order == Order::Kind::kAdd) APILB_RETURN_IF_ERROR(ReadShare(parameters, backends[0]));
+  if (route.order == Order::Kind::kSet)
+    APILB_RETURN_IF_ERROR(ReadBackendList(parameters, backends));
+  APILB_ASSIGN_OR_RETURN(call.order.targets, ParseTargets(backends, default_port));
+  return call;
+}
+
+}  // namespace
+
+std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Access access,
+                                                 uint16_t default_port) {
+  std::vector<std::string> segments = absl::StrSplit(request.path, '/');
+  std::vector<BackendOrder> backends;
+  if (request.path.starts_with("/v1/backends/")) {
+    backends.push_back({.address = PercentDecoded(std::exchange(segments[3], "*"))});
+  }
+  const std::string path = absl::StrJoin(segments, "/");
+  const std::string method = request.method == "HEAD" ? "GET" : request.method;
+
+  std::vector<std::string> allowed;
+  for (const Route& route : kRoutes) {
+    if (route.path != path || (access == Access::kAdmin && route.access != access)) continue;
+    allowed.emplace_back(route.method);
+    if (route.method != method) continue;
+    if (request.body_too_large) return ErrorReply(413, "the body is too large; the limit is 1 MiB");
+    absl::StatusOr<ApiCall> call = ReadCall(request, route, std::move(backends), default_port);
+    if (!call.ok()) return ErrorReply(call.status());
+    return *std::move(call);
+  }
+  if (allowed.empty()) {
+    return ErrorReply(404, absl::StrCat("there is no route ", Quoted(request.path),
+                                        access == Access::kAdmin ? " on the admin port" : ""));
+  }
+  HttpResponse reply =
+      ErrorReply(405, absl::StrCat(Quoted(request.method), " is not allowed here; use ",
+                                   absl::StrJoin(allowed, " or ")));
+  reply.allow = absl::StrJoin(allowed, ", ");
+  return reply;
+}
+
+}  // namespace apilb

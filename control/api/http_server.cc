@@ -1,0 +1,275 @@
+#include "control/api/http_server.h"
+
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "absl/strings/numbers.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration kRequestPatience = std::chrono::seconds(5);
+constexpr Duration kKeepAlivePatience = std::chrono::seconds(120);
+// How long a new client is safe from being dropped to make room.
+constexpr Duration kNewClientGrace = std::chrono::milliseconds(100);
+constexpr Duration kAcceptPause = std::chrono::milliseconds(20);
+
+// Under a small descriptor limit, a flood of HTTP clients must leave most of it to traffic.
+size_t MaxHttpClients() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<rlim_t>(limit.rlim_cur / 32, 4, 256);
+}
+
+}  // namespace
+
+struct HttpServer::Client {
+  enum class State : uint8_t {
+    kNew,        // No request has begun.
+    kIdle,       // Between requests.
+    kReceiving,  // The headers are in.
+    kHandling,   // The handler owes a reply.
+    kReplying,
+    kLeaving,  // Dropped or detached.
+  };
+
+  void Enter(State next) {
+    state = next;
+    since = Clock::now();
+  }
+
+  Time deadline() const {
+    if (state == State::kHandling || state == State::kLeaving) return kNever;
+    return since + (state == State::kIdle ? kKeepAlivePatience : kRequestPatience);
+  }
+
+  int socket() const {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+  }
+
+  // The library sees the end of the stream, and closes the socket.
+  void Drop() {
+    shutdown(socket(), SHUT_RDWR);
+    state = State::kLeaving;
+  }
+
+  void Resume(State next) {
+    Enter(next);
+    if (std::exchange(suspended, false)) MHD_resume_connection(connection);
+  }
+
+  MHD_Connection* connection = nullptr;
+  State state = State::kNew;
+  Time since = Clock::now();
+  bool suspended = false;
+  HttpRequest request;
+  HttpResponse response;
+};
+
+struct HttpServer::Callbacks {
+  using State = Client::State;
+
+  static Client& ClientOf(MHD_Connection* connection) {
+    return *static_cast<Client*>(
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
+  }
+
+  static void OnConnection(void* server, MHD_Connection* connection, void** context,
+                           MHD_ConnectionNotificationCode code) {
+    std::list<Client>& clients = static_cast<HttpServer*>(server)->clients_;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+      *context = &clients.emplace_back(Client{.connection = connection});
+    } else {
+      clients.remove_if([context](const Client& client) { return &client == *context; });
+    }
+  }
+
+  static void OnCompleted(void*, MHD_Connection* connection, void**, MHD_RequestTerminationCode) {
+    Client& client = ClientOf(connection);
+    if (client.state != State::kLeaving) client.Enter(State::kIdle);
+  }
+
+  // An escaped slash in an address must not split the path.
+  static size_t LeaveEscaped(void*, MHD_Connection*, char* text) { return std::strlen(text); }
+
+  static MHD_Result OnParameter(void* request, MHD_ValueKind, const char* key, const char* value) {
+    static_cast<HttpRequest*>(request)->query.emplace_back(key, value != nullptr ? value : "");
+    return MHD_YES;
+  }
+
+  static MHD_Result OnRequest(void* context, MHD_Connection* connection, const char* path,
+                              const char* method, const char* /*version*/, const char* upload,
+                              size_t* upload_size, void** begun) {
+    const HttpServer& server = *static_cast<HttpServer*>(context);
+    Client& client = ClientOf(connection);
+    if (client.state == State::kLeaving) return MHD_NO;
+    if (*begun == nullptr) {
+      *begun = &client;
+      Begin(client, method, path, server.max_body_);
+      if (!client.request.body_too_large) return MHD_YES;
+    } else if (*upload_size > 0) {
+      Receive(client.request, {upload, std::exchange(*upload_size, 0)}, server.max_body_);
+      return MHD_YES;
+    }
+    if (client.state == State::kReceiving) {
+      client.Enter(State::kHandling);
+      server.handler_(std::exchange(client.request, {}), Exchange(client));
+    }
+    if (client.state == State::kHandling) {
+      client.suspended = true;
+      MHD_suspend_connection(connection);
+      return MHD_YES;
+    }
+    return client.state == State::kReplying ? Send(client) : MHD_NO;
+  }
+
+  static void Begin(Client& client, const char* method, const char* path, size_t max_body) {
+    client.Enter(State::kReceiving);
+    client.request = {.method = method, .path = path};
+    MHD_get_connection_values(client.connection, MHD_GET_ARGUMENT_KIND, OnParameter,
+                              &client.request);
+    const char* declared = MHD_lookup_connection_value(client.connection, MHD_HEADER_KIND,
+                                                       MHD_HTTP_HEADER_CONTENT_LENGTH);
+    uint64_t length = 0;
+    client.request.body_too_large =
+        declared != nullptr && absl::SimpleAtoi(declared, &length) && length > max_body;
+  }
+
+  static void Receive(HttpRequest& request, std::string_view bytes, size_t max_body) {
+    request.body_too_large |= request.body.size() + bytes.size() > max_body;
+    if (request.body_too_large) {
+      request.body.clear();
+    } else {
+      request.body += bytes;
+    }
+  }
+
+  static MHD_Result Send(Client& client) {
+    HttpResponse reply = std::exchange(client.response, {});
+    MHD_Response* response = MHD_create_response_from_buffer(reply.body.size(), reply.body.data(),
+                                                             MHD_RESPMEM_MUST_COPY);
+    if (response == nullptr) return MHD_NO;
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply.content_type.c_str());
+    if (!reply.allow.empty()) {
+      MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, reply.allow.c_str());
+    }
+    const MHD_Result result = MHD_queue_response(client.connection, reply.status, response);
+    MHD_destroy_response(response);
+    return result;
+  }
+};
+
+void HttpServer::Exchange::Reply(HttpResponse response) const {
+  client_->response = std::move(response);
+  client_->Resume(Client::State::kReplying);
+}
+
+Descriptor HttpServer::Exchange::Detach() const {
+  Descriptor copy(fcntl(client_->socket(), F_DUPFD_CLOEXEC, 0));
+  if (copy.valid()) client_->Resume(Client::State::kLeaving);
+  return copy;
+}
+
+HttpServer::HttpServer(int listener, size_t max_body, Handler handler)
+    : listener_(listener),
+      max_body_(max_body),
+      max_clients_(MaxHttpClients()),
+      handler_(std::move(handler)) {}
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(int listener, size_t max_body,
+                                                              Handler handler) {
+  std::unique_ptr<HttpServer> server(new HttpServer(listener, max_body, std::move(handler)));
+  // Accepting is ours, so that the listener outlives the daemon and a full server can make room.
+  // Turbo closes a socket without shutting it down, which Detach needs.
+  server->daemon_ = MHD_start_daemon(
+      MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO, 0,
+      nullptr, nullptr, Callbacks::OnRequest, server.get(),                 //
+      MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, server.get(),  //
+      MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, nullptr,         //
+      MHD_OPTION_UNESCAPE_CALLBACK, Callbacks::LeaveEscaped, nullptr, MHD_OPTION_END);
+  if (server->daemon_ == nullptr) {
+    return absl::ResourceExhaustedError("cannot start serving HTTP; raise the descriptor limit");
+  }
+  return server;
+}
+
+HttpServer::~HttpServer() {
+  if (daemon_ == nullptr) return;
+  for (Client& client : clients_) {
+    if (client.suspended) client.Resume(Client::State::kLeaving);
+  }
+  MHD_run(daemon_);
+  MHD_stop_daemon(daemon_);
+}
+
+void HttpServer::Turn(Time now) {
+  if (accept_at_ <= now) accept_at_ = kLongAgo;
+  size_t held = clients_.size();
+  if (listener_socket() >= 0) Accept(now, held);
+  if (held == 0) return;
+  MHD_run(daemon_);
+  for (Client& client : clients_) {
+    if (client.deadline() <= now) client.Drop();
+  }
+}
+
+int HttpServer::events_socket() const {
+  return clients_.empty() ? -1 : MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+}
+
+int HttpServer::listener_socket() const {
+  return accepting_ && accept_at_ == kLongAgo ? listener_ : -1;
+}
+
+Time HttpServer::NextTurn(Time now) const {
+  Time next = accept_at_ == kLongAgo ? kNever : accept_at_;
+  MHD_UNSIGNED_LONG_LONG wait = 0;
+  if (!clients_.empty() && MHD_get_timeout(daemon_, &wait) == MHD_YES) {
+    next = std::min(next, now + std::chrono::milliseconds(static_cast<int64_t>(wait)));
+  }
+  for (const Client& client : clients_) next = std::min(next, client.deadline());
+  return next;
+}
+
+bool HttpServer::busy() const {
+  return std::ranges::any_of(clients_, [](const Client& client) {
+    return client.state != Client::State::kIdle && client.state != Client::State::kLeaving;
+  });
+}
+
+// Counts in `held`, because newer libraries announce an added client only at their next run.
+void HttpServer::Accept(Time now, size_t& held) {
+  // accept(2) reports a lack of descriptors even when nobody waits.
+  for (pollfd waiting{listener_, POLLIN, 0}; poll(&waiting, 1, 0) > 0;) {
+    if (held >= max_clients_) return MakeRoom(now);
+    sockaddr_storage peer{};
+    socklen_t length = sizeof peer;
+    auto* address = reinterpret_cast<sockaddr*>(&peer);
+    const int socket = accept4(listener_, address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket < 0) return MakeRoom(now);
+    MHD_add_connection(daemon_, socket, address, length);  // Closes it on failure.
+    ++held;
+  }
+}
+
+void HttpServer::MakeRoom(Time now) {
+  accept_at_ = now + kAcceptPause;
+  std::vector<Client*> slow;
+  for (Client& client : clients_) {
+    if (client.deadline() != kNever && client.since + kNewClientGrace <= now)
+      slow.push_back(&client);
+  }
+  // Half at a time, so that a long queue of stalled clients is soon worked off.
+  std::ranges::sort(slow, {}, &Client::since);
+  slow.resize(std::min(slow.size(), max_clients_ / 2));
+  for (Client* client : slow) client->Drop();
+}
+
+}  // namespace apilb

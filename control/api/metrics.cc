@@ -1,0 +1,148 @@
+#include "control/api/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <limits>
+#include <span>
+
+namespace apilb {
+namespace {
+
+double MetricSeconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+// Gathers series under their families, in the order first seen.
+class Exposition {
+ public:
+  // The label that the following series share.
+  void SetSubject(const char* label, const std::string& value) { subject_ = {{label, value}}; }
+
+  using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
+
+  void Gauge(const char* name, const char* help, double value, Labels labels = {}) {
+    Series(name, help, prometheus::MetricType::Gauge, labels).gauge.value = value;
+  }
+
+  void Counter(const char* name, const char* help, double value, Labels labels = {}) {
+    Series(name, help, prometheus::MetricType::Counter, labels).counter.value = value;
+  }
+
+  void Histogram(const char* name, const char* help,
+                 std::span<const std::chrono::microseconds> bounds,
+                 std::span<const uint64_t> counts, Duration sum) {
+    auto& histogram = Series(name, help, prometheus::MetricType::Histogram, {}).histogram;
+    histogram.sample_sum = MetricSeconds(sum);
+    for (size_t i = 0; i < counts.size(); ++i) {
+      histogram.sample_count += counts[i];
+      histogram.bucket.push_back(
+          {histogram.sample_count,
+           i < bounds.size() ? MetricSeconds(bounds[i]) : std::numeric_limits<double>::infinity()});
+    }
+  }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  prometheus::ClientMetric& Series(const char* name, const char* help, prometheus::MetricType type,
+                                   Labels labels) {
+    auto family = std::ranges::find_if(families_, [name](const auto& f) { return f.name == name; });
+    if (family == families_.end()) family = families_.insert(family, {name, help, type});
+    prometheus::ClientMetric& series = family->metric.emplace_back();
+    series.label = subject_;
+    for (const auto& [label, value] : labels) series.label.push_back({label, std::string(value)});
+    return series;
+  }
+
+  std::vector<prometheus::ClientMetric::Label> subject_;
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void ExposeProcess(const Readings& readings, Exposition& out) {
+  const ServerStatus& status = readings.status;
+  const auto usable = std::ranges::count(status.backends, true, &BackendStatus::usable);
+  out.Gauge("apilb_build_info", "The release and the engine in use.", 1,
+            {{"version", status.version}, {"engine", status.engine}});
+  out.Gauge("apilb_uptime_seconds", "Time since the start, across reloads.",
+            MetricSeconds(status.uptime));
+  out.Gauge("apilb_workers", "Worker threads.", status.workers);
+  out.Gauge("apilb_live", "Whether /livez passes.", readings.live);
+  out.Gauge("apilb_ready", "Whether /readyz passes.", usable > 0 && !status.stopping);
+  out.Gauge("apilb_usable_backends", "Active backends that are not known to be down.", usable);
+  out.Gauge("apilb_max_connections", "The connection limit in force.", status.max_connections);
+  out.Counter("apilb_reloads_total", "Reloads.", readings.totals.reloads, {{"result", "ok"}});
+  out.Counter("apilb_reloads_total", "", readings.totals.failed_reloads, {{"result", "failed"}});
+  out.Counter("apilb_log_dropped_lines_total", "Log lines lost to a slow reader.",
+              readings.totals.dropped_log_lines);
+  if (readings.state_saved) {
+    out.Gauge("apilb_state_file_saved", "Whether the last write of the state file worked.",
+              *readings.state_saved);
+  }
+}
+
+template <typename Totals>
+void ExposeBytes(const char* name, const Totals& totals, Exposition& out) {
+  out.Counter(name, "Bytes delivered.", totals.bytes_to_backend, {{"direction", "to_backend"}});
+  out.Counter(name, "", totals.bytes_to_client, {{"direction", "to_client"}});
+}
+
+void ExposeFrontend(const FrontendStatus& status, const FrontendTotals& totals, Exposition& out) {
+  out.SetSubject("frontend", status.name);
+  out.Gauge("apilb_frontend_connections", "Open connections.", status.connections);
+  out.Counter("apilb_frontend_connections_total", "Clients admitted.", totals.connections);
+  ExposeBytes("apilb_frontend_bytes_total", totals, out);
+  for (size_t i = 0; i < kCloseReasonNames.size(); ++i) {
+    out.Counter("apilb_frontend_closes_total", "Connections ended or shed.", totals.closes[i],
+                {{"reason", kCloseReasonNames[i]}});
+  }
+}
+
+void ExposeStates(const BackendStatus& status, Exposition& out) {
+  for (const std::string_view state : kHealthStateNames) {
+    out.Gauge("apilb_backend_health", "1 for the state that probes found.", status.health == state,
+              {{"state", state}});
+  }
+  for (const std::string_view intent : kIntentNames) {
+    out.Gauge("apilb_backend_intent", "1 for what the operator wants.", status.intent == intent,
+              {{"intent", intent}});
+  }
+  out.Gauge("apilb_backend_connections", "Open connections and attempts.", status.connections);
+}
+
+void ExposeBackendTotals(const BackendSnapshot& backend, Exposition& out) {
+  const BackendTotals& totals = backend.totals;
+  out.Counter("apilb_backend_connections_total", "Connections committed to it.",
+              totals.connections);
+  out.Counter("apilb_backend_attempts_total", "Connects begun for clients.", totals.attempts);
+  ExposeBytes("apilb_backend_bytes_total", totals, out);
+  for (size_t i = 0; i < kFailoverReasonNames.size(); ++i) {
+    out.Counter("apilb_backend_failovers_total", "New connections that looked beyond it.",
+                totals.failovers[i], {{"reason", kFailoverReasonNames[i]}});
+  }
+  out.Counter("apilb_backend_health_changes_total", "Changes of health.",
+              backend.probes.health_changes);
+  out.Histogram("apilb_backend_connect_duration_seconds", "Time to connect for a client.",
+                kConnectLatencyBounds, totals.connect_latency, totals.connect_latency_sum);
+  out.Histogram("apilb_backend_probe_duration_seconds", "Time to answer a probe.",
+                kProbeLatencyBounds, backend.probes.latency, backend.probes.latency_sum);
+}
+
+}  // namespace
+
+std::string RenderMetrics(const Readings& readings) {
+  Exposition out;
+  ExposeProcess(readings, out);
+  for (size_t i = 0; i < readings.frontends.size(); ++i) {
+    ExposeFrontend(readings.status.frontends[i], readings.frontends[i].totals, out);
+  }
+  for (size_t i = 0; i < readings.status.backends.size(); ++i) {
+    const BackendStatus& status = readings.status.backends[i];
+    if (status.intent == Name(Intent::kRemoved) && status.connections == 0) continue;
+    out.SetSubject("backend", status.address);
+    ExposeStates(status, out);
+    if (i < readings.backends.size()) ExposeBackendTotals(readings.backends[i], out);
+  }
+  return out.Text();
+}
+
+}  // namespace apilb

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "control/backends/order.h"
+#include "control/backends/saved_state.h"
+
+namespace apilb {
+
+// In order of precedence.
+enum class Source : uint8_t { kApi, kConfig, kDiscovery };
+inline constexpr auto kSourceNames =
+    std::to_array<std::string_view>({"api", "config", "discovery"});
+constexpr std::string_view Name(Source source) { return kSourceNames[static_cast<size_t>(source)]; }
+
+enum class Intent : uint8_t { kActive, kDraining, kRemoved };
+inline constexpr auto kIntentNames =
+    std::to_array<std::string_view>({"active", "draining", "removed"});
+constexpr std::string_view Name(Intent intent) { return kIntentNames[static_cast<size_t>(intent)]; }
+
+// What the operator and the sources say about one backend.
+struct Listing {
+  std::string name;  // The host name that gave it, if any.
+  Source source = Source::kConfig;
+  Intent intent = Intent::kActive;
+  Share share;
+
+  friend bool operator==(const Listing&, const Listing&) = default;
+};
+
+struct Listings {
+  std::map<Address, Listing> resolved;
+  std::map<BackendSpec, Listing> unresolved;
+
+  // How many are not removed.
+  size_t members() const;
+};
+
+// The addresses of each name that has resolved. Their ports are 0.
+using Answers = std::map<std::string, std::vector<Address>>;
+
+// Which backends there are: the config, with orders and discovery on top, and names expanded. It is
+// a plain value that knows nothing of health, so an order can be tried out on a copy.
+class Membership {
+ public:
+  Membership(std::vector<BackendSpec> configured, SavedState saved, Answers answers = {});
+
+  void Apply(const Order& order);
+  void SetAnswers(Answers answers);
+  void SetDiscovered(std::set<Address> discovered);
+
+  // Removed backends are listed for as long as some source still gives them.
+  Listings List() const;
+  // Its own address, or those that its name has resolved to.
+  std::vector<Address> AddressesOf(const BackendSpec& spec) const;
+  std::set<std::string> names() const;
+  const SavedState& saved() const { return saved_; }
+  const Answers& answers() const { return answers_; }
+
+ private:
+  void Add(const Target& target);
+  void Remove(const BackendSpec& spec);
+  void Set(const std::vector<Target>& targets);
+  void Undrain(const BackendSpec& spec);
+  void RemoveIfOnlyDiscovered(const std::vector<Address>& addresses);
+  void ForgetWhatIsGone();
+  void Offer(const BackendSpec& spec, Listing listing, Listings& listings) const;
+  bool IsConfigured(const BackendSpec& spec) const;
+
+  std::vector<BackendSpec> configured_;
+  SavedState saved_;
+  Answers answers_;
+};
+
+BackendSpec SpecOf(const Address& address);
+
+}  // namespace apilb

@@ -1,0 +1,68 @@
+#include "control/backends/observers.h"
+
+#include "control/base/result.h"
+
+namespace apilb {
+
+Observers::Observers(const Options& options, Log& log, Notify notify)
+    : options_(options), log_(log), notify_(std::move(notify)), resolver_(notify_) {}
+
+absl::Status Observers::Start() {
+  if (!credentials_) {
+    APILB_ASSIGN_OR_RETURN(credentials_, CredentialWatch::Start(options_.check, options_.discover,
+                                                                WarnAs("credentials")));
+  }
+  APILB_ASSIGN_OR_RETURN(
+      prober_, Prober::Start(options_.check, credentials_->current(), notify_, WarnAs("probe")));
+  probed_.clear();
+  if (!options_.discover) return absl::OkStatus();
+  APILB_ASSIGN_OR_RETURN(discovery_, Discovery::Start(options_.check, credentials_->current(),
+                                                      notify_, WarnAs("discovery")));
+  return absl::OkStatus();
+}
+
+void Observers::Stop() {
+  prober_.reset();
+  discovery_.reset();
+}
+
+void Observers::Report(Registry& registry, Time now) {
+  for (const Resolution& resolution : resolver_.TakeChanges()) {
+    registry.OnResolution(resolution, now);
+  }
+  if (prober_) {
+    for (const ProbeReport& report : prober_->TakeReports()) registry.OnProbe(report, now);
+    for (const auto& [address, tracked] : registry.backends()) {
+      if (tracked.backend().TakeSuspicion()) prober_->ProbeNow(address);
+    }
+  }
+  if (discovery_) {
+    if (const auto listed = discovery_->TakeList()) registry.OnDiscovery(*listed, now);
+  }
+}
+
+void Observers::Follow(Registry& registry, std::set<std::string> more_names) {
+  more_names.insert(registry.names().begin(), registry.names().end());
+  if (more_names != names_) {
+    names_ = std::move(more_names);
+    resolver_.SetNames({names_.begin(), names_.end()});
+    registry.KeepAnswers(names_);
+  }
+  std::vector<Address> probed;
+  std::vector<Discovery::Source> sources;
+  for (const auto& [address, tracked] : registry.backends()) {
+    if (!tracked.finished()) probed.push_back(address);
+    if (tracked.usable()) sources.push_back({address, tracked.health().rank()});
+  }
+  if (prober_ && probed != probed_) {
+    probed_ = std::move(probed);
+    prober_->SetBackends(probed_);
+  }
+  if (discovery_) discovery_->SetSources(std::move(sources));
+}
+
+Warn Observers::WarnAs(const char* event) const {
+  return [&log = log_, event](const std::string& line) { log.Warning(event, {{"reason", line}}); };
+}
+
+}  // namespace apilb

@@ -1,0 +1,70 @@
+#include "control/backends/order_queue.h"
+
+#include <algorithm>
+
+namespace apilb {
+namespace {
+
+bool BringsBackends(const Order& order) {
+  return order.kind == Order::Kind::kAdd || order.kind == Order::Kind::kSet;
+}
+
+}  // namespace
+
+void OrderQueue::Add(Order order, Done done, Time now) {
+  waiting_.push_back({std::move(order), std::move(done), now + kLookUpPatience});
+}
+
+void OrderQueue::Apply(Registry& registry, Time now) {
+  const auto looked_up = [&](const Target& target) { return registry.HasLookedUp(target.spec); };
+  for (Waiting& waiting : waiting_) {
+    if (waiting.outcome) continue;
+    if (BringsBackends(waiting.order) && now < waiting.deadline &&
+        !std::ranges::all_of(waiting.order.targets, looked_up)) {
+      continue;
+    }
+    waiting.outcome = registry.Apply(waiting.order, now);
+    waiting.deadline = now + kDiskPatience;
+  }
+}
+
+void OrderQueue::Answer(const Registry& registry, const StateFile* file, Time now) {
+  if (waiting_.empty()) return;
+  const StateFile::Progress disk = file != nullptr ? file->progress() : StateFile::Progress();
+  const bool closing = std::ranges::any_of(
+      registry.backends(), [](const auto& item) { return item.second.closing_all(); });
+  waiting_.remove_if([&](Waiting& waiting) {
+    if (!waiting.outcome) return false;
+    if (!waiting.outcome->ok()) {
+      waiting.done(waiting.outcome->status());
+      return true;
+    }
+    if (waiting.save == 0) waiting.save = disk.given;
+    const bool tried = disk.tried >= waiting.save;
+    if ((!tried || (waiting.order.close && closing)) && now < waiting.deadline) return false;
+    std::string warning = file == nullptr ? "there is no --state-file"
+                          : !tried ? "the disk is slow, and the state file is not written yet"
+                                   : std::string(disk.status.message());
+    waiting.done(Change{**waiting.outcome, warning.empty(), std::move(warning)});
+    return true;
+  });
+}
+
+std::set<std::string> OrderQueue::names() const {
+  std::set<std::string> names;
+  for (const Waiting& waiting : waiting_) {
+    if (waiting.outcome || !BringsBackends(waiting.order)) continue;
+    for (const Target& target : waiting.order.targets) {
+      if (!target.spec.address()) names.insert(target.spec.host);
+    }
+  }
+  return names;
+}
+
+Time OrderQueue::next_deadline() const {
+  Time next = kNever;
+  for (const Waiting& waiting : waiting_) next = std::min(next, waiting.deadline);
+  return next;
+}
+
+}  // namespace apilb

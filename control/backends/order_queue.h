@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <set>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "control/backends/order.h"
+#include "control/backends/registry.h"
+#include "control/backends/state_file.h"
+#include "control/status.h"
+
+namespace apilb {
+
+// Orders on their way through. One that brings a new name first waits for its look-up, so that it
+// is judged by real addresses. Once applied, its reply waits for the disk. Both waits are short,
+// and hold up no other order.
+class OrderQueue {
+ public:
+  static constexpr Duration kLookUpPatience = std::chrono::seconds(1);
+  static constexpr Duration kDiskPatience = std::chrono::seconds(3);
+
+  using Done = std::function<void(const absl::StatusOr<Change>&)>;
+
+  void Add(Order order, Done done, Time now);
+  // Applies the orders that can wait no longer or need not.
+  void Apply(Registry& registry, Time now);
+  // Answers the applied orders whose wait is over. Call it once the registry's set is published and
+  // its state given to `file`, which is null if there is none.
+  void Answer(const Registry& registry, const StateFile* file, Time now);
+
+  // Those that orders wait for.
+  std::set<std::string> names() const;
+  Time next_deadline() const;
+  bool empty() const { return waiting_.empty(); }
+
+ private:
+  struct Waiting {
+    Order order;
+    Done done;
+    Time deadline;
+    std::optional<absl::StatusOr<bool>> outcome;  // Once applied.
+    uint64_t save = 0;                            // Which state of the file first holds it.
+  };
+
+  std::list<Waiting> waiting_;
+};
+
+}  // namespace apilb

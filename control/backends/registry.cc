@@ -1,0 +1,326 @@
+#include "control/backends/registry.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "control/backends/rebalance.h"
+#include "control/base/result.h"
+
+namespace apilb {
+namespace {
+
+// Better than any that an operator can give.
+constexpr int kLocalPriority = -1;
+
+constexpr auto kOrderReasons =
+    std::to_array<std::string_view>({"ordered by add", "ordered by remove", "ordered by set",
+                                     "ordered by drain", "ordered by undrain", "ordered by reset"});
+
+SavedState StartingState(SavedState saved, const Options& options) {
+  if (!options.discover) saved.discovered.clear();
+  return saved;
+}
+
+}  // namespace
+
+Registry::Registry(const Options& options, int workers, Locality locality, Log& log,
+                   const RegistrySnapshot& snapshot, Time now)
+    : options_(options),
+      workers_(workers),
+      locality_(std::move(locality)),
+      log_(log),
+      membership_(Backends(options).value(), StartingState(snapshot.saved, options),
+                  snapshot.answers),
+      ever_admitted_(snapshot.ever_admitted) {
+  for (const BackendSnapshot& backend : snapshot.backends) {
+    backends_.try_emplace(backend.address, backend, workers_, log_);
+  }
+  Reconcile("configured or saved", now);
+  if (std::ranges::any_of(snapshot.backends, [](const auto& backend) {
+        return backend.closing.rebalance.has_value();
+      })) {
+    rebalancing_ = BestTier();
+  }
+}
+
+absl::StatusOr<bool> Registry::Apply(const Order& order, Time now) {
+  APILB_RETURN_IF_ERROR(CheckTargets(order, now));
+  Membership next = membership_;
+  next.Apply(order);
+  bool changed = next.saved() != membership_.saved();
+  if (changed) {
+    APILB_RETURN_IF_ERROR(CheckOutcome(order, List(next)));
+    membership_ = std::move(next);
+    Reconcile(kOrderReasons[static_cast<size_t>(order.kind)], now);
+  }
+  if (!order.close && !order.deadline) return changed;
+  for (const Address& address : BackendsOf(order.targets.front().spec)) {
+    TrackedBackend& tracked = backends_.at(address);
+    changed |= order.deadline ? tracked.CloseBy(now + *order.deadline, now) : tracked.CloseAll();
+  }
+  return changed;
+}
+
+absl::Status Registry::CheckTargets(const Order& order, Time now) const {
+  if (order.kind == Order::Kind::kDrain || order.kind == Order::Kind::kUndrain) {
+    return StatusOf(order.targets.front().spec, now).status();
+  }
+  if (order.kind == Order::Kind::kRemove) return absl::OkStatus();
+  for (const Target& target : order.targets) {
+    if (std::ranges::any_of(membership_.AddressesOf(target.spec), locality_.is_frontend)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(target.spec.ToString(),
+                       " is apilb's own frontend; give the address and port of an apiserver"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Registry::CheckOutcome(const Order& order, const Listings& next) const {
+  if (next.members() > std::max(kMaxBackends, listings_.members())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("that would make ", next.members(), " backends; the limit is ", kMaxBackends));
+  }
+  const bool has_usable =
+      std::ranges::any_of(backends_, [](const auto& item) { return item.second.usable(); });
+  const bool keeps_usable = std::ranges::any_of(next.resolved, [this](const auto& item) {
+    const auto known = backends_.find(item.first);
+    return item.second.intent == Intent::kActive &&
+           (known == backends_.end() || known->second.health().rank() <= kWorstUsableRank);
+  });
+  if (!has_usable || keeps_usable || order.force) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "that would leave no usable backend; add another first, or use --force (?force=true)");
+}
+
+absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now) {
+  if (options_.balance != Balance::kLeastConnections) {
+    return absl::FailedPreconditionError(
+        "rebalance needs --balance=least-conn, which sends closed clients to the emptiest backend");
+  }
+  for (auto& [address, tracked] : backends_) tracked.SetRebalance({});
+  rebalancing_ = BestTier();
+  std::vector<WeightedLoad> loads;
+  loads.reserve(rebalancing_.size());
+  for (const Member& member : rebalancing_) {
+    loads.push_back({member.backend->connections(), member.weight});
+  }
+  const std::vector<uint32_t> keep = ConnectionsToKeep(loads);
+  uint32_t closing = 0;
+  for (size_t i = 0; i < loads.size(); ++i) {
+    closing += loads[i].connections - keep[i];
+    backends_.at(rebalancing_[i].backend->address())
+        .SetRebalance(Pace{now, now + over, loads[i].connections, keep[i]});
+  }
+  if (closing > 0) log_.Info("rebalance", {{"closing", closing}, {"over", FormatDuration(over)}});
+  return closing;
+}
+
+void Registry::OnProbe(const ProbeReport& report, Time now) {
+  ever_admitted_ |= report.verdict.admitted;
+  const auto found = backends_.find(report.backend);
+  if (found == backends_.end() || found->second.finished()) return;
+  found->second.OnProbe(report, options_.check, ever_admitted_, now);
+}
+
+void Registry::OnResolution(const Resolution& resolution, Time now) {
+  const std::string was = std::exchange(lookup_errors_[resolution.name], resolution.error);
+  if (!resolution.error.empty()) {
+    log_.Warning("name_not_resolved", {{"name", resolution.name}, {"reason", resolution.error}});
+  } else if (!was.empty()) {
+    log_.Info("name_resolved", {{"name", resolution.name}});
+  }
+  if (resolution.addresses.empty()) return;
+  Answers answers = membership_.answers();
+  answers[resolution.name] = resolution.addresses;
+  answers[resolution.name].resize(std::min(resolution.addresses.size(), kMaxBackends));
+  membership_.SetAnswers(std::move(answers));
+  Reconcile("a look-up of " + resolution.name, now);
+}
+
+void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
+  std::set<Address> discovered = saved().discovered;
+  // A drained one stays, so that its drain outlasts the restart that it was drained for.
+  std::erase_if(discovered, [&](const Address& address) {
+    if (std::ranges::find(listed, address) != listed.end()) return false;
+    const auto known = backends_.find(address);
+    if (known == backends_.end() || known->second.listing().intent == Intent::kRemoved) return true;
+    return known->second.active() && known->second.health().rank() >= Rank(HealthState::kUnready);
+  });
+  for (const Address& address : listed) {
+    if (discovered.size() < kMaxBackends) discovered.insert(address);
+  }
+  if (discovered == saved().discovered) return;
+  membership_.SetDiscovered(std::move(discovered));
+  Reconcile("the cluster's list of apiservers", now);
+}
+
+BackendSet Registry::Set() const {
+  BackendSet set{.balance = options_.balance, .slow_start = options_.slow_start};
+  for (const auto& [address, tracked] : backends_) {
+    if (!tracked.active()) continue;
+    const bool preferred = options_.prefer_local && locality_.is_local(address);
+    set.members.push_back(
+        {.backend = &tracked.backend(),
+         .rank = tracked.health().rank(),
+         .priority = preferred ? kLocalPriority : tracked.listing().share.priority,
+         .weight = tracked.listing().share.weight,
+         .recovered_at = tracked.health().recovered_at()});
+  }
+  // Orders cannot pass the limit, but names and discovery can.
+  if (set.members.size() > kMaxBackends) {
+    std::ranges::stable_sort(set.members, {}, &Member::rank);
+    set.members.resize(kMaxBackends);
+  }
+  return set;
+}
+
+std::vector<Member> Registry::BestTier() const {
+  std::vector<Member> members = Set().members;
+  if (members.empty()) return members;
+  const auto tier = [](const Member& member) { return std::pair(member.rank, member.priority); };
+  const auto best = tier(std::ranges::min(members, {}, tier));
+  std::erase_if(members, [&](const Member& member) {
+    return tier(member) != best || member.rank > kWorstUsableRank;
+  });
+  return members;
+}
+
+Time Registry::CloseDue(const Cutter& cutter, Time now) {
+  // The closes were planned for backends that may no longer be there to take the clients.
+  if (!rebalancing_.empty() && rebalancing_ != BestTier()) {
+    rebalancing_.clear();
+    if (std::ranges::any_of(backends_,
+                            [](const auto& item) { return item.second.rebalancing(); })) {
+      log_.Warning("rebalance_stopped",
+                   {{"reason", "the backends that take clients have changed"}});
+    }
+    for (auto& [address, tracked] : backends_) tracked.SetRebalance({});
+  }
+  // A backend is evicted or moved off only in other states, so it is never its own alternative.
+  Alternatives alternatives;
+  for (const auto& [address, tracked] : backends_) {
+    if (!tracked.active()) continue;
+    alternatives.ready |= tracked.health().state() == HealthState::kReady;
+    alternatives.unauthorized |= tracked.health().state() == HealthState::kUnauthorized;
+  }
+  Time next = kNever;
+  for (auto& [address, tracked] : backends_) {
+    next = std::min(next, tracked.CloseDue(alternatives, options_.check, cutter, now));
+  }
+  return next;
+}
+
+void Registry::Sweep(Time now) {
+  for (auto next = backends_.begin(); next != backends_.end();) {
+    const auto item = next++;
+    if (!item->second.finished()) continue;
+    if (listings_.resolved.contains(item->first)) {
+      item->second.ForgetHealth(now);
+    } else {
+      log_.Info("backend_gone", {{"backend", item->first.ToString()},
+                                 {"reason", "removed, and it has no connections"}});
+      backends_.erase(item);
+    }
+  }
+}
+
+bool Registry::HasLookedUp(const BackendSpec& spec) const {
+  return spec.address() || names_.contains(spec.host) || lookup_errors_.contains(spec.host);
+}
+
+void Registry::KeepAnswers(const std::set<std::string>& names) {
+  const auto unwanted = [&names](const auto& item) { return !names.contains(item.first); };
+  std::erase_if(lookup_errors_, unwanted);
+  Answers answers = membership_.answers();
+  if (std::erase_if(answers, unwanted) > 0) membership_.SetAnswers(std::move(answers));
+}
+
+std::vector<BackendStatus> Registry::Status(Time now) const {
+  std::vector<BackendStatus> all;
+  for (const auto& [address, tracked] : backends_) all.push_back(tracked.Status(now));
+  for (const auto& [spec, listing] : listings_.unresolved) {
+    all.push_back(UnresolvedStatus(spec, listing));
+  }
+  return all;
+}
+
+absl::StatusOr<std::vector<BackendStatus>> Registry::StatusOf(const BackendSpec& spec,
+                                                              Time now) const {
+  std::vector<BackendStatus> found;
+  for (const Address& address : BackendsOf(spec))
+    found.push_back(backends_.at(address).Status(now));
+  if (const auto name = listings_.unresolved.find(spec); name != listings_.unresolved.end()) {
+    found.push_back(UnresolvedStatus(spec, name->second));
+  }
+  if (!found.empty()) return found;
+  return absl::NotFoundError(absl::StrCat("there is no backend ", spec.ToString()));
+}
+
+// A name also stands for the addresses that it gave once, while they have connections.
+std::vector<Address> Registry::BackendsOf(const BackendSpec& spec) const {
+  const std::vector<Address> current = membership_.AddressesOf(spec);
+  std::vector<Address> found;
+  for (const auto& [address, tracked] : backends_) {
+    if (std::ranges::find(current, address) != current.end() ||
+        (tracked.listing().name == spec.host && address.port() == spec.port)) {
+      found.push_back(address);
+    }
+  }
+  return found;
+}
+
+BackendStatus Registry::UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const {
+  BackendStatus status = StatusOfListing(spec.ToString(), listing);
+  status.health = Name(HealthState::kUnresolved);
+  const auto error = lookup_errors_.find(spec.host);
+  status.reason = membership_.answers().contains(spec.host) ? "it resolves to apilb's own frontend"
+                  : error != lookup_errors_.end()           ? error->second
+                                                            : "not resolved yet";
+  return status;
+}
+
+RegistrySnapshot Registry::Snapshot() const {
+  RegistrySnapshot snapshot{saved(), membership_.answers(), ever_admitted_};
+  for (const auto& [address, tracked] : backends_) snapshot.backends.push_back(tracked.Snapshot());
+  return snapshot;
+}
+
+// A name or the cluster may give apilb's own address at any time, and that would be a loop.
+Listings Registry::List(const Membership& membership) const {
+  Listings listings = membership.List();
+  std::erase_if(listings.resolved, [&](const auto& item) {
+    const auto& [address, listing] = item;
+    if (!locality_.is_frontend(address)) return false;
+    const BackendSpec name{listing.name, address.port()};
+    if (!listing.name.empty() &&
+        std::ranges::all_of(membership.AddressesOf(name), locality_.is_frontend)) {
+      listings.unresolved.emplace(name, listing);
+    }
+    return true;
+  });
+  return listings;
+}
+
+void Registry::Reconcile(std::string_view reason, Time now) {
+  listings_ = List(membership_);
+  names_ = membership_.names();
+  for (auto& [address, tracked] : backends_) {
+    const auto listed = listings_.resolved.find(address);
+    Listing removed = tracked.listing();
+    removed.intent = Intent::kRemoved;
+    tracked.SetListing(listed != listings_.resolved.end() ? listed->second : removed, reason);
+  }
+  for (const auto& [address, listing] : listings_.resolved) {
+    if (backends_.contains(address)) continue;
+    backends_.try_emplace(address, BackendSnapshot{address, listing, Health(now).snapshot()},
+                          workers_, log_);
+    log_.Info("backend_added", {{"backend", address.ToString()},
+                                {"source", Name(listing.source)},
+                                {"intent", Name(listing.intent)},
+                                {"reason", reason}});
+  }
+}
+
+}  // namespace apilb

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/backends/membership.h"
+#include "control/backends/tracked_backend.h"
+#include "control/base/log.h"
+#include "control/options.h"
+#include "control/sources/resolver.h"
+#include "dataplane/backend_set.h"
+
+namespace apilb {
+
+// Where a Registry starts from: the state file alone, or all that a previous one knew.
+struct RegistrySnapshot {
+  SavedState saved;
+  Answers answers;
+  bool ever_admitted = false;  // See Health::OnProbe.
+  std::vector<BackendSnapshot> backends;
+};
+
+// What a Registry needs to know of this host.
+struct Locality {
+  std::function<bool(const Address&)> is_local;
+  std::function<bool(const Address&)> is_frontend;  // Connecting to it would reach apilb itself.
+};
+
+// Every backend, with its membership, intent and health. It does no I/O but the log, and reads no
+// clock. Its owner hands it events, and after them publishes Set, then calls CloseDue and Sweep.
+class Registry {
+ public:
+  // `options` must be valid. They and `log` must outlive it.
+  Registry(const Options& options, int workers, Locality locality, Log& log,
+           const RegistrySnapshot& snapshot, Time now);
+
+  // Returns whether anything changed. Server lists the errors.
+  absl::StatusOr<bool> Apply(const Order& order, Time now);
+  // Returns how many connections it is going to close.
+  absl::StatusOr<uint32_t> Rebalance(Duration over, Time now);
+  void OnProbe(const ProbeReport& report, Time now);
+  void OnResolution(const Resolution& resolution, Time now);
+  // The cluster's own list of its apiservers.
+  void OnDiscovery(const std::vector<Address>& listed, Time now);
+
+  // The active backends.
+  BackendSet Set() const;
+  // Evicts, and paces closes. Returns when to call again, even if no event comes.
+  Time CloseDue(const Cutter& cutter, Time now);
+  // Lets go of removed backends whose last connection has ended. Set must have been published.
+  void Sweep(Time now);
+
+  // The names that need resolving.
+  const std::set<std::string>& names() const { return names_; }
+  // Whether an order that names `spec` would know all that a look-up can tell it.
+  bool HasLookedUp(const BackendSpec& spec) const;
+  // Forgets the answers for all but `names`.
+  void KeepAnswers(const std::set<std::string>& names);
+
+  std::vector<BackendStatus> Status(Time now) const;
+  // Those that `spec` stands for, or kNotFound.
+  absl::StatusOr<std::vector<BackendStatus>> StatusOf(const BackendSpec& spec, Time now) const;
+  RegistrySnapshot Snapshot() const;
+  const SavedState& saved() const { return membership_.saved(); }
+  const std::map<Address, TrackedBackend>& backends() const { return backends_; }
+
+ private:
+  Listings List(const Membership& membership) const;
+  void Reconcile(std::string_view reason, Time now);
+  absl::Status CheckTargets(const Order& order, Time now) const;
+  absl::Status CheckOutcome(const Order& order, const Listings& next) const;
+  std::vector<Address> BackendsOf(const BackendSpec& spec) const;
+  BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
+  std::vector<Member> BestTier() const;
+
+  const Options& options_;
+  const int workers_;
+  const Locality locality_;
+  Log& log_;
+
+  Membership membership_;
+  Listings listings_;  // Of `membership_`.
+  std::set<std::string> names_;
+  std::map<std::string, std::string> lookup_errors_;
+  // Holds each of `listings_.resolved`, and removed backends that still have connections.
+  std::map<Address, TrackedBackend> backends_;
+  bool ever_admitted_;
+  std::vector<Member> rebalancing_;  // The tier that a rebalance was last planned for.
+};
+
+}  // namespace apilb

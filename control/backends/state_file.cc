@@ -1,0 +1,198 @@
+#include "control/backends/state_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+
+#include "absl/strings/str_cat.h"
+#include "control/base/files.h"
+#include "control/base/result.h"
+#include "dataplane/descriptor.h"
+#include "dataplane/thread.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration kStateRetryInterval = std::chrono::seconds(2);
+constexpr Duration kLastWritePatience = std::chrono::seconds(2);
+
+// Renaming over a symbolic link would replace the link, and the working directory may change.
+std::filesystem::path RealStatePath(const std::string& path) {
+  std::error_code error;
+  std::filesystem::path real =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  return error ? std::filesystem::path(path) : real;
+}
+
+}  // namespace
+
+class StateFile::Writer {
+ public:
+  Writer(const std::string& path, Log& log, std::function<void()> notify)
+      : path_(RealStatePath(path)), log_(&log), notify_(std::move(notify)) {}
+
+  // Empty if there is no file, or there was one that has now been set aside.
+  absl::StatusOr<std::optional<SavedState>> Read() {
+    struct stat file {};
+    if (stat(path_.c_str(), &file) != 0) {
+      if (errno == ENOENT) return std::nullopt;
+      return Failure("cannot read ");
+    }
+    if (!S_ISREG(file.st_mode)) {
+      return absl::UnavailableError(absl::StrCat(path_.string(), " is not a regular file"));
+    }
+    const Descriptor fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!fd.valid() && errno != EACCES) return Failure("cannot read ");
+    const absl::StatusOr<std::string> text =
+        fd.valid() ? ReadFromStart(fd.get(), kMaxStateSize + 1) : ErrnoError("cannot read it");
+    absl::StatusOr<SavedState> state = text.ok() ? DecodeState(*text) : text.status();
+    if (state.ok()) return *std::move(state);
+    const char* suffix = absl::IsUnimplemented(state.status()) ? ".newer" : ".corrupt";
+    APILB_RETURN_IF_ERROR(SetAside(suffix, std::string(state.status().message())));
+    return std::nullopt;
+  }
+
+  SavedState Load() {
+    const absl::StatusOr<std::optional<SavedState>> state = Read();
+    unread_ = !state.ok();
+    return state.value_or(std::nullopt).value_or(SavedState());
+  }
+
+  void Run() {
+    std::unique_lock lock(mutex_);
+    while (log_ != nullptr) {
+      const auto wanted = [this] { return !settled() || log_ == nullptr; };
+      if (progress_.status.ok()) {
+        changed_.wait(lock, wanted);
+      } else {
+        changed_.wait_for(lock, kStateRetryInterval, wanted);
+      }
+      if (log_ == nullptr) return;
+      const SavedState state = state_;
+      const uint64_t number = progress_.given;
+      lock.unlock();
+      absl::Status status = Write(state);
+      lock.lock();
+      Report(status);
+      progress_.tried = number;
+      progress_.status = std::move(status);
+      changed_.notify_all();
+      if (log_ != nullptr) notify_();
+    }
+  }
+
+  void Save(const SavedState& state) {
+    const std::lock_guard lock(mutex_);
+    state_ = state;
+    ++progress_.given;
+    changed_.notify_all();
+  }
+
+  Progress progress() {
+    const std::lock_guard lock(mutex_);
+    return progress_;
+  }
+
+  // Returns whether the thread is about to end.
+  bool Abandon() {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kLastWritePatience, [this] { return settled(); });
+    log_ = nullptr;
+    changed_.notify_all();
+    return settled() && progress_.status.ok();
+  }
+
+ private:
+  bool settled() const { return progress_.tried == progress_.given; }
+  absl::Status Failure(const char* what) const { return ErrnoError(what + path_.string()); }
+
+  absl::Status SetAside(const char* suffix, const std::string& problem) {
+    const std::string stem = path_.string() + suffix;
+    std::string aside = stem;
+    for (int i = 2; access(aside.c_str(), F_OK) == 0; ++i) aside = absl::StrCat(stem, ".", i);
+    if (rename(path_.c_str(), aside.c_str()) != 0) {
+      return ErrnoError(
+          absl::StrCat(path_.string(), " is unusable (", problem, ") and cannot be set aside"));
+    }
+    const std::lock_guard lock(mutex_);
+    if (log_ != nullptr) {
+      log_->Warning("state_file_set_aside",
+                    {{"path", path_.string()}, {"moved_to", aside}, {"reason", problem}});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(const SavedState& state) {
+    APILB_ASSIGN_OR_RETURN(const std::optional<SavedState> on_disk, Read());
+    const bool same = on_disk.value_or(SavedState()) == state;
+    // The operator has just mended its permissions or its disk, and must not lose it for that.
+    if (unread_ && on_disk && !same) {
+      APILB_RETURN_IF_ERROR(SetAside(".unread", "it could not be read when apilb started"));
+    }
+    unread_ = false;
+    if (same && !rename_unsynced_) return absl::OkStatus();
+
+    std::error_code ignored;  // Creating the file reports it.
+    std::filesystem::create_directories(path_.parent_path(), ignored);
+    const std::string next = path_.string() + ".new";
+    const Descriptor fd(
+        open(next.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
+    if (!fd.valid() || !WriteWhole(fd.get(), EncodeState(state)) || fsync(fd.get()) != 0 ||
+        rename(next.c_str(), path_.c_str()) != 0) {
+      absl::Status failure = Failure("cannot write ");
+      if (fd.valid()) unlink(next.c_str());
+      return failure;
+    }
+    const Descriptor folder(open(path_.parent_path().c_str(), O_DIRECTORY | O_CLOEXEC));
+    rename_unsynced_ = !folder.valid() || fsync(folder.get()) != 0;
+    return rename_unsynced_ ? Failure("cannot sync the directory of ") : absl::OkStatus();
+  }
+
+  void Report(const absl::Status& status) {
+    if (log_ == nullptr || status == progress_.status) return;
+    if (status.ok()) {
+      log_->Info("state_file_saved", {{"path", path_.string()}});
+    } else {
+      log_->Warning("state_file_not_saved", {{"reason", std::string(status.message())}});
+    }
+  }
+
+  const std::filesystem::path path_;
+  bool rename_unsynced_ = false;
+  bool unread_ = false;  // Load failed, so the file may hold changes that apilb does not know.
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Log* log_;  // Null once abandoned.
+  const std::function<void()> notify_;
+  SavedState state_;
+  Progress progress_;
+};
+
+absl::StatusOr<std::unique_ptr<StateFile>> StateFile::Open(const std::string& path, Log& log,
+                                                           std::function<void()> notify) {
+  auto writer = std::make_shared<Writer>(path, log, std::move(notify));
+  APILB_ASSIGN_OR_RETURN(std::thread thread,
+                         StartThread("apilb-state", [writer] { writer->Run(); }));
+  return std::unique_ptr<StateFile>(new StateFile(std::move(writer), std::move(thread)));
+}
+
+StateFile::~StateFile() {
+  if (writer_->Abandon()) {
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
+}
+
+SavedState StateFile::Load() { return writer_->Load(); }
+
+void StateFile::Save(const SavedState& state) { writer_->Save(state); }
+
+StateFile::Progress StateFile::progress() const { return writer_->progress(); }
+
+}  // namespace apilb

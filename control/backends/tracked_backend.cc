@@ -1,0 +1,155 @@
+#include "control/backends/tracked_backend.h"
+
+#include <algorithm>
+
+namespace apilb {
+namespace {
+
+constexpr Duration kEvictionTick = std::chrono::milliseconds(100);
+
+}  // namespace
+
+BackendStatus StatusOfListing(std::string address, const Listing& listing) {
+  return {.address = std::move(address),
+          .name = listing.name,
+          .intent = std::string(Name(listing.intent)),
+          .source = std::string(Name(listing.source)),
+          .weight = listing.share.weight,
+          .priority = listing.share.priority};
+}
+
+TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log& log)
+    : log_(log),
+      backend_(snapshot.address, workers, snapshot.totals),
+      listing_(snapshot.listing),
+      health_(snapshot.health),
+      eviction_(snapshot.eviction),
+      closing_(snapshot.closing),
+      probes_(snapshot.probes),
+      heard_before_reload_(snapshot.last_heard) {}
+
+void TrackedBackend::SetListing(const Listing& listing, std::string_view reason) {
+  if (listing.intent != listing_.intent) {
+    log_.Info("backend_intent", {{"backend", address()},
+                                 {"intent", Name(listing.intent)},
+                                 {"was", Name(listing_.intent)},
+                                 {"connections", backend_.connections()},
+                                 {"reason", reason}});
+    // Removing a backend in mid-drain leaves the deadline in force.
+    if (listing.intent != Intent::kRemoved) {
+      closing_.drain.reset();
+      closing_.remove = false;
+    }
+  } else if (listing != listing_) {
+    log_.Info("backend_changed", {{"backend", address()},
+                                  {"source", Name(listing.source)},
+                                  {"weight", listing.share.weight},
+                                  {"priority", listing.share.priority},
+                                  {"reason", reason}});
+  }
+  listing_ = listing;
+}
+
+void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& check,
+                             bool ever_admitted, Time now) {
+  if (report.latency) {
+    const auto* bound = std::ranges::lower_bound(kProbeLatencyBounds, *report.latency, std::less());
+    ++probes_.latency[bound - kProbeLatencyBounds.begin()];
+    probes_.latency_sum += *report.latency;
+  }
+  const HealthState was = health_.state();
+  if (!health_.OnProbe(report.verdict, check, ever_admitted, now)) return;
+  ++probes_.health_changes;
+  const bool ready = health_.state() == HealthState::kReady;
+  (log_.*(ready ? &Log::Info : &Log::Warning))(
+      "backend_health", {{"backend", address()},
+                         {"health", Name(health_.state())},
+                         {"was", Name(was)},
+                         {"reason", ready ? "its probes pass" : health_.reason()}});
+}
+
+void TrackedBackend::ForgetHealth(Time now) {
+  if (health_.snapshot().probed_at != kLongAgo) health_ = Health(now);
+}
+
+bool TrackedBackend::CloseAll() {
+  if (listing_.intent != Intent::kRemoved || finished() || closing_.remove) return false;
+  log_.Info("backend_closing", {{"backend", address()}, {"connections", backend_.connections()}});
+  closing_.remove = true;
+  return true;
+}
+
+bool TrackedBackend::CloseBy(Time deadline, Time now) {
+  if (active() || (closing_.drain && closing_.drain->end <= deadline)) return false;
+  closing_.drain = Pace{.start = now, .end = deadline, .initial = backend_.connections()};
+  log_.Info("backend_closing", {{"backend", address()},
+                                {"connections", closing_.drain->initial},
+                                {"over", FormatDuration(deadline - now)}});
+  return true;
+}
+
+Time TrackedBackend::CloseDue(Alternatives alternatives, const CheckOptions& check,
+                              const Cutter& cutter, Time now) {
+  Obey(Judge(alternatives, check, cutter, now), now);
+  const Time next = closing_.Run(
+      backend_.connections(), now,
+      [&](size_t count, CloseReason reason) { return cutter.cut(backend_, count, reason); });
+  const bool may_be_evicted =
+      health_.state() == HealthState::kUnreachable && backend_.connections() > 0;
+  return may_be_evicted ? std::min(next, now + kEvictionTick) : next;
+}
+
+Eviction::Order TrackedBackend::Judge(Alternatives alternatives, const CheckOptions& check,
+                                      const Cutter& cutter, Time now) {
+  const Eviction::Order order = eviction_.Decide(health_, LastHeard(), alternatives, check, now);
+  if (backend_.connections() == 0) return Eviction::Order::kKeep;
+  if (order != Eviction::Order::kEvict) return order;
+  // Asking looks at every connection, so asking for each slice would take quadratic time.
+  if (confirmed_at_ + kEvictionTick <= now) {
+    confirmed_heard_ = cutter.last_heard(backend_);
+    confirmed_at_ = now;
+  }
+  return eviction_.Decide(health_, confirmed_heard_, alternatives, check, now);
+}
+
+void TrackedBackend::Obey(Eviction::Order order, Time now) {
+  const uint32_t open = backend_.connections();
+  const auto announce = [&](std::string_view event) {
+    log_.Warning(event,
+                 {{"backend", address()}, {"connections", open}, {"reason", health_.reason()}});
+  };
+  if (order == Eviction::Order::kEvict && !closing_.evict) announce("backend_evicting");
+  closing_.evict = order == Eviction::Order::kEvict;
+  if (order != Eviction::Order::kMoveOff) {
+    closing_.move_off.reset();
+  } else if (!closing_.move_off) {
+    announce("backend_moving_off");
+    closing_.move_off = Pace{.start = now, .end = now + Eviction::kMoveOffPeriod, .initial = open};
+  }
+}
+
+BackendStatus TrackedBackend::Status(Time now) const {
+  using std::chrono::ceil, std::chrono::milliseconds;
+  BackendStatus status = StatusOfListing(address(), listing_);
+  status.health = Name(health_.state());
+  status.reason = finished() ? "removed, so not probed" : health_.reason();
+  status.usable = usable();
+  status.connections = backend_.connections();
+  status.connections_total = backend_.totals().connections;
+  status.closing = closing_.Pending(status.connections);
+  status.health_age = ceil<milliseconds>(now - health_.since());
+  if (closing_.drain)
+    status.drain_left = ceil<milliseconds>(std::max(closing_.drain->end, now) - now);
+  return status;
+}
+
+BackendSnapshot TrackedBackend::Snapshot() const {
+  return {backend_.address(), listing_, health_.snapshot(), eviction_.snapshot(), closing_,
+          backend_.totals(),  probes_,  LastHeard()};
+}
+
+Time TrackedBackend::LastHeard() const {
+  return std::max(backend_.last_heard(), heard_before_reload_);
+}
+
+}  // namespace apilb

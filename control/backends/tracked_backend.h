@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "control/backends/closing_plan.h"
+#include "control/backends/membership.h"
+#include "control/base/log.h"
+#include "control/status.h"
+#include "dataplane/backend.h"
+#include "healthcheck/eviction.h"
+#include "healthcheck/health.h"
+#include "healthcheck/prober.h"
+
+namespace apilb {
+
+// Upper bounds of the probe latency histogram. One more bucket holds the rest.
+inline constexpr auto kProbeLatencyBounds = std::to_array<std::chrono::microseconds>(
+    {std::chrono::milliseconds(1), std::chrono::milliseconds(5), std::chrono::milliseconds(25),
+     std::chrono::milliseconds(100), std::chrono::milliseconds(250), std::chrono::seconds(1),
+     std::chrono::milliseconds(2500), std::chrono::seconds(5)});
+
+struct ProbeTotals {
+  uint64_t health_changes = 0;
+  std::array<uint64_t, kProbeLatencyBounds.size() + 1> latency{};  // Not cumulative.
+  Duration latency_sum{};
+};
+
+// All that is known of a backend, as a plain value.
+struct BackendSnapshot {
+  Address address;
+  Listing listing;
+  Health::Snapshot health;
+  Eviction::Snapshot eviction;
+  ClosingPlan closing;
+  BackendTotals totals;
+  ProbeTotals probes;
+  Time last_heard = kLongAgo;  // When it last sent a client a byte.
+};
+
+// What closing connections needs from the data plane. See DataPlane for the two calls.
+struct Cutter {
+  std::function<size_t(const Backend&, size_t count, CloseReason)> cut;
+  std::function<Time(const Backend&)> last_heard;
+};
+
+// One backend of the Registry: what is wanted of it, what probes found, and the closes that follow
+// from the two. Each change gets a line in the log.
+class TrackedBackend {
+ public:
+  TrackedBackend(const BackendSnapshot& snapshot, int workers, Log& log);
+
+  // `reason` says what led to a change.
+  void SetListing(const Listing& listing, std::string_view reason);
+  void OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted, Time now);
+  // For one that is no longer probed.
+  void ForgetHealth(Time now);
+
+  // These two return whether that is news. Of two deadlines, the earlier holds.
+  bool CloseAll();
+  bool CloseBy(Time deadline, Time now);
+  void SetRebalance(const std::optional<Pace>& pace) { closing_.rebalance = pace; }
+  // Closes what is due, and returns when to call again.
+  Time CloseDue(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
+                Time now);
+
+  bool active() const { return listing_.intent == Intent::kActive; }
+  bool usable() const { return active() && health_.rank() <= kWorstUsableRank; }
+  // Removed, and its last connection has ended.
+  bool finished() const {
+    return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
+  }
+  bool rebalancing() const { return closing_.rebalance.has_value(); }
+  bool closing_all() const { return closing_.remove && backend_.connections() > 0; }
+
+  Backend& backend() const { return backend_; }
+  const Listing& listing() const { return listing_; }
+  const Health& health() const { return health_; }
+  BackendStatus Status(Time now) const;
+  BackendSnapshot Snapshot() const;
+
+ private:
+  Eviction::Order Judge(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
+                        Time now);
+  Time LastHeard() const;
+  void Obey(Eviction::Order order, Time now);
+  std::string address() const { return backend_.address().ToString(); }
+
+  Log& log_;
+  mutable Backend backend_;  // The workers change it at any time.
+  Listing listing_;
+  Health health_;
+  Eviction eviction_;
+  ClosingPlan closing_;
+  ProbeTotals probes_;
+  const Time heard_before_reload_;
+  Time confirmed_at_ = kLongAgo;  // When the data plane was last asked what it has heard.
+  Time confirmed_heard_ = kLongAgo;
+};
+
+// The part of a backend's status that its listing gives.
+BackendStatus StatusOfListing(std::string address, const Listing& listing);
+
+}  // namespace apilb

@@ -1,0 +1,7 @@
+#include "control/base/version.h"
+
+namespace apilb {
+
+std::string_view Version() { return APILB_VERSION; }
+
+}  // namespace apilb

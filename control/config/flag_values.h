@@ -1,0 +1,87 @@
+// The kinds of value that a flag can have. Each reads a member of Options from text, within its
+// limits, and writes it back. The errors are those of Flag::read.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/config/settings.h"
+#include "dataplane/clock.h"
+#include "dataplane/fast_paths.h"
+
+namespace apilb {
+
+struct SwitchValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kSwitch;
+  std::string_view placeholder{};
+
+  static absl::StatusOr<bool> Read(std::string_view text);
+  static std::string Write(bool on) { return on ? "true" : "false"; }
+};
+
+struct NumberValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kValue;
+  int64_t least, most;
+  std::string_view placeholder = "N";
+
+  absl::StatusOr<int64_t> Read(std::string_view text) const;
+  static std::string Write(int64_t number) { return std::to_string(number); }
+};
+
+struct DurationValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kValue;
+  Duration least{};
+  std::string_view placeholder = "DURATION";
+
+  absl::StatusOr<Duration> Read(std::string_view text) const;
+  static std::string Write(Duration duration);
+};
+
+// An enum, in any letter case.
+struct ChoiceValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kValue;
+  std::string_view placeholder;  // The names of its values in their order, with '|' between.
+
+  absl::StatusOr<int> Read(std::string_view text) const;
+  std::string Write(int index) const;
+  template <typename Enum>
+  std::string Write(Enum value) const {
+    return Write(static_cast<int>(value));
+  }
+};
+
+using TextCheck = absl::Status (*)(std::string_view text);
+
+// One line, which may be empty.
+struct TextValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kValue;
+  std::string_view placeholder;
+  TextCheck check = nullptr;
+
+  absl::StatusOr<std::string> Read(std::string_view text) const;
+  static std::string Write(const std::string& text) { return text; }
+};
+
+// Items with commas or white space between them.
+struct ListValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kList;
+  std::string_view placeholder;
+  TextCheck check = nullptr;  // Of each item.
+
+  absl::StatusOr<std::vector<std::string>> Read(std::string_view text) const;
+  static std::string Write(const std::vector<std::string>& items);
+};
+
+// The names of those that are off.
+struct FastPathsValue {
+  static constexpr Flag::Kind kKind = Flag::Kind::kList;
+  std::string_view placeholder = "NAME,...";
+
+  static absl::StatusOr<FastPaths> Read(std::string_view text);
+  static std::string Write(const FastPaths& fast_paths);
+};
+
+}  // namespace apilb

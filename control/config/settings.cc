@@ -1,0 +1,189 @@
+#include "control/config/settings.h"
+
+#include <algorithm>
+#include <type_traits>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "control/base/text.h"
+#include "control/config/flag_values.h"
+#include "dataplane/relay_options.h"
+
+namespace apilb {
+namespace {
+
+// `value` is one of those in flag_values.h, and `path` leads from Options to the member.
+template <typename Value, typename... Members>
+Flag MakeFlag(std::string_view name, Value value, std::string_view help, Members... path) {
+  const auto read = [=](std::string_view text, Options& options) {
+    auto result = value.Read(text);
+    auto& member = (options.*....*path);
+    if (result.ok()) member = static_cast<std::remove_reference_t<decltype(member)>>(*result);
+    return result.status();
+  };
+  const auto write = [=](const Options& options) { return value.Write((options.*....*path)); };
+  return {name, value.placeholder, help, Value::kKind, read, write};
+}
+
+absl::Status CheckFrontendText(std::string_view text) {
+  return ParseFrontendSpec(text, 1).status();
+}
+
+absl::Status CheckBackendText(std::string_view text) { return ParseBackendSpec(text, 1).status(); }
+
+absl::Status CheckProbePath(std::string_view text) {
+  const auto allowed = [](char c) { return absl::ascii_isgraph(c) && c != '#'; };
+  if (text.starts_with('/') && std::ranges::all_of(text, allowed)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Quoted(text) + " is not a path; start it with '/', and percent-encode spaces and '#'");
+}
+
+absl::Status CheckServerName(std::string_view text) {
+  const absl::StatusOr<BackendSpec> spec = ParseBackendSpec(text, 1);
+  if (spec.ok() && spec->host == absl::AsciiStrToLower(std::string(text))) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Quoted(text) + " is not a host name; give one that the backends' certificates list");
+}
+
+std::vector<Flag> MakeFlags() {
+  constexpr DurationValue kPositive{.least = std::chrono::milliseconds(10)};
+  constexpr TextValue kFile{"FILE"};
+  constexpr auto kCheck = &Options::check;
+  constexpr auto kFromFile = &CredentialSource::file;
+  // clang-format off
+  return {
+      MakeFlag("listen", ListValue{"[NAME=][HOST][:PORT],...", CheckFrontendText},
+               "The frontends. No host is all addresses, and no port is --backend-port. "
+               "NAME=systemd takes a socket from systemd. May be empty.",
+               &Options::listen),
+      MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText},
+               "The apiservers, if any yet. [V6]:PORT and https://HOST:PORT work too.",
+               &Options::backends),
+      MakeFlag("backend-port", NumberValue{1, 65535, "PORT"},
+               "The port of a backend that is given without one.", &Options::backend_port),
+      MakeFlag("discover", SwitchValue{},
+               "Follow the cluster's own list of apiservers. Needs a CA and credentials.",
+               &Options::discover),
+      MakeFlag("balance", ChoiceValue{"least-conn|round-robin"},
+               "How to choose among equally healthy backends.", &Options::balance),
+      MakeFlag("slow-start", DurationValue{},
+               "The time over which a recovered backend's share grows to a fair one.",
+               &Options::slow_start),
+      MakeFlag("prefer-local", SwitchValue{},
+               "Give the best priority to a backend whose address belongs to this machine.",
+               &Options::prefer_local),
+
+      MakeFlag("check", ChoiceValue{"https|http|tcp|none"},
+               "How to probe. tcp and none cannot see a frozen backend.",
+               kCheck, &CheckOptions::mode),
+      MakeFlag("check-path", TextValue{"PATH", CheckProbePath},
+               "What a probe asks for. May carry a query.", kCheck, &CheckOptions::path),
+      MakeFlag("check-interval", kPositive, "The time between probes of a backend.",
+               kCheck, &CheckOptions::interval),
+      MakeFlag("check-connect-timeout", kPositive,
+               "A backend with no handshake in this time is unreachable.",
+               kCheck, &CheckOptions::connect_timeout),
+      MakeFlag("check-timeout", kPositive, "How long a probe waits for its answer.",
+               kCheck, &CheckOptions::timeout),
+      MakeFlag("check-rise", NumberValue{1, 100},
+               "Good probes in a row that make a failed backend ready.",
+               kCheck, &CheckOptions::rise),
+      MakeFlag("check-fall", NumberValue{1, 100},
+               "Bad answers in a row that make a backend unready.", kCheck, &CheckOptions::fall),
+      MakeFlag("check-ca", kFile, "Verify the backends' certificates against this CA alone.",
+               kCheck, &CheckOptions::ca, kFromFile),
+      MakeFlag("check-server-name", TextValue{"NAME", CheckServerName},
+               "The name that the backends' certificates must have.",
+               kCheck, &CheckOptions::server_name),
+      MakeFlag("check-cert", kFile, "A client certificate for probes.",
+               kCheck, &CheckOptions::cert, kFromFile),
+      MakeFlag("check-key", kFile, "The key of that certificate.",
+               kCheck, &CheckOptions::key, kFromFile),
+      MakeFlag("check-token-file", kFile, "A bearer token for probes. Needs a CA.",
+               kCheck, &CheckOptions::token, kFromFile),
+      MakeFlag("kubeconfig", kFile, "Take the CA and credentials from a kubeconfig.",
+               kCheck, &CheckOptions::kubeconfig),
+
+      MakeFlag("connect-timeout", kPositive,
+               "Try no further backend for a client that has waited this long.",
+               &Options::connect_timeout),
+      MakeFlag("evict-after", DurationValue{},
+               "Reset the connections of an unreachable backend that has been silent this long. "
+               "0 is never.",
+               kCheck, &CheckOptions::evict_after),
+      MakeFlag("evict-unready-after", DurationValue{},
+               "Move connections off a backend that alone has lost etcd for this long. 0 is never.",
+               kCheck, &CheckOptions::evict_unready_after),
+      MakeFlag("idle-timeout", DurationValue{},
+               "Cut a connection that has been silent this long. 0 is never.",
+               &Options::idle_timeout),
+      MakeFlag("max-connections", NumberValue{1, kMaxConnectionsLimit},
+               "Reset new clients past this many. Each frontend has a reserved share.",
+               &Options::max_connections),
+
+      MakeFlag("workers", NumberValue{0, kMaxWorkers},
+               "Threads that relay. 0 is one for each CPU within affinity and quota, up to 4.",
+               &Options::workers),
+      MakeFlag("engine", ChoiceValue{"auto|io_uring|epoll"},
+               "auto tries io_uring, falls back to epoll, and logs why.", &Options::engine),
+      MakeFlag("disable-fast-paths", FastPathsValue{},
+               "Optimisations to turn off, to test or to work around a kernel's bug.",
+               &Options::fast_paths),
+      MakeFlag("control-socket", TextValue{"PATH", CheckSocketPath},
+               "The Unix socket for apilbctl and the control API. Empty turns it off.",
+               &Options::control_socket),
+      MakeFlag("admin-listen", TextValue{"[HOST]:PORT"},
+               "Serve /metrics, /livez, /readyz and /v1/status here, read-only.",
+               &Options::admin_listen),
+      MakeFlag("state-file", kFile,
+               "Keep runtime changes and discovered backends here. By default "
+               "$STATE_DIRECTORY/state.json, if that variable is set.",
+               &Options::state_file),
+      MakeFlag("shutdown-delay", DurationValue{},
+               "After SIGTERM, fail /readyz but accept clients for this long.",
+               &Options::shutdown_delay),
+      MakeFlag("shutdown-grace", DurationValue{},
+               "Then wait this long at most for connections to end.", &Options::shutdown_grace),
+      MakeFlag("log-format", ChoiceValue{"text|json"}, "The format of the log on standard error.",
+               &Options::log_format),
+      MakeFlag("log-connections", SwitchValue{}, "Log a line for each connection that ends.",
+               &Options::log_connections),
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+std::span<const Flag> Flags() {
+  static const auto* const flags = new std::vector<Flag>(MakeFlags());
+  return *flags;
+}
+
+const Flag* FindFlag(std::string_view name) {
+  const std::string dashed = absl::StrReplaceAll(std::string(name), {{"_", "-"}});
+  const auto found = std::ranges::find(Flags(), dashed, &Flag::name);
+  return found == Flags().end() ? nullptr : &*found;
+}
+
+Settings ToSettings(const Options& options) {
+  Settings settings;
+  for (const Flag& flag : Flags()) settings.emplace(flag.name, flag.write(options));
+  return settings;
+}
+
+absl::StatusOr<Options> FromSettings(const Settings& settings) {
+  Options options;
+  for (const auto& [name, text] : settings) {
+    const Flag* flag = FindFlag(name);
+    if (flag == nullptr) return absl::InvalidArgumentError("unknown flag " + Quoted(name));
+    if (const absl::Status status = flag->read(text, options); !status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("--", name, ": ", status.message()));
+    }
+  }
+  if (absl::Status status = Validate(options); !status.ok()) return status;
+  return options;
+}
+
+}  // namespace apilb

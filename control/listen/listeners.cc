@@ -1,0 +1,203 @@
+#include "control/listen/listeners.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "control/base/files.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+#include "control/listen/control_socket.h"
+#include "control/listen/own_frontend.h"
+#include "dataplane/listen.h"
+#include "dataplane/socket_options.h"
+
+namespace apilb {
+namespace {
+
+Descriptor DuplicateSocket(int socket) { return Descriptor(fcntl(socket, F_DUPFD_CLOEXEC, 0)); }
+
+bool ListenerFits(const ListenerRecord& old, const ListenerRecord& wanted) {
+  const bool same_use = old.role == wanted.role && old.name == wanted.name;
+  // A path and port 0 belong to their use. An address may pass from one use to another.
+  if (!wanted.requested || wanted.requested->port() == 0) {
+    return same_use && old.requested == wanted.requested;
+  }
+  const absl::StatusOr<Address> bound = LocalAddress(old.socket);
+  return old.requested == wanted.requested || (bound.ok() && *bound == *wanted.requested);
+}
+
+bool ListenerOverlaps(const ListenerRecord& old, const Address& address) {
+  const absl::StatusOr<Address> bound = LocalAddress(old.socket);
+  return bound.ok() && bound->port() == address.port() &&
+         (bound->is_wildcard() || address.is_wildcard());
+}
+
+void SharePorts(const std::vector<ListenerRecord>& listeners, bool shared) {
+  for (const ListenerRecord& listener : listeners) {
+    if (listener.requested) SetOption(listener.socket, SOL_SOCKET, SO_REUSEPORT, shared);
+  }
+}
+
+// Binds a port that some of the `previous` still hold on a wider or narrower address. It does not
+// listen yet, or a rehearsal would take their clients.
+absl::StatusOr<Descriptor> BindBeside(const std::vector<ListenerRecord>& previous,
+                                      const Address& address) {
+  SharePorts(previous, true);
+  absl::StatusOr<Descriptor> listener = Bind(address, /*share_port=*/true);
+  SharePorts(previous, false);
+  return listener;
+}
+
+}  // namespace
+
+Listeners::~Listeners() {
+  for (Opened& opened : opened_) {
+    opened.socket = {};
+    if (opened.record.role == Role::kControl) RemoveControlSocket(opened.record.name);
+  }
+}
+
+absl::Status Listeners::Open(const Options& options,
+                             std::multimap<std::string, Descriptor> activated,
+                             std::vector<ListenerRecord> previous) {
+  APILB_ASSIGN_OR_RETURN(const std::vector<FrontendSpec> frontends, Frontends(options));
+  for (const FrontendSpec& frontend : frontends) {
+    APILB_RETURN_IF_ERROR(
+        frontend.address ? OpenOne({Role::kFrontend, frontend.name, frontend.address}, previous)
+                         : OpenActivated(frontend.name, activated, previous));
+  }
+  APILB_ASSIGN_OR_RETURN(const std::optional<Address> admin, AdminAddress(options));
+  if (admin) APILB_RETURN_IF_ERROR(OpenOne({Role::kAdmin, "", admin}, previous));
+  for (const ListenerRecord& beside : bound_beside_) {
+    // Sharing the port has hidden from the kernel that two of the new addresses collide.
+    if (std::ranges::any_of(records(), [&](const ListenerRecord& other) {
+          return other.socket != beside.socket && ListenerOverlaps(other, *beside.requested);
+        })) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "cannot listen on ", beside.requested->ToString(), ": another frontend has that port"));
+    }
+  }
+  if (options.control_socket.empty()) return absl::OkStatus();
+  return OpenOne({Role::kControl, options.control_socket}, previous);
+}
+
+absl::Status Listeners::OpenOne(const ListenerRecord& wanted,
+                                std::vector<ListenerRecord>& previous) {
+  const auto old = std::ranges::find_if(
+      previous, [&wanted](const ListenerRecord& record) { return ListenerFits(record, wanted); });
+  if (old != previous.end()) {
+    Descriptor socket = DuplicateSocket(old->socket);
+    previous.erase(old);
+    return Keep(wanted, std::move(socket));
+  }
+  const auto overlaps = [&wanted](const ListenerRecord& record) {
+    return ListenerOverlaps(record, *wanted.requested);
+  };
+  const bool beside = wanted.requested && std::ranges::any_of(previous, overlaps);
+  APILB_ASSIGN_OR_RETURN(Descriptor socket, beside ? BindBeside(previous, *wanted.requested)
+                                            : wanted.requested
+                                                ? Listen(*wanted.requested)
+                                                : ListenOnControlSocket(wanted.name));
+  APILB_RETURN_IF_ERROR(Keep(wanted, std::move(socket)));
+  if (beside) bound_beside_.push_back(opened_.back().record);
+  return absl::OkStatus();
+}
+
+absl::Status Listeners::OpenActivated(const std::string& name,
+                                      std::multimap<std::string, Descriptor>& activated,
+                                      const std::vector<ListenerRecord>& previous) {
+  const ListenerRecord wanted{Role::kFrontend, name};
+  const size_t before = opened_.size();
+  for (auto [item, end] = activated.equal_range(name); item != end; ++item) {
+    APILB_RETURN_IF_ERROR(PrepareListener(item->second.get()));
+    APILB_RETURN_IF_ERROR(Keep(wanted, std::move(item->second)));
+  }
+  for (const ListenerRecord& old : previous) {
+    if (ListenerFits(old, wanted)) APILB_RETURN_IF_ERROR(Keep(wanted, DuplicateSocket(old.socket)));
+  }
+  if (opened_.size() > before) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("--listen: systemd passed no socket named ", Quoted(name),
+                   "; start apilb from a socket unit with FileDescriptorName=", Printable(name)));
+}
+
+absl::Status Listeners::Keep(ListenerRecord record, Descriptor socket) {
+  if (!socket.valid()) return ErrnoError("cannot keep a listening socket");
+  Address bound;
+  if (record.role != Role::kControl) {
+    APILB_ASSIGN_OR_RETURN(bound, LocalAddress(socket.get()));
+  }
+  if (record.role == Role::kAdmin) fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+  record.socket = socket.get();
+  opened_.push_back({std::move(record), std::move(socket), bound});
+  return absl::OkStatus();
+}
+
+std::multimap<std::string, Descriptor> Listeners::Supersede(
+    const std::vector<ListenerRecord>& previous) {
+  if (!bound_beside_.empty()) {
+    SharePorts(previous, true);
+    for (const ListenerRecord& beside : bound_beside_) {
+      StartListening(beside.socket, *beside.requested).IgnoreError();
+    }
+    SharePorts(previous, false);
+    SharePorts(bound_beside_, false);
+  }
+  std::multimap<std::string, Descriptor> waiting;
+  for (const ListenerRecord& old : previous) {
+    const Address bound = LocalAddress(old.socket).value_or(Address());
+    if (old.role == Role::kFrontend && std::ranges::count(opened_, bound, &Opened::bound) == 0) {
+      for (int room = SOMAXCONN; room > 0; --room) {
+        Descriptor client(accept4(old.socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (!client.valid()) break;
+        waiting.emplace(old.name, std::move(client));
+      }
+      // It would go on taking clients for as long as anything else refers to it. One that systemd
+      // made is not ours to end.
+      if (old.requested) shutdown(old.socket, SHUT_RD);
+    }
+    close(old.socket);
+    if (old.role == Role::kControl) RemoveControlSocket(old.name);
+  }
+  return waiting;
+}
+
+void Listeners::CloseFrontends() {
+  for (Opened& opened : opened_) {
+    if (opened.record.role == Role::kFrontend) opened.socket = {};
+  }
+}
+
+std::vector<ListenerRecord> Listeners::records() const {
+  std::vector<ListenerRecord> records;
+  for (const Opened& opened : opened_) {
+    if (opened.socket.valid()) records.push_back(opened.record);
+  }
+  return records;
+}
+
+int Listeners::SocketOf(Role role) const {
+  for (const Opened& opened : opened_) {
+    if (opened.record.role == role) return opened.socket.get();
+  }
+  return -1;
+}
+
+std::string Listeners::AddressOf(Role role, std::string_view name) const {
+  std::string text;
+  for (const Opened& opened : opened_) {
+    if (opened.record.role != role || opened.record.name != name) continue;
+    absl::StrAppend(&text, text.empty() ? "" : ",", opened.bound.ToString());
+  }
+  return text;
+}
+
+bool Listeners::IsFrontend(const Address& address, LocalAddresses& local) const {
+  return std::ranges::any_of(opened_, [&](const Opened& opened) {
+    return opened.record.role == Role::kFrontend && Reaches(address, opened.bound, local);
+  });
+}
+
+}  // namespace apilb

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/listen/local_addresses.h"
+#include "control/options.h"
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+// A listening socket, which it does not own, and what it was opened for.
+struct ListenerRecord {
+  enum class Role : uint8_t { kFrontend, kAdmin, kControl };
+
+  Role role = Role::kFrontend;
+  std::string name;                  // Of the frontend, or the path of the control socket.
+  std::optional<Address> requested;  // Empty for the control socket and for NAME=systemd.
+  int socket = -1;
+};
+
+// Owns every listening socket of a Server.
+class Listeners {
+ public:
+  using Role = ListenerRecord::Role;
+
+  Listeners() = default;
+  // Removes the control socket's file, unless that socket is still open elsewhere.
+  ~Listeners();
+
+  // Opens what `options` ask for. Where one of the `previous` fits, it takes a duplicate of that,
+  // so no client is refused and a failure leaves them as they were.
+  absl::Status Open(const Options& options, std::multimap<std::string, Descriptor> activated,
+                    std::vector<ListenerRecord> previous);
+  // Closes the `previous`, once there is no way back. Returns the clients that waited on a socket
+  // which is gone now, by the name of its frontend.
+  std::multimap<std::string, Descriptor> Supersede(const std::vector<ListenerRecord>& previous);
+  // New clients are refused from here on.
+  void CloseFrontends();
+
+  std::vector<ListenerRecord> records() const;
+  // -1 if there is none.
+  int SocketOf(Role role) const;
+  // As bound, and comma-separated if there are several.
+  std::string AddressOf(Role role, std::string_view name = "") const;
+  // Whether a connection to `address` would arrive at a frontend.
+  bool IsFrontend(const Address& address, LocalAddresses& local) const;
+
+ private:
+  struct Opened {
+    ListenerRecord record;
+    Descriptor socket;
+    Address bound;
+  };
+
+  absl::Status OpenOne(const ListenerRecord& wanted, std::vector<ListenerRecord>& previous);
+  absl::Status OpenActivated(const std::string& name,
+                             std::multimap<std::string, Descriptor>& activated,
+                             const std::vector<ListenerRecord>& previous);
+  absl::Status Keep(ListenerRecord record, Descriptor socket);
+
+  std::vector<Opened> opened_;
+  std::vector<ListenerRecord> bound_beside_;  // Those that listen only from Supersede on.
+};
+
+}  // namespace apilb

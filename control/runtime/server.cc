@@ -1,0 +1,84 @@
+#include "control/server.h"
+
+#include "control/base/result.h"
+#include "control/runtime/balancer.h"
+
+namespace apilb {
+namespace {
+
+absl::Status CheckSpan(std::chrono::milliseconds span) {
+  if (span.count() >= 0 && span <= std::chrono::floor<std::chrono::milliseconds>(kMaxDuration)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("a duration must be from 0 to " + FormatDuration(kMaxDuration));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
+                                                      Surroundings surroundings) {
+  APILB_ASSIGN_OR_RETURN(std::unique_ptr<Balancer> balancer,
+                         Balancer::Prepare(options, std::move(surroundings)));
+  balancer->Begin();
+  return std::make_unique<Server>(std::move(balancer));
+}
+
+Server::Server(std::unique_ptr<Balancer> balancer) : balancer_(std::move(balancer)) {}
+
+Server::~Server() = default;
+
+absl::StatusOr<Change> Server::Add(const BackendOrder& backend) {
+  return balancer_->Carry({.kind = Order::Kind::kAdd}, {backend});
+}
+
+absl::StatusOr<Change> Server::Remove(std::string_view address, OpenConnections open, Force force) {
+  return balancer_->Carry({.kind = Order::Kind::kRemove,
+                           .force = force == Force::kYes,
+                           .close = open == OpenConnections::kClose},
+                          {{.address = std::string(address)}});
+}
+
+absl::StatusOr<Change> Server::Set(const std::vector<BackendOrder>& backends, Force force) {
+  return balancer_->Carry({.kind = Order::Kind::kSet, .force = force == Force::kYes}, backends);
+}
+
+absl::StatusOr<Change> Server::Drain(std::string_view address,
+                                     std::optional<std::chrono::milliseconds> deadline,
+                                     Force force) {
+  if (deadline) APILB_RETURN_IF_ERROR(CheckSpan(*deadline));
+  return balancer_->Carry(
+      {.kind = Order::Kind::kDrain, .force = force == Force::kYes, .deadline = deadline},
+      {{.address = std::string(address)}});
+}
+
+absl::StatusOr<Change> Server::Undrain(std::string_view address) {
+  return balancer_->Carry({.kind = Order::Kind::kUndrain}, {{.address = std::string(address)}});
+}
+
+absl::StatusOr<Change> Server::Reset(Force force) {
+  return balancer_->Carry({.kind = Order::Kind::kReset, .force = force == Force::kYes}, {});
+}
+
+absl::StatusOr<uint32_t> Server::Rebalance(std::chrono::milliseconds over) {
+  APILB_RETURN_IF_ERROR(CheckSpan(over));
+  return balancer_->Rebalance(over);
+}
+
+ServerStatus Server::status() const { return balancer_->Status(); }
+
+std::vector<ConnectionStatus> Server::connections() const { return balancer_->Connections(); }
+
+std::string Server::metrics() const { return balancer_->Metrics(); }
+
+bool Server::live() const { return balancer_->Live(); }
+
+void Server::BeginStop() { balancer_->BeginStop(); }
+
+bool Server::stopped() const { return balancer_->Stopped(); }
+
+void Server::Stop() {
+  balancer_->BeginStop();
+  balancer_->AwaitStopped();
+}
+
+}  // namespace apilb

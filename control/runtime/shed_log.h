@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <utility>
+
+#include "control/base/log.h"
+#include "dataplane/clock.h"
+#include "dataplane/frontend.h"
+
+namespace apilb {
+
+// Warns of clients that were shed at a limit. Workers only count them, so without this an operator
+// would see resets beside healthy backends and a silent log. Used only on the control thread.
+class ShedLog {
+ public:
+  // The least time between lines for one frontend and reason.
+  static constexpr Duration kPeriod = std::chrono::seconds(10);
+
+  // What a frontend had counted at the first look is from before a reload, and is not news.
+  void Look(const std::list<Frontend>& frontends, Log& log, Time now);
+
+ private:
+  struct Reported {
+    uint64_t clients = 0;
+    Time at = kLongAgo;
+  };
+
+  std::map<std::pair<const Frontend*, CloseReason>, Reported> reported_;
+};
+
+}  // namespace apilb

@@ -1,7 +1,0 @@
-#include "control/version.h"
-
-namespace apilb {
-
-std::string_view Version() { return APILB_VERSION; }
-
-}  // namespace apilb

@@ -1,0 +1,375 @@
+#include "control/backends/registry.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+
+namespace apilb {
+namespace {
+
+using namespace std::chrono_literals;
+using OrderKind = Order::Kind;
+using Found = Verdict::Kind;
+
+// A Registry with the least of an owner around it. Connections are only counted.
+class RegistryTest : public testing::Test {
+ protected:
+  static constexpr const char* kA = "127.0.0.1:1";
+  static constexpr const char* kB = "127.0.0.2:1";
+  static constexpr const char* kC = "127.0.0.3:1";
+  static constexpr const char* kOwn = "127.0.0.9:1";
+
+  static Address At(const char* text) { return Address::Parse(text).value(); }
+
+  void Start(std::vector<std::string> configured, const RegistrySnapshot& snapshot = {}) {
+    options_.backends = std::move(configured);
+    options_.backend_port = 1;
+    const Locality locality{
+        .is_local = [](const Address& address) { return address == At(kC); },
+        .is_frontend = [](const Address& address) { return address == At(kOwn); }};
+    registry_.emplace(options_, 1, locality, log_, snapshot, now_);
+    Settle();
+  }
+  void Restart(std::vector<std::string> configured) {
+    Start(std::move(configured), {.saved = DecodeState(EncodeState(registry_->saved())).value()});
+  }
+
+  absl::StatusOr<bool> Give(Order order, const std::vector<BackendOrder>& targets = {}) {
+    order.targets = ParseTargets(targets, 1).value();
+    absl::StatusOr<bool> changed = registry_->Apply(order, now_);
+    Settle();
+    return changed;
+  }
+  bool Do(OrderKind kind, const char* address) { return Give({kind}, {{address}}).value(); }
+
+  void Probe(const char* address, const Verdict& verdict) {
+    for (int i = 0; i < 2; ++i) registry_->OnProbe({At(address), verdict}, now_);
+    Settle();
+  }
+  void Resolve(const char* name, const std::vector<const char*>& addresses) {
+    Resolution resolution{.name = name, .error = addresses.empty() ? "no such name" : ""};
+    for (const char* address : addresses) resolution.addresses.push_back(At(address).WithPort(0));
+    registry_->OnResolution(resolution, now_);
+    Settle();
+  }
+  void Discover(const std::vector<Address>& listed) {
+    registry_->OnDiscovery(listed, now_);
+    Settle();
+  }
+
+  Backend& BackendAt(const char* address) {
+    return registry_->backends().at(At(address)).backend();
+  }
+  void Open(const char* address, int count) {
+    for (int i = 0; i < count; ++i) BackendAt(address).Hold();
+  }
+
+  Time Settle() {
+    const Cutter cutter{.cut =
+                            [this](const Backend& backend, size_t count, CloseReason reason) {
+                              Backend& held = registry_->backends().at(backend.address()).backend();
+                              for (size_t i = 0; i < count; ++i) held.Release();
+                              closed_[reason] += count;
+                              return count;
+                            },
+                        .last_heard = [this](const Backend&) { return unread_at_; }};
+    const Time next = registry_->CloseDue(cutter, now_);
+    registry_->Sweep(now_);
+    return next;
+  }
+  // Wakes only when the registry asks to be woken.
+  void Pass(Duration span) {
+    const Time end = now_ + span;
+    for (Time next = Settle(); next <= end; next = Settle()) now_ = next;
+    now_ = end;
+  }
+
+  // Such as "127.0.0.1:1 config active, 127.0.0.2:1 api draining".
+  std::string Table() const {
+    std::string table;
+    for (const BackendStatus& backend : registry_->Status(now_)) {
+      absl::StrAppend(&table, table.empty() ? "" : ", ", backend.address, " ", backend.source, " ",
+                      backend.intent);
+    }
+    return table;
+  }
+  BackendStatus StatusAt(const char* address) const {
+    return registry_->StatusOf(ParseBackendSpec(address, 1).value(), now_).value().front();
+  }
+  int LogLines() {
+    log_.Flush(30s);
+    return lines_;
+  }
+
+  Options options_;
+  std::atomic<int> lines_ = 0;
+  Log log_{LogFormat::kText, [this](std::string_view) { ++lines_; }};
+  Time now_ = Time(1000s);
+  Time unread_at_ = kLongAgo;
+  std::map<CloseReason, size_t> closed_;
+  std::optional<Registry> registry_;
+};
+
+TEST_F(RegistryTest, DuplicatesMergeUnderTheStrongestSource) {
+  options_.discover = true;
+  Start({"cp", kB});
+  Resolve("cp", {kA, kB});
+  Discover({At(kA), At(kB), At(kC)});
+  Do(OrderKind::kAdd, kA);
+  EXPECT_EQ(Table(),
+            "127.0.0.1:1 api active, 127.0.0.2:1 config active, 127.0.0.3:1 discovery active");
+}
+
+TEST_F(RegistryTest, ConfiguredBackendStaysRemovedUntilAddedOrUnconfigured) {
+  Start({kA, kB});
+  Do(OrderKind::kRemove, kA);
+  Restart({kA, kB});
+  EXPECT_EQ(Table(), "127.0.0.1:1 config removed, 127.0.0.2:1 config active");
+  Restart({kB});
+  Restart({kA, kB});
+  EXPECT_EQ(StatusAt(kA).intent, "active");
+}
+
+TEST_F(RegistryTest, RemovedBackendIsListedUntilItsLastConnectionEnds) {
+  Start({kB});
+  Do(OrderKind::kAdd, kA);
+  Open(kA, 1);
+  Do(OrderKind::kRemove, kA);
+  EXPECT_EQ(StatusAt(kA).intent, "removed");
+  EXPECT_EQ(registry_->Set().members.size(), 1U);
+  BackendAt(kA).Release();
+  Settle();
+  EXPECT_EQ(Table(), "127.0.0.2:1 config active");
+  EXPECT_FALSE(Do(OrderKind::kRemove, kA));
+}
+
+TEST_F(RegistryTest, AddAndSetLeaveADrainAndAShareInPlace) {
+  Start({kA, kB});
+  ASSERT_TRUE(Give({OrderKind::kAdd}, {{kA, 5, 2}}).value());
+  Do(OrderKind::kDrain, kA);
+  EXPECT_FALSE(Do(OrderKind::kAdd, kA));
+  ASSERT_TRUE(Give({OrderKind::kSet}, {{kA}, {kB}}).ok());
+  EXPECT_EQ(StatusAt(kA).intent, "draining");
+  EXPECT_EQ(StatusAt(kA).weight, 5U);
+  ASSERT_TRUE(Give({OrderKind::kReset}).value());
+  EXPECT_EQ(Table(), "127.0.0.1:1 config active, 127.0.0.2:1 config active");
+}
+
+TEST_F(RegistryTest, LastUsableBackendGoesOnlyByForce) {
+  Start({kA, kB});
+  Probe(kB, {Found::kRefused});
+  for (const OrderKind kind : {OrderKind::kRemove, OrderKind::kDrain}) {
+    EXPECT_TRUE(absl::IsFailedPrecondition(Give({kind}, {{kA}}).status()));
+  }
+  EXPECT_TRUE(absl::IsFailedPrecondition(Give({OrderKind::kSet}, {{kB}, {"unresolved"}}).status()));
+  EXPECT_EQ(registry_->saved(), SavedState());
+  EXPECT_TRUE(Give({.kind = OrderKind::kRemove, .force = true}, {{kA}}).value());
+  EXPECT_TRUE(Do(OrderKind::kRemove, kB));
+}
+
+TEST_F(RegistryTest, OwnFrontendIsNeverABackend) {
+  Start({"loop"});
+  EXPECT_TRUE(absl::IsInvalidArgument(Give({OrderKind::kAdd}, {{kOwn}}).status()));
+  Resolve("loop", {kOwn});
+  EXPECT_TRUE(registry_->Set().members.empty());
+  EXPECT_EQ(StatusAt("loop").health, "unresolved");
+}
+
+TEST_F(RegistryTest, BackendPastTheLimitIsRefused) {
+  Start({});
+  std::vector<BackendOrder> all;
+  for (size_t i = 1; i <= kMaxBackends; ++i) all.push_back({absl::StrCat("127.0.1.1:", i)});
+  ASSERT_TRUE(Give({OrderKind::kSet}, all).ok());
+  EXPECT_TRUE(absl::IsInvalidArgument(Give({OrderKind::kAdd}, {{kA}}).status()));
+}
+
+TEST_F(RegistryTest, NameKeepsItsLastAnswerAndFollowsAMove) {
+  Start({"cp"});
+  EXPECT_EQ(StatusAt("cp").health, "unresolved");
+  Resolve("cp", {kA});
+  Resolve("cp", {});
+  EXPECT_EQ(Table(), "127.0.0.1:1 config active");
+  const int lines = LogLines();
+  Resolve("cp", {kA});
+  EXPECT_EQ(LogLines(), lines + 1) << "the end of the failure is news";
+  Open(kA, 1);
+  Resolve("cp", {kB});
+  EXPECT_EQ(Table(), "127.0.0.1:1 config removed, 127.0.0.2:1 config active");
+}
+
+TEST_F(RegistryTest, OrdersForOneAddressOfANameSurviveARestart) {
+  Start({"cp"});
+  Resolve("cp", {kA, kB, kC});
+  Do(OrderKind::kRemove, kA);
+  Do(OrderKind::kDrain, kB);
+  Restart({"cp"});
+  Resolve("cp", {kA, kB, kC});
+  EXPECT_EQ(Table(),
+            "127.0.0.1:1 config removed, 127.0.0.2:1 config draining, 127.0.0.3:1 config active");
+}
+
+TEST_F(RegistryTest, UndrainingOneAddressLeavesTheRestOfItsNameDraining) {
+  Start({"cp", kC});
+  Resolve("cp", {kA, kB});
+  Do(OrderKind::kDrain, "cp");
+  Do(OrderKind::kUndrain, kA);
+  EXPECT_EQ(StatusAt(kA).intent, "active");
+  EXPECT_EQ(StatusAt(kB).intent, "draining");
+  Do(OrderKind::kUndrain, "cp");
+  EXPECT_EQ(registry_->saved(), SavedState());
+}
+
+TEST_F(RegistryTest, DrainOfANameHoldsWhenASetGivesItsAddressInstead) {
+  Start({"cp", kB});
+  Resolve("cp", {kA});
+  Do(OrderKind::kDrain, "cp");
+  ASSERT_TRUE(Give({OrderKind::kSet}, {{kA}, {kB}}).value());
+  EXPECT_EQ(StatusAt(kA).intent, "draining");
+  Do(OrderKind::kUndrain, "cp");
+  EXPECT_EQ(StatusAt(kA).intent, "active");
+  EXPECT_TRUE(Do(OrderKind::kDrain, "cp"));
+  Restart({"cp", kB});
+  EXPECT_EQ(StatusAt(kA).intent, "draining");
+}
+
+TEST_F(RegistryTest, ClosesByNameReachAnAddressThatTheNameNoLongerGives) {
+  Start({kC});
+  Do(OrderKind::kAdd, "cp");
+  Resolve("cp", {kA});
+  Open(kA, 2);
+  Resolve("cp", {kB});
+  ASSERT_TRUE(Give({.kind = OrderKind::kDrain, .deadline = 0s}, {{"cp"}}).ok());
+  EXPECT_EQ(closed_[CloseReason::kDrained], 2U);
+
+  Do(OrderKind::kUndrain, "cp");
+  Open(kB, 3);
+  Do(OrderKind::kRemove, "cp");
+  registry_->KeepAnswers(registry_->names());
+  EXPECT_TRUE(Give({.kind = OrderKind::kRemove, .close = true}, {{"cp"}}).value());
+  EXPECT_EQ(closed_[CloseReason::kRemoved], 3U);
+}
+
+TEST_F(RegistryTest, DiscoveredBackendGoesOnlyWhenUnlistedAndFailing) {
+  options_.discover = true;
+  Start({kA});
+  Discover({At(kA), At(kB), At(kC)});
+  Probe(kA, {Found::kRefused});
+  Probe(kB, {Found::kReady});
+  Probe(kC, {Found::kRefused});
+  Discover({At(kC)});
+  EXPECT_EQ(registry_->Set().members.size(), 3U);
+  Discover({At(kB)});
+  EXPECT_EQ(Table(), "127.0.0.1:1 config active, 127.0.0.2:1 discovery active");
+}
+
+TEST_F(RegistryTest, LocalBackendGetsTheBestPriority) {
+  options_.prefer_local = true;
+  Start({kA, kC});
+  EXPECT_LT(registry_->Set().members[1].priority, registry_->Set().members[0].priority);
+}
+
+TEST_F(RegistryTest, AnyOrderGivenTwiceChangesNothingTheSecondTime) {
+  options_.discover = true;
+  Start({"cp", kA});
+  Resolve("cp", {kA, kB});
+  Discover({At(kB), At(kC)});
+  const std::array<const char*, 6> specs = {kA, kB, kC, "127.0.0.4:1", "cp", "nowhere"};
+  std::mt19937 random(1);
+  for (int step = 0; step < 500; ++step) {
+    const Order order{.kind = static_cast<OrderKind>(random() % 6), .force = true};
+    std::vector<BackendOrder> targets(order.kind == OrderKind::kSet ? random() % 4 : 1);
+    for (BackendOrder& target : targets) target.address = specs[random() % specs.size()];
+    if (!Give(order, targets).ok()) continue;
+    const std::tuple before(Table(), registry_->Set(), LogLines());
+    ASSERT_FALSE(Give(order, targets).value_or(false)) << "step " << step;
+    ASSERT_TRUE(std::tuple(Table(), registry_->Set(), LogLines()) == before) << "step " << step;
+  }
+}
+
+TEST_F(RegistryTest, DrainClosesEvenlyAndARepeatDoesNotExtendIt) {
+  Start({kA, kB});
+  Open(kA, 100);
+  const Order drain{.kind = OrderKind::kDrain, .deadline = 1000s};
+  ASSERT_TRUE(Give(drain, {{kA}}).value());
+  for (int tenth = 1; tenth <= 10; ++tenth) {
+    Pass(100s);
+    EXPECT_NEAR(closed_[CloseReason::kDrained], 10 * tenth, 1);
+    EXPECT_FALSE(Give(drain, {{kA}}).value());
+  }
+  EXPECT_EQ(StatusAt(kA).connections, 0U);
+  EXPECT_EQ(Settle(), kNever);
+}
+
+TEST_F(RegistryTest, UndrainStopsTheCloses) {
+  Start({kA, kB});
+  Open(kA, 10);
+  ASSERT_TRUE(Give({.kind = OrderKind::kDrain, .deadline = 10s}, {{kA}}).ok());
+  Do(OrderKind::kUndrain, kA);
+  Pass(1h);
+  EXPECT_EQ(StatusAt(kA).connections, 10U);
+}
+
+TEST_F(RegistryTest, RemoveWithCloseWorksInSlices) {
+  Start({kA, kB});
+  Open(kA, 5000);
+  ASSERT_TRUE(Give({.kind = OrderKind::kRemove, .close = true}, {{kA}}).ok());
+  EXPECT_EQ(closed_[CloseReason::kRemoved], ClosingPlan::kSlice);
+  Pass(0s);
+  EXPECT_EQ(closed_[CloseReason::kRemoved], 5000U);
+}
+
+TEST_F(RegistryTest, RemovedBackendIsEvictedUnlessItsBytesWaitUnread) {
+  Start({kA, kB});
+  Probe(kB, {Found::kReady});
+  Open(kA, 3);
+  Do(OrderKind::kRemove, kA);
+  Pass(10s);
+  unread_at_ = now_;
+  Probe(kA, {.kind = Found::kUnreachable, .silence = 5s});
+  Pass(3s);
+  EXPECT_EQ(StatusAt(kA).connections, 3U);
+  Pass(2s);
+  EXPECT_EQ(closed_[CloseReason::kEvicted], 3U);
+}
+
+TEST_F(RegistryTest, MovingOffIsEvenAndRecoveryStopsIt) {
+  Start({kA, kB});
+  Open(kA, 60);
+  Probe(kB, {Found::kReady});
+  const Verdict no_etcd{.kind = Found::kUnready, .etcd_failed = true};
+  Probe(kA, no_etcd);
+  Pass(30s);
+  Probe(kA, no_etcd);
+  EXPECT_EQ(closed_[CloseReason::kMovedOff], 0U);
+  Pass(20s);
+  Probe(kA, {Found::kReady});
+  Pass(1h);
+  EXPECT_NEAR(closed_[CloseReason::kMovedOff], 20, 1);
+}
+
+TEST_F(RegistryTest, RebalanceEvensOutTheBestTierOnly) {
+  Start({kA, kB, kC});
+  for (const char* address : {kA, kB}) Probe(address, {Found::kReady});
+  Open(kA, 40);
+  Open(kC, 100);
+  EXPECT_EQ(registry_->Rebalance(60s, now_).value(), 20U);
+  Pass(30s);
+  EXPECT_NEAR(StatusAt(kA).closing, 10, 1);
+  Open(kA, 50);
+  Pass(1h);
+  EXPECT_EQ(closed_[CloseReason::kRebalanced], 20U);
+}
+
+TEST_F(RegistryTest, RebalanceEndsWhenTheEmptyBackendFails) {
+  Start({kA, kB});
+  Open(kA, 40);
+  ASSERT_EQ(registry_->Rebalance(60s, now_).value(), 20U);
+  Probe(kB, {Found::kRefused});
+  Pass(1h);
+  EXPECT_EQ(StatusAt(kA).connections, 40U);
+}
+
+}  // namespace
+}  // namespace apilb

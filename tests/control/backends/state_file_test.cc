@@ -1,0 +1,119 @@
+#include "control/backends/state_file.h"
+
+#include <gtest/gtest.h>
+
+#include <semaphore>
+
+#include "absl/strings/str_replace.h"
+#include "tests/control/file_text.h"
+
+namespace apilb {
+namespace {
+
+SavedState SampleState() {
+  return {.added = {{{"127.0.0.14", 6443}, {2, 1}}, {{"cp-5.example", 6443}, {}}},
+          .removed = {{"127.0.0.11", 6443}},
+          .excluded = {*Address::Parse("127.0.0.15:6443")},
+          .drained = {{"127.0.0.12", 6443}},
+          .discovered = {*Address::Parse("[::1]:6443")}};
+}
+
+// Every later release must pass this with the sample as it is.
+TEST(SavedState, ReadsTheSampleOfFormat1) {
+  const std::string sample = FileText(SAMPLES_DIR "/state-1.json");
+  EXPECT_EQ(DecodeState(sample).value(), SampleState());
+  EXPECT_EQ(DecodeState("\xEF\xBB\xBF" + absl::StrReplaceAll(sample, {{"\n", "\r\n"}})).value(),
+            SampleState());
+}
+
+TEST(SavedState, RefusesWrongValuesAndEveryTruncation) {
+  const std::string text = EncodeState(SampleState());
+  for (size_t size = 0; size < text.size() - 1; ++size) {
+    ASSERT_FALSE(DecodeState(text.substr(0, size)).ok()) << size;
+  }
+  for (const auto& [right, wrong] :
+       std::map<std::string, std::string>{{"\"weight\": 2", "\"weight\": 0"},
+                                          {"\"priority\": 1", "\"priority\": 1.5"},
+                                          {"\"format\": 1", "\"format\": \"1\""},
+                                          {"\"drained\"", "\"drains\""},
+                                          {"[::1]", "a-name"}}) {
+    EXPECT_FALSE(DecodeState(absl::StrReplaceAll(text, {{right, wrong}})).ok()) << wrong;
+  }
+}
+
+class StateFileTest : public testing::Test {
+ protected:
+  StateFileTest() {
+    std::string folder = testing::TempDir() + "apilb-state-XXXXXX";
+    folder_ = mkdtemp(folder.data());
+    path_ = folder_ / "state.json";
+  }
+  ~StateFileTest() override { std::filesystem::remove_all(folder_); }
+
+  std::unique_ptr<StateFile> Open() {
+    return StateFile::Open(path_, log_, [this] { tries_.release(); }).value();
+  }
+  absl::Status NextTry(const StateFile& file) {
+    tries_.acquire();
+    return file.progress().status;
+  }
+
+  std::filesystem::path folder_;
+  std::filesystem::path path_;
+  Log log_{LogFormat::kText, [](std::string_view) {}};
+  std::counting_semaphore<> tries_{0};
+};
+
+TEST_F(StateFileTest, LoadsWhatWasSavedThroughASymbolicLink) {
+  std::ofstream(folder_ / "real") << EncodeState({});
+  std::filesystem::create_symlink("real", path_);
+  Open()->Save(SampleState());
+  EXPECT_EQ(Open()->Load(), SampleState());
+  EXPECT_TRUE(std::filesystem::is_symlink(path_));
+}
+
+TEST_F(StateFileTest, SetsAsideEachFileThatItCannotRead) {
+  for (const char* text : {"first", "second", R"({"format": 2})"}) {
+    std::ofstream(path_) << text;
+    EXPECT_EQ(Open()->Load(), SavedState());
+  }
+  EXPECT_EQ(FileText(folder_ / "state.json.corrupt"), "first");
+  EXPECT_EQ(FileText(folder_ / "state.json.corrupt.2"), "second");
+  EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 2})");
+}
+
+TEST_F(StateFileTest, DoesNotOverwriteANewerFormatThatItNeverLoaded) {
+  std::ofstream(path_) << R"({"format": 2})";
+  Open()->Save(SampleState());
+  EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 2})");
+}
+
+TEST_F(StateFileTest, DoesNotOverwriteWhatItCouldNotReadAtTheStart) {
+  const std::unique_ptr<StateFile> file = Open();
+  std::filesystem::create_directory(path_);  // Root would read it whatever its permissions.
+  EXPECT_EQ(file->Load(), SavedState());
+  std::filesystem::remove(path_);
+  std::ofstream(path_) << EncodeState(SampleState());
+  file->Save({});
+  ASSERT_TRUE(NextTry(*file).ok());
+  EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
+
+  file->Save(SampleState());
+  ASSERT_TRUE(NextTry(*file).ok());
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "state.json.unread.2"));
+}
+
+TEST_F(StateFileTest, LeavesWhatIsNotAFileAloneAndKeepsTrying) {
+  std::filesystem::create_directory(path_);
+  const std::unique_ptr<StateFile> file = Open();
+  file->Save(SampleState());
+  EXPECT_FALSE(NextTry(*file).ok());
+  ASSERT_TRUE(std::filesystem::is_directory(path_));
+  std::filesystem::remove(path_);
+  while (!NextTry(*file).ok()) {
+  }
+  EXPECT_EQ(DecodeState(FileText(path_)).value(), SampleState());
+}
+
+}  // namespace
+}  // namespace apilb

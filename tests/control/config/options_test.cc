@@ -1,0 +1,186 @@
+#include "control/options.h"
+
+#include <gtest/gtest.h>
+
+#include "control/config/config_file.h"
+#include "control/config/settings.h"
+
+namespace apilb {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The start of the error, as long as `expected`.
+std::string StartOf(const absl::Status& status, std::string_view expected) {
+  return std::string(status.message()).substr(0, expected.size());
+}
+
+TEST(SettingsTest, EachFlagSetsItsOwnMember) {
+  const Settings settings = {
+      {"listen", "a=:1,b=systemd"},
+      {"backends", "x,y:2"},
+      {"backend-port", "3"},
+      {"discover", "true"},
+      {"balance", "round-robin"},
+      {"slow-start", "11s"},
+      {"prefer-local", "true"},
+      {"check", "tcp"},
+      {"check-path", "/livez?verbose"},
+      {"check-interval", "12s"},
+      {"check-connect-timeout", "13s"},
+      {"check-timeout", "14s"},
+      {"check-rise", "4"},
+      {"check-fall", "5"},
+      {"check-ca", "ca"},
+      {"check-server-name", "name"},
+      {"check-cert", "cert"},
+      {"check-key", "key"},
+      {"check-token-file", "token"},
+      {"kubeconfig", "admin.conf"},
+      {"connect-timeout", "15s"},
+      {"evict-after", "16s"},
+      {"evict-unready-after", "17s"},
+      {"idle-timeout", "18s"},
+      {"max-connections", "6"},
+      {"workers", "7"},
+      {"engine", "epoll"},
+      {"disable-fast-paths", "no-iowait,splice"},
+      {"control-socket", "socket"},
+      {"admin-listen", ":8"},
+      {"state-file", "state"},
+      {"shutdown-delay", "19s"},
+      {"shutdown-grace", "20s"},
+      {"log-format", "json"},
+      {"log-connections", "true"},
+  };
+  const Options options = FromSettings(settings).value();
+  EXPECT_EQ(ToSettings(options), settings);
+  EXPECT_EQ(options.check, (CheckOptions{.mode = CheckMode::kTcp,
+                                         .path = "/livez?verbose",
+                                         .interval = 12s,
+                                         .connect_timeout = 13s,
+                                         .timeout = 14s,
+                                         .rise = 4,
+                                         .fall = 5,
+                                         .server_name = "name",
+                                         .ca = {"ca"},
+                                         .cert = {"cert"},
+                                         .key = {"key"},
+                                         .token = {"token"},
+                                         .kubeconfig = "admin.conf",
+                                         .evict_after = 16s,
+                                         .evict_unready_after = 17s}));
+  EXPECT_EQ(std::tuple(options.slow_start, options.connect_timeout, options.idle_timeout,
+                       options.shutdown_delay, options.shutdown_grace),
+            std::tuple(11s, 15s, 18s, 19s, 20s));
+  EXPECT_EQ(std::tuple(options.balance, options.engine, options.log_format),
+            std::tuple(Balance::kRoundRobin, Engine::kEpoll, LogFormat::kJson));
+  EXPECT_EQ(options.fast_paths, (FastPaths{.no_iowait = false, .splice = false}));
+}
+
+TEST(SettingsTest, ErrorStartsWithTheFlag) {
+  const Settings kCases[] = {
+      {{"backend-port", "0"}},
+      {{"workers", "65"}},
+      {{"engine", "kqueue"}},
+      {{"check-interval", "0"}},
+      {{"check-path", "readyz"}},
+      {{"check-path", "/a\r\nHost: b"}},
+      {{"check-server-name", "a:1"}},
+      {{"disable-fast-paths", "all"}},
+      {{"control-socket", std::string(108, 'x')}},
+      {{"listen", "a=:1,a=:2"}},
+      {{"listen", ":1,127.0.0.1:1"}},
+      {{"admin-listen", "127.0.0.1"}},
+      {{"admin-listen", "a=systemd"}},
+      {{"admin-listen", "127.0.0.1:443"}},
+  };
+  for (const Settings& settings : kCases) {
+    const std::string expected = "--" + settings.begin()->first + ": ";
+    EXPECT_EQ(StartOf(FromSettings(settings).status(), expected), expected);
+  }
+}
+
+TEST(OptionsTest, AnEmbedderMeetsTheLimitsOfTheFlags) {
+  EXPECT_TRUE(Validate({}).ok());
+  EXPECT_FALSE(Validate({.backend_port = 0}).ok());
+  EXPECT_FALSE(Validate({.slow_start = -1s}).ok());
+  EXPECT_FALSE(Validate({.workers = -1}).ok());
+  EXPECT_FALSE(Validate({.backends = {"a,b"}}).ok());
+}
+
+TEST(OptionsTest, FrontendsWithoutNamesGetDistinctOnes) {
+  const auto specs = Frontends({.listen = {"a=:1", "0.0.0.0:2", "[::1]:2"}}).value();
+  ASSERT_EQ(specs.size(), 3);
+  EXPECT_EQ(specs[1].name, "default");
+  EXPECT_EQ(specs[2].name, "[::1]:2");
+}
+
+TEST(OptionsTest, BackendsAreCountedAfterMerging) {
+  Options options{.backends = {"h0", "H0:6443"}};
+  for (size_t i = 1; i < kMaxBackends; ++i) options.backends.push_back("h" + std::to_string(i));
+  EXPECT_EQ(Backends(options).value().size(), kMaxBackends);
+  options.backends.emplace_back("one-more");
+  EXPECT_FALSE(Validate(options).ok());
+}
+
+Options OptionsIn(const std::string& yaml) {
+  return FromSettings(ParseConfig(yaml, "f").value().settings).value();
+}
+
+TEST(ConfigTest, EveryWayOfSavingAFileMeansTheSame) {
+  const Settings expected =
+      ToSettings({.listen = {":1"}, .backends = {"a", "[::1]:2"}, .prefer_local = true});
+  for (const char* yaml : {
+           "listen: :1\nbackends: a,[::1]:2\nprefer-local: true\n",
+           "---\n# Note\nlisten:\n- :1\n\nbackends:\n - a # One\n - '[::1]:2'\nprefer_local: Yes",
+           "\xef\xbb\xbflisten: ':1'\r\nbackends: [a, '[::1]:2']\r\nprefer-local: on\r\n",
+           "listen: :1\nbackends: |\n  a\n  [::1]:2\nprefer-local: TRUE\n...\n",
+           "# Note\rlisten: [:1]\rbackends: a [::1]:2\rprefer-local: true\r",
+           R"({"listen": [":1"], "backends": "a, [::1]:2", "prefer-local": true})",
+       }) {
+    EXPECT_EQ(ToSettings(OptionsIn(yaml)), expected) << yaml;
+  }
+}
+
+TEST(ConfigTest, EmptyFileIsTheDefaults) {
+  for (const char* yaml : {"", "\n\n", "# Note\n", "---\n", "{}", "\xef\xbb\xbf"}) {
+    EXPECT_EQ(ToSettings(OptionsIn(yaml)), ToSettings({})) << yaml;
+  }
+}
+
+TEST(ConfigTest, EmptyValueIsNone) {
+  const Options options = OptionsIn("listen: []\nbackends:\ncontrol-socket:\n");
+  EXPECT_TRUE(options.listen.empty());
+  EXPECT_TRUE(options.backends.empty());
+  EXPECT_EQ(options.control_socket, "");
+}
+
+TEST(ConfigTest, ErrorPointsAtTheLine) {
+  const std::pair<std::string, const char*> kCases[] = {
+      {"workers: 1\nbakends: a", "f:2: unknown key 'bakends'; did you mean 'backends'?"},
+      {"workers: 1\n\nworkers: 2", "f:3: workers: already set on line 1"},
+      {"slow-start: 1s\nslow_start: 2s", "f:2: slow-start: already set on line 1"},
+      {"backends:\n- a\n- b:0\n", "f:3: backends: 'b:0' is not a backend"},
+      {"\r\n\r\nslow-start: 5\r\n", "f:3: slow-start: '5' is not a duration"},
+      {"workers:\nengine: auto", "f:1: workers: '' is not a whole number"},
+      {"workers: [1]", "f:1: workers: expected a single value"},
+      {"check:\n  path: /", "f:2: check: expected a single value"},
+      {"backends:\n- address: a", "f:2: backends: expected a flat list"},
+      {"backends: " + std::string(100'000, '['), "f:1: backends: expected a flat list"},
+      {"workers:1", "f:1: expected 'flag-name: value'"},
+      {"- a", "f:1: expected 'flag-name: value'"},
+      {"workers: 1\n---\nworkers: 2", "f:2: expected one YAML document"},
+      {",", "f:1: expected one YAML document"},
+      {"check-rise: &n 1\ncheck-fall: *n", "f:2: aliases are not supported"},
+      {"workers: 1\nlisten: [::1]:443", "f:2: "},
+      {"workers: 1\nbackends: [a", "f:2: backends: expected a flat list"},
+      {"workers: 1\nbackends: a: b", "f:2: not valid YAML"},
+  };
+  for (const auto& [yaml, expected] : kCases) {
+    EXPECT_EQ(StartOf(ParseConfig(yaml, "f").status(), expected), expected);
+  }
+}
+
+}  // namespace
+}  // namespace apilb
