@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "control/config/settings.h"
 #include "tools/apilbctl/control_client.h"
-#include "tools/command_line.h"
+#include "tools/cli/command_line.h"
 
 namespace apilb {
 

@@ -1,4 +1,4 @@
-#include "tools/invocation.h"
+#include "tools/apilb/invocation.h"
 
 #include <cstdlib>
 
@@ -8,7 +8,7 @@
 #include "control/config/settings.h"
 #include "control/credentials/credential_watch.h"
 #include "control/listen/own_frontend.h"
-#include "tools/command_line.h"
+#include "tools/cli/command_line.h"
 
 namespace apilb {
 namespace {

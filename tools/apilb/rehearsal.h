@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "control/handover/handover.h"
-#include "tools/succession.h"
+#include "tools/apilb/succession.h"
 
 namespace apilb {
 

@@ -1,4 +1,4 @@
-#include "tools/systemd.h"
+#include "tools/apilb/systemd.h"
 
 #include <systemd/sd-daemon.h>
 

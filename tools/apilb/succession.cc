@@ -1,4 +1,4 @@
-#include "tools/succession.h"
+#include "tools/apilb/succession.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

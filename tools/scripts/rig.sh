@@ -1,7 +1,7 @@
 # What the commands that are built on tests/rig share.
 # shellcheck shell=bash
 
-# shellcheck source=tools/script.sh
+# shellcheck source=tools/scripts/script.sh
 source "$(dirname "${BASH_SOURCE[0]}")/script.sh"
 
 # run_rig GROUP PYTHON_ARGUMENT...: sets up GROUP and builds apilb, unless APILB_BUILD_DIR names a

@@ -11,9 +11,9 @@
 #include "control/base/text.h"
 #include "control/base/version.h"
 #include "control/server.h"
-#include "tools/invocation.h"
-#include "tools/reloader.h"
-#include "tools/systemd.h"
+#include "tools/apilb/invocation.h"
+#include "tools/apilb/reloader.h"
+#include "tools/apilb/systemd.h"
 
 namespace apilb {
 namespace {

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 script=$(realpath "$0")
-cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 
 # Where tools/setup puts Kubernetes. Debian leaves sbin off a user's PATH, and nft is there.
 kubernetes=$PWD/build/kubernetes
@@ -83,5 +83,5 @@ run_stages() {
     # Nothing else can work without its tools.
     [[ $stage != setup || $status == 0 ]] || exit "$status"
   done
-  $python tools/summary.py "$reports"
+  $python tools/scripts/summary.py "$reports"
 }

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "control/server.h"
-#include "tools/invocation.h"
-#include "tools/succession.h"
+#include "tools/apilb/invocation.h"
+#include "tools/apilb/succession.h"
 
 namespace apilb {
 

@@ -1,4 +1,4 @@
-#include "tools/reloader.h"
+#include "tools/apilb/reloader.h"
 
 #include <fcntl.h>
 #include <sys/auxv.h>
@@ -13,8 +13,8 @@
 #include "control/base/text.h"
 #include "control/base/version.h"
 #include "control/runtime/balancer.h"
-#include "tools/rehearsal.h"
-#include "tools/systemd.h"
+#include "tools/apilb/rehearsal.h"
+#include "tools/apilb/systemd.h"
 
 namespace apilb {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/rehearsal.h"
+#include "tools/apilb/rehearsal.h"
 
 #include <fcntl.h>
 #include <poll.h>
