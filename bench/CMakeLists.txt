@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 
-add_executable(apilb_microbench microbench.cc)
+add_executable(apilb_microbench cost/microbench.cc)
 target_link_libraries(apilb_microbench PRIVATE apilb_dataplane benchmark::benchmark_main)
 
 file(GLOB generator_sources CONFIGURE_DEPENDS generator/*.cc)

@@ -14,13 +14,14 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Sequence
 
-from bench import machine, real, rows, scale, tables
-from bench.chart import chart
-from bench.load import APILB_LOAD
-from bench.relays import APILB_ROLES, Contender, apilb_contender, usual_contenders
-from bench.results import Results
-from bench.sizing import sizing_sections
-from bench.trial import Plan
+from bench.cost import machine, real, rows, scale
+from bench.cost.load import APILB_LOAD
+from bench.cost.relays import APILB_ROLES, Contender, apilb_contender, usual_contenders
+from bench.cost.results import Results
+from bench.cost.trial import Plan
+from bench.report import tables
+from bench.report.chart import chart
+from bench.report.sizing import sizing_sections
 from rig import cluster
 from rig.apilb import APILB, BUILD, ROOT
 from rig.namespace import gain_privilege

@@ -1,7 +1,8 @@
 // apilb_load BACKENDS SLICE: the clients and backends of a benchmark, on loopback.
 //
 // It prints its backends' ports, then obeys commands from a pipe on standard input until that ends.
-// Commands and answers are one line each, and answers are JSON. bench/load.py is the other side.
+// Commands and answers are one line each, and answers are JSON. bench/cost/load.py is the other
+// side.
 //
 //   group CLIENTS PORT...
 //       Adds a group of clients. No answer.

@@ -1,4 +1,4 @@
-"""bench/failures, on one fault."""
+"""bench/failures/run, on one fault."""
 
 import os
 
@@ -14,7 +14,7 @@ from rig.process import run
 def test_it_prints_a_row_that_tells_the_balancers_apart():
     require(*TOOLS, "haproxy", "nginx")
     require_namespaces()
-    output = run(ROOT / "bench/failures", "--fault=sigterm", timeout=400,
+    output = run(ROOT / "bench/failures/run", "--fault=sigterm", timeout=400,
                  env={**os.environ, "APILB_BUILD_DIR": str(BUILD)}).stdout
     head, _, row = (line.strip("| ").split(" | ") for line in output.splitlines()[-3:])
     cells = dict(zip(head, row))

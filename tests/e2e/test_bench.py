@@ -16,9 +16,9 @@ from rig.needs import require, require_io_uring, require_namespaces
 from rig.process import run
 
 sys.path.append(str(ROOT))
-from bench.load import Load, Workload  # noqa: E402
-from bench.results import Results  # noqa: E402
-from bench.targets import scores  # noqa: E402
+from bench.cost.load import Load, Workload  # noqa: E402
+from bench.cost.results import Results  # noqa: E402
+from bench.report.targets import scores  # noqa: E402
 
 TINY = ("--rounds=1", "--seconds=0.1", "--shrink=100")
 

@@ -8,11 +8,11 @@ import time
 
 import pytest
 
-from bench.peers import start_haproxy, start_nginx
 from rig.apilb import BUILD, ROOT, http_request
 from rig.client import get
 from rig.load import Load
 from rig.needs import require
+from rig.peers import start_haproxy, start_nginx
 from rig.process import run
 from rig.stand_in import STARTING
 from rig.wait import wait_until

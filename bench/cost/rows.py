@@ -4,11 +4,11 @@ import math
 import time
 from dataclasses import dataclass
 
-from bench import machine
-from bench.load import KIB, MIB, Workload
-from bench.relays import APILB_ROLES, PEER_ROLES
-from bench.results import Results
-from bench.trial import Plan, Trial, failures_in
+from bench.cost import machine
+from bench.cost.load import KIB, MIB, Workload
+from bench.cost.relays import APILB_ROLES, PEER_ROLES
+from bench.cost.results import Results
+from bench.cost.trial import Plan, Trial, failures_in
 
 LARGE_REPLIES = Workload(reply_size=8 * MIB, in_flight=4)
 IDLE_CONNECTIONS = 5000

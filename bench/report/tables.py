@@ -5,10 +5,10 @@ import statistics
 from pathlib import Path
 from typing import Iterable, Mapping, NamedTuple, Optional, Sequence
 
-from bench.relays import PEER_ROLES, TWIN_OF
-from bench.results import Results
-from bench.rows import TRAFFIC
-from bench.targets import scores
+from bench.cost.relays import PEER_ROLES, TWIN_OF
+from bench.cost.results import Results
+from bench.cost.rows import TRAFFIC
+from bench.report.targets import scores
 
 
 class Column(NamedTuple):

@@ -3,11 +3,11 @@
 import time
 from dataclasses import replace
 
-from bench import machine
-from bench.load import UNTIL_DONE, Load, Workload
-from bench.relays import APILB_ROLES, Contender, Relay
-from bench.results import Results
-from bench.trial import Lane, Plan, Trial, failures_in
+from bench.cost import machine
+from bench.cost.load import UNTIL_DONE, Load, Workload
+from bench.cost.relays import APILB_ROLES, Contender, Relay
+from bench.cost.results import Results
+from bench.cost.trial import Lane, Plan, Trial, failures_in
 
 STORM_CLIENTS = 5000
 # Light, steady traffic, whose slowest round trip shows any stall to within a millisecond.

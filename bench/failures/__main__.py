@@ -10,12 +10,12 @@ import signal
 import sys
 from typing import Callable, NamedTuple
 
-from bench import failure_configs as configs
-from bench.peers import Peer, children, start_haproxy, start_nginx
+from bench.failures import configs
 from rig import faults
 from rig.apilb import Apilb
 from rig.cluster import TOOLS, Apiserver, Cluster
 from rig.namespace import gain_privilege
+from rig.peers import Peer, children, start_haproxy, start_nginx
 from rig.trial import Outcome, Party, Trial
 
 
@@ -92,7 +92,7 @@ def cell(outcome: Outcome) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/failures", description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/failures/run", description=__doc__)
     parser.add_argument("--fault", action="append", choices=list(FAULTS),
                         help="run only this one; may be repeated")
     chosen = parser.parse_args().fault or list(FAULTS)

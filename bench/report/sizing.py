@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple, Optional
 
-from bench.load import KIB, MIB
-from bench.results import Results
-from bench.tables import figure, table
+from bench.cost.load import KIB, MIB
+from bench.cost.results import Results
+from bench.report.tables import figure, table
 
 CLUSTER_SIZES = (5_000, 100_000)
 # Assumed for each node.

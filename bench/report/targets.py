@@ -4,9 +4,9 @@ import statistics
 from dataclasses import dataclass
 from typing import Iterator, Optional, Sequence
 
-from bench.relays import APILB_ROLES, PEER_ROLES
-from bench.results import Results
-from bench.rows import TRAFFIC
+from bench.cost.relays import APILB_ROLES, PEER_ROLES
+from bench.cost.results import Results
+from bench.cost.rows import TRAFFIC
 
 CPU_ROWS = ("small-64", "small-1000", "watch", "connect", "bulk")
 

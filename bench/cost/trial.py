@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any, Iterator, Optional, Protocol, Sequence, TypeVar
 
-from bench import machine
-from bench.load import MIB, Load, Tally, Workload
-from bench.relays import Contender, Relay
-from bench.results import Results
+from bench.cost import machine
+from bench.cost.load import MIB, Load, Tally, Workload
+from bench.cost.relays import Contender, Relay
+from bench.cost.results import Results
 from rig.process import Process
 from rig.wait import wait_until
 

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Optional, Sequence
 
-from bench import machine
-from bench.peers import children, start_haproxy, start_nginx
+from bench.cost import machine
 from rig.address import ReservedPort
 from rig.apilb import APILB, Apilb
+from rig.peers import children, start_haproxy, start_nginx
 from rig.process import Process
 
 APILB_ROLES = ("io_uring", "epoll")

@@ -3,10 +3,10 @@
 from typing import Iterator, NamedTuple
 from xml.sax.saxutils import escape
 
-from bench.results import Results
-from bench.rows import TRAFFIC
-from bench.tables import figure
-from bench.targets import CPU_ROWS
+from bench.cost.results import Results
+from bench.cost.rows import TRAFFIC
+from bench.report.tables import figure
+from bench.report.targets import CPU_ROWS
 
 COLOURS = {"io_uring": "#1259b5", "epoll": "#6fa8e8", "tuned": "#80868c", "default": "#c2c6ca"}
 # In pixels.

@@ -9,11 +9,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Callable
 
-from bench import machine
-from bench.load import KIB, MIB
-from bench.relays import APILB_ROLES, Relay
-from bench.results import Results
-from bench.trial import Plan
+from bench.cost import machine
+from bench.cost.load import KIB, MIB
+from bench.cost.relays import APILB_ROLES, Relay
+from bench.cost.results import Results
+from bench.cost.trial import Plan
 from rig.client import Client
 from rig.cluster import Cluster
 

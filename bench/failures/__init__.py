@@ -1,0 +1,1 @@
+"""What clients see when an apiserver fails, behind apilb, HAProxy and nginx."""
