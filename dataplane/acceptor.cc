@@ -17,10 +17,10 @@ constexpr Duration kAcceptRetry = std::chrono::milliseconds(20);
 void Acceptor::Listen(const std::vector<Listener>& listeners) {
   APILB_INVARIANT(!accepting());
   stopping_ = false;
-  doors_.clear();
+  accepts_.clear();
   frontends_.clear();
   for (const Listener& listener : listeners) {
-    doors_.push_back({.listener = listener});
+    accepts_.push_back({.listener = listener});
     if (std::ranges::count(frontends_, listener.frontend) == 0) {
       frontends_.push_back(listener.frontend);
     }
@@ -30,22 +30,22 @@ void Acceptor::Listen(const std::vector<Listener>& listeners) {
 void Acceptor::Stop(Context& context) {
   if (stopping_) return;
   stopping_ = true;
-  for (const Door& door : doors_) {
-    if (door.submitted) context.kernel.Cancel(door.listener.socket);
+  for (const Accept& accept : accepts_) {
+    if (accept.submitted) context.kernel.Cancel(accept.listener.socket);
   }
 }
 
 bool Acceptor::accepting() const {
-  return std::ranges::any_of(doors_,
-                             [&](const Door& door) { return door.submitted || !stopping_; });
+  return std::ranges::any_of(accepts_,
+                             [&](const Accept& accept) { return accept.submitted || !stopping_; });
 }
 
 std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done) {
-  Door& door = doors_[done.owner];
-  Frontend& frontend = *door.listener.frontend;
+  Accept& accept = accepts_[done.owner];
+  Frontend& frontend = *accept.listener.frontend;
   if (done.last) {
-    door.submitted = false;
-    door.retry_at = context.now + kAcceptRetry;
+    accept.submitted = false;
+    accept.retry_at = context.now + kAcceptRetry;
     context.kernel.Close(done.socket, Ending::kKeepOpen);
   }
   if (done.result < 0) {
@@ -103,15 +103,15 @@ Time Acceptor::Advance(Context& context) {
     context.crew.seat(std::countr_zero(to_wake_)).kernel->Wake();
   }
   Time deadline = kNever;
-  for (uint32_t index = 0; index < doors_.size() && !stopping_; ++index) {
-    Door& door = doors_[index];
-    if (door.submitted) continue;
-    if (context.now < door.retry_at) {
-      deadline = std::min(deadline, door.retry_at);
+  for (uint32_t index = 0; index < accepts_.size() && !stopping_; ++index) {
+    Accept& accept = accepts_[index];
+    if (accept.submitted) continue;
+    if (context.now < accept.retry_at) {
+      deadline = std::min(deadline, accept.retry_at);
       continue;
     }
-    door.submitted = true;
-    context.kernel.Submit(Request::kAccept, door.listener.socket, index);
+    accept.submitted = true;
+    context.kernel.Submit(Request::kAccept, accept.listener.socket, index);
   }
   return deadline;
 }

@@ -26,7 +26,8 @@ class Acceptor {
   Time Advance(Context& context);
 
  private:
-  struct Door {
+  // The accept request of one listener.
+  struct Accept {
     Listener listener;
     bool submitted = false;
     Time retry_at = kLongAgo;
@@ -35,8 +36,8 @@ class Acceptor {
   bool HasRoom(Context& context, const Frontend& frontend) const;
   std::optional<Arrival> Deal(Context& context, Arrival arrival);
 
-  std::vector<Door> doors_;
-  std::vector<const Frontend*> frontends_;  // Of `doors_`, each once.
+  std::vector<Accept> accepts_;
+  std::vector<const Frontend*> frontends_;  // Of `accepts_`, each once.
   bool stopping_ = false;
   uint64_t to_wake_ = 0;  // A bit for each worker.
 };

@@ -14,7 +14,8 @@ constexpr Duration kKeepAliveAfter = seconds(1);
 // Up to this much fits any peer's receive window, so it is delivered even after a close.
 constexpr uint64_t kAlwaysFits = 4096;
 
-// Knowing this before the connect saves the backend's handshake a packet.
+// Whether the client's first bytes have arrived. If so, they can travel with the last packet of the
+// backend's TCP handshake.
 bool HasSpoken(Context& context, Peer& client) {
   char byte = 0;
   return client.Check(context.kernel.Peek(client.socket(), {&byte, 1})) > 0;
@@ -64,7 +65,7 @@ Connection::Connection(Context& context, Arrival arrival)
                                    HasSpoken(context, client_))),
       accepted_at_(context.now),
       active_at_(context.now) {
-  // After a reset the kernel no longer tells.
+  // Asked now, because the kernel forgets a peer's address when the connection is reset.
   if (context.options.log_connections) LearnClientAddress(context);
 }
 
@@ -240,7 +241,7 @@ Connection::Next Connection::CloseOnceDelivered(Context& context, Peer& reader,
 
 Connection::Next Connection::ApplyTimeouts(Context& context, Next next) {
   if (next.close) return next;
-  // With no request on the client, only asking reveals that it has gone.
+  // A client that is not being read produces no event when it fails, so OnDeadline polls for that.
   if (!client_.has_input_request())
     next.deadline = std::min(next.deadline, context.now + seconds(1));
 

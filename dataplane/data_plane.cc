@@ -26,14 +26,14 @@ std::string ExplainRefusal(const absl::Status& status) {
   return absl::StrCat(status.message(), remedy);
 }
 
-// Gives each worker in turn the slices of a sweep.
+// Gives each worker in turn the slices of a job that visits every connection.
 template <typename Slice>
-void SweepAll(const std::vector<std::unique_ptr<WorkerThread>>& threads, Slice slice) {
+void VisitConnections(const std::vector<std::unique_ptr<WorkerThread>>& threads, Slice slice) {
   for (const auto& thread : threads) {
-    Worker::Sweep sweep;
+    Worker::Cursor cursor;
     thread->Run([&](Worker& worker) {
-      slice(worker, sweep);
-      return sweep.done;
+      slice(worker, cursor);
+      return cursor.done;
     });
   }
 }
@@ -123,23 +123,24 @@ std::vector<ConnectionRecord> DataPlane::Quiesce() {
 
 size_t DataPlane::Cut(const Backend& backend, size_t count, CloseReason reason) {
   size_t cut = 0;
-  SweepAll(threads_, [&](Worker& worker, Worker::Sweep& sweep) {
-    cut += worker.Cut(sweep, backend, count - cut, reason);
+  VisitConnections(threads_, [&](Worker& worker, Worker::Cursor& cursor) {
+    cut += worker.Cut(cursor, backend, count - cut, reason);
   });
   return cut;
 }
 
 Time DataPlane::LastHeard(const Backend& backend) {
   Time latest = kLongAgo;
-  SweepAll(threads_, [&](Worker& worker, Worker::Sweep& sweep) {
-    latest = std::max(latest, worker.UnreadArrival(sweep, backend));
+  VisitConnections(threads_, [&](Worker& worker, Worker::Cursor& cursor) {
+    latest = std::max(latest, worker.UnreadArrival(cursor, backend));
   });
   return std::max(latest, backend.last_heard());
 }
 
 std::vector<ConnectionSummary> DataPlane::Connections() {
   std::vector<ConnectionSummary> summaries;
-  SweepAll(threads_, [&](Worker& worker, Worker::Sweep& sweep) { worker.List(sweep, summaries); });
+  VisitConnections(threads_,
+                   [&](Worker& worker, Worker::Cursor& cursor) { worker.List(cursor, summaries); });
   return summaries;
 }
 

@@ -44,7 +44,7 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
   attempt.peer.Note(done);
   if (!BytesOf(done).empty()) {
     if (attempt.sent > 0) attempt.backend->set_last_answer(context.now);
-    // A bystander that speaks first must not get bytes that another backend has seen.
+    // If another backend has seen bytes that cannot be sent twice, this one may not win.
     if (!partial_exposed_ || attempt.sent > 0) return Commit(context, attempt);
     attempt.peer.Check(-EPROTO);
   }
@@ -93,7 +93,7 @@ Dial::Attempt* Dial::SoleChoice() {
   return choice;
 }
 
-// When an attempt stops being a reason to leave other backends alone.
+// When this attempt has taken so long that another backend should be tried beside it.
 Time Dial::PatienceEnd(const Attempt& attempt) const {
   if (attempt.state == State::kHungUp) return kLongAgo;
   if (attempt.state == State::kConnecting) return attempt.since + kRaceAfter;

@@ -72,8 +72,8 @@ class EpollEngine final : public SocketCalls {
       watch.wants_input = true;
       watch.input = request;
     }
-    if (!watch.registered || (watch.wants_room && !watch.hears_room)) {
-      if (!Hear(socket, watch.wants_room)) GiveUp(request, socket);
+    if (!watch.registered || (watch.wants_room && !watch.subscribed_to_room)) {
+      if (!Subscribe(socket, watch.wants_room)) GiveUp(request, socket);
     }
     Queue(socket);
   }
@@ -85,23 +85,24 @@ class EpollEngine final : public SocketCalls {
 
   void Close(int socket, Ending ending) override {
     Watch& watch = WatchOf(socket);
-    // One that is kept open stays in the set, unheard, which shortens a handover.
+    // A socket that is kept open stays in the epoll set, and its events are ignored. Removing each
+    // would lengthen a handover.
     watch = {.generation = static_cast<uint8_t>(watch.generation + 1), .queued = watch.queued};
     if (ending == Ending::kReset) Reset(socket);
     if (ending != Ending::kKeepOpen) close(socket);
   }
 
   int Send(int socket, std::string_view bytes) override {
-    return Wrote(socket, SocketCalls::Send(socket, bytes), bytes.size());
+    return AfterWrite(socket, SocketCalls::Send(socket, bytes), bytes.size());
   }
   int SendPipe(Pipe pipe, int socket, size_t count) override {
-    return Wrote(socket, SocketCalls::SendPipe(pipe, socket, count), count);
+    return AfterWrite(socket, SocketCalls::SendPipe(pipe, socket, count), count);
   }
   int Peek(int socket, std::span<char> buffer) override {
-    return Looked(socket, SocketCalls::Peek(socket, buffer));
+    return AfterRead(socket, SocketCalls::Peek(socket, buffer));
   }
   int FillPipe(int socket, Pipe pipe, size_t limit) override {
-    return Looked(socket, SocketCalls::FillPipe(socket, pipe, limit));
+    return AfterRead(socket, SocketCalls::FillPipe(socket, pipe, limit));
   }
 
  private:
@@ -121,8 +122,8 @@ class EpollEngine final : public SocketCalls {
     bool wants_room : 1 = false;
     bool cancelled : 1 = false;
     bool registered : 1 = false;
-    bool hears_room : 1 = false;  // Until then, room would only be a needless event.
-    bool queued : 1 = false;      // In `queue_`, or in what is left of `batch_`.
+    bool subscribed_to_room : 1 = false;  // Until then, room would only be a needless event.
+    bool queued : 1 = false;              // In `queue_`, or in what is left of `batch_`.
     bool readable : 1 = false;
     bool writable : 1 = false;
     bool troubled : 1 = false;
@@ -144,13 +145,13 @@ class EpollEngine final : public SocketCalls {
     return epoll_ctl(epoll_.get(), operation, fd, &event) == 0;
   }
 
-  bool Hear(int socket, bool room) {
+  bool Subscribe(int socket, bool room) {
     Watch& watch = watches_[socket];
     const uint32_t events = room ? kInputEvents | EPOLLOUT : kInputEvents;
     const bool added = !watch.registered && Register(socket, events, EPOLL_CTL_ADD);
     if (!added && !Register(socket, events, EPOLL_CTL_MOD)) return false;
     watch.registered = true;
-    watch.hears_room = room;
+    watch.subscribed_to_room = room;
     return true;
   }
 
@@ -206,18 +207,18 @@ class EpollEngine final : public SocketCalls {
     return true;
   }
 
-  int Wrote(int socket, int result, size_t offered) {
+  int AfterWrite(int socket, int result, size_t offered) {
     if (result == -EAGAIN || (result >= 0 && static_cast<size_t>(result) < offered)) {
       Watch& watch = WatchOf(socket);
       watch.writable = watch.troubled;
       // A write also stops short when this process is paused or the kernel lacks memory. The socket
       // is not full then, so no edge would come unless epoll is made to look again.
-      if (watch.registered) Hear(socket, /*room=*/true);
+      if (watch.registered) Subscribe(socket, /*room=*/true);
     }
     return result;
   }
 
-  int Looked(int socket, int result) {
+  int AfterRead(int socket, int result) {
     if (result == -EAGAIN) WatchOf(socket).readable = WatchOf(socket).marked;
     return result;
   }

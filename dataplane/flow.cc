@@ -68,20 +68,20 @@ size_t Flow::MoveChunk(Context& context, Ends ends) {
   } else if (bulk_credit_ > 0) {
     --bulk_credit_;
   }
-  SetPace(context, ends.source, count);
+  DecideRest(context, ends.source, count);
   return count;
 }
 
-void Flow::SetPace(Context& context, const Peer& source, size_t moved) {
+void Flow::DecideRest(Context& context, const Peer& source, size_t moved) {
   const size_t chunk = context.options.bulk_chunk;
   const size_t earned = kChunksBeforeRest * chunk;
   const bool in_vain =
-      bulk_credit_ < kBulkCredit / 2 || (pace_ == Pace::kRested && moved <= chunk / 4);
+      bulk_credit_ < kBulkCredit / 2 || (rest_ == Rest::kOver && moved <= chunk / 4);
   streamed_ = in_vain ? 0 : std::min(streamed_ + moved, earned);
   const bool partial = moved > 0 && moved < chunk - chunk / 4 && !holding();
   // A pipe holds a fixed number of packets, so small ones fill it with less than a chunk.
   const bool rests = partial && streamed_ == earned && !context.kernel.UnreadAge(source.socket());
-  pace_ = rests ? Pace::kResting : Pace::kEager;
+  rest_ = rests ? Rest::kUnderWay : Rest::kNone;
 }
 
 int Flow::Splice(Context& context, Ends ends) {

@@ -50,9 +50,9 @@ class Flow {
   // The source has no more, and the sink has taken all that it ever will.
   bool finished() const { return state_ == State::kFinished; }
   // If so, call EndRest within kRest, and then Advance.
-  bool resting() const { return pace_ == Pace::kResting; }
+  bool resting() const { return rest_ == Rest::kUnderWay; }
   void EndRest() {
-    if (resting()) pace_ = Pace::kRested;
+    if (resting()) rest_ = Rest::kOver;
   }
   uint64_t delivered() const { return delivered_; }
 
@@ -69,7 +69,7 @@ class Flow {
     kFinished,  // All is sent, and so is the FIN unless a peer has failed.
   };
 
-  enum class Pace : uint8_t { kEager, kResting, kRested };
+  enum class Rest : uint8_t { kNone, kUnderWay, kOver };
 
   struct Backlog {
     std::string bytes;
@@ -79,7 +79,7 @@ class Flow {
   void Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent);
   int Splice(Context& context, Ends ends);
   int Copy(Context& context, Ends ends);
-  void SetPace(Context& context, const Peer& source, size_t moved);
+  void DecideRest(Context& context, const Peer& source, size_t moved);
   void Flush(Context& context, Peer& sink);
   size_t Sent(Context& context, Peer& sink, int result, size_t offered);
 
@@ -89,11 +89,11 @@ class Flow {
   uint64_t delivered_ = 0;
   uint32_t streamed_ : 31 = 0;  // Bytes on the bulk path that count toward a rest.
   bool readable_ : 1 = false;
-  Pace pace_ = Pace::kEager;
+  Rest rest_ = Rest::kNone;
   PipePool::Id pipe_ = PipePool::kNone;
   State state_ = State::kOpen;
-  uint8_t bulk_credit_ =
-      0;  // Small reads left before it leaves the bulk path; 0 when it is off it.
+  // Small reads left before it leaves the bulk path; 0 when it is off it.
+  uint8_t bulk_credit_ = 0;
 };
 
 }  // namespace apilb

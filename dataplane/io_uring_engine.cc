@@ -21,7 +21,7 @@ namespace apilb {
 namespace {
 
 // What a ring request is for.
-enum class Errand : uint8_t {
+enum class Operation : uint8_t {
   kNone,
   kDoorbell,
   kAccept,     // Multishot.
@@ -38,7 +38,7 @@ enum class Errand : uint8_t {
 struct Ticket {
   int32_t socket;
   uint16_t generation;
-  Errand errand;
+  Operation operation;
   uint8_t unused = 0;
 };
 
@@ -57,7 +57,8 @@ class IoUringEngine final : public SocketCalls {
     const Time now = Now();
     for (const int socket : reset_sweep_.Advance(now)) {
       // The receive that takes its place finds the reset.
-      if (watches_[socket].input_errand == Errand::kReceive) CancelErrand(socket, Errand::kReceive);
+      if (watches_[socket].input_operation == Operation::kReceive)
+        CancelOperation(socket, Operation::kReceive);
     }
     deadline = std::min(deadline, reset_sweep_.deadline());
 
@@ -72,7 +73,7 @@ class IoUringEngine final : public SocketCalls {
     for (const int socket : changed_) Arm(socket);
     changed_.clear();
     if (!std::exchange(doorbell_armed_, true)) {
-      Poll({doorbell().get(), 0, Errand::kDoorbell}, POLLIN);
+      Poll({doorbell().get(), 0, Operation::kDoorbell}, POLLIN);
     }
 
     std::optional<Duration> timeout;
@@ -107,7 +108,7 @@ class IoUringEngine final : public SocketCalls {
     Watch& watch = watches_[socket];
     if (!watch.wants_input || watch.cancelled) return;
     watch.cancelled = true;
-    CancelErrand(socket, watch.input_errand);
+    CancelOperation(socket, watch.input_operation);
   }
 
   // A pending request keeps its socket open. A reset ends most of them with no search of the
@@ -119,10 +120,10 @@ class IoUringEngine final : public SocketCalls {
       ++resets_;
     }
     if (ending != Ending::kReset || watch.input == Request::kAccept) {
-      CancelErrand(socket, watch.input_errand);
+      CancelOperation(socket, watch.input_operation);
     }
-    if (ending != Ending::kReset || watch.room_errand == Errand::kPollRoomAfterFin) {
-      CancelErrand(socket, watch.room_errand);
+    if (ending != Ending::kReset || watch.room_operation == Operation::kPollRoomAfterFin) {
+      CancelOperation(socket, watch.room_operation);
     }
     watch = {.generation = static_cast<uint16_t>(watch.generation + 1), .changed = watch.changed};
     if (ending != Ending::kKeepOpen) close(socket);
@@ -145,8 +146,8 @@ class IoUringEngine final : public SocketCalls {
     uint32_t owner = 0;
     uint16_t generation = 0;
     Request input = Request::kReceive;
-    Errand input_errand = Errand::kNone;  // What the ring has.
-    Errand room_errand = Errand::kNone;
+    Operation input_operation = Operation::kNone;  // What the ring has.
+    Operation room_operation = Operation::kNone;
     bool wants_input : 1 = false;
     bool wants_room : 1 = false;
     bool cancelled : 1 = false;
@@ -165,46 +166,48 @@ class IoUringEngine final : public SocketCalls {
     changed_.push_back(socket);
   }
 
-  void CancelErrand(int socket, Errand errand) {
-    if (errand != Errand::kNone) cancels_.push_back({socket, watches_[socket].generation, errand});
+  void CancelOperation(int socket, Operation operation) {
+    if (operation != Operation::kNone)
+      cancels_.push_back({socket, watches_[socket].generation, operation});
   }
 
   void Poll(Ticket ticket, unsigned events) {
     io_uring_sqe* entry = ring_.Entry();
     io_uring_prep_poll_add(entry, ticket.socket, events);
-    if (ticket.errand == Errand::kPollRoomAfterFin) entry->len = IORING_POLL_ADD_MULTI;
+    if (ticket.operation == Operation::kPollRoomAfterFin) entry->len = IORING_POLL_ADD_MULTI;
     entry->user_data = std::bit_cast<uint64_t>(ticket);
   }
 
-  Errand InputErrand(const Watch& watch) {
-    if (watch.cancelled) return Errand::kCancelled;
-    if (watch.input == Request::kReceive && fast_paths_.multishot_receive) return Errand::kReceive;
+  Operation InputOperation(const Watch& watch) {
+    if (watch.cancelled) return Operation::kCancelled;
+    if (watch.input == Request::kReceive && fast_paths_.multishot_receive)
+      return Operation::kReceive;
     // A multishot accept would use up the descriptor reserve before anything could be shed.
     if (watch.input == Request::kAccept && fast_paths_.multishot_accept &&
         !short_of_descriptors()) {
-      return Errand::kAccept;
+      return Operation::kAccept;
     }
-    return Errand::kPollInput;
+    return Operation::kPollInput;
   }
 
   void Arm(int socket) {
     Watch& watch = watches_[socket];
     watch.changed = false;
-    if (watch.wants_room && watch.room_errand == Errand::kNone) {
-      watch.room_errand = watch.has_fin ? Errand::kPollRoomAfterFin : Errand::kPollRoom;
-      Poll({socket, watch.generation, watch.room_errand}, POLLOUT);
+    if (watch.wants_room && watch.room_operation == Operation::kNone) {
+      watch.room_operation = watch.has_fin ? Operation::kPollRoomAfterFin : Operation::kPollRoom;
+      Poll({socket, watch.generation, watch.room_operation}, POLLOUT);
     }
-    if (!watch.wants_input || watch.input_errand != Errand::kNone) return;
-    watch.input_errand = InputErrand(watch);
-    const Ticket ticket{socket, watch.generation, watch.input_errand};
-    if (ticket.errand == Errand::kPollInput) return Poll(ticket, POLLIN);
+    if (!watch.wants_input || watch.input_operation != Operation::kNone) return;
+    watch.input_operation = InputOperation(watch);
+    const Ticket ticket{socket, watch.generation, watch.input_operation};
+    if (ticket.operation == Operation::kPollInput) return Poll(ticket, POLLIN);
 
     io_uring_sqe* entry = ring_.Entry();
-    if (ticket.errand == Errand::kReceive) {
+    if (ticket.operation == Operation::kReceive) {
       Ring::PrepareReceive(entry, socket, fast_paths_.receive_cap ? kReceiveCap : 0);
       // So many at once come from a handover, and nearly all of those are idle.
       if (changed_.size() > kManyChanges) entry->ioprio |= IORING_RECVSEND_POLL_FIRST;
-    } else if (ticket.errand == Errand::kAccept) {
+    } else if (ticket.operation == Operation::kAccept) {
       io_uring_prep_multishot_accept(entry, socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     } else {
       io_uring_prep_nop(entry);
@@ -215,24 +218,24 @@ class IoUringEngine final : public SocketCalls {
   // Returns false if the ring's completion means nothing to the caller.
   bool Translate(Ring::Result found, Completion& completion) {
     const auto ticket = std::bit_cast<Ticket>(found.user_data);
-    if (ticket.errand == Errand::kNone) return false;
-    if (ticket.errand == Errand::kDoorbell) {
+    if (ticket.operation == Operation::kNone) return false;
+    if (ticket.operation == Operation::kDoorbell) {
       SilenceDoorbell();
       doorbell_armed_ = false;
       return false;
     }
     Watch& watch = watches_[ticket.socket];
     if (ticket.generation != watch.generation) {
-      if (ticket.errand == Errand::kAccept && found.value >= 0) close(found.value);
+      if (ticket.operation == Operation::kAccept && found.value >= 0) close(found.value);
       return false;
     }
     completion = {.last = true, .socket = ticket.socket, .owner = watch.owner};
-    const bool for_room =
-        ticket.errand == Errand::kPollRoom || ticket.errand == Errand::kPollRoomAfterFin;
+    const bool for_room = ticket.operation == Operation::kPollRoom ||
+                          ticket.operation == Operation::kPollRoomAfterFin;
     const bool means_something = for_room ? TranslateRoom(found, watch, completion)
                                           : TranslateInput(found, watch, completion);
     if (!found.more) {
-      (for_room ? watch.room_errand : watch.input_errand) = Errand::kNone;
+      (for_room ? watch.room_operation : watch.input_operation) = Operation::kNone;
       if (for_room ? watch.wants_room : watch.wants_input) Change(ticket.socket);
     }
     return means_something;
@@ -244,7 +247,7 @@ class IoUringEngine final : public SocketCalls {
       watch.has_fin = true;
       return false;
     }
-    if (found.more) CancelErrand(completion.socket, watch.room_errand);
+    if (found.more) CancelOperation(completion.socket, watch.room_operation);
     watch.wants_room = false;
     completion.request = Request::kWritable;
     completion.result = (found.value & (POLLERR | POLLHUP)) != 0 ? -EIO : 0;
@@ -255,13 +258,13 @@ class IoUringEngine final : public SocketCalls {
     completion.request = watch.input;
     const bool interrupted = found.value == -ECANCELED || found.value == -ENOBUFS ||
                              found.value == -EAGAIN || found.value == -ECONNABORTED;
-    if (watch.input_errand == Errand::kAccept && !interrupted) {
+    if (watch.input_operation == Operation::kAccept && !interrupted) {
       Accepted(completion, found.value);
-    } else if (watch.input_errand == Errand::kReceive && !interrupted) {
+    } else if (watch.input_operation == Operation::kReceive && !interrupted) {
       TakeBytes(found, completion);
     } else if (watch.cancelled) {
       completion.result = -ECANCELED;
-    } else if (watch.input_errand != Errand::kPollInput || !TakeAfterPoll(completion)) {
+    } else if (watch.input_operation != Operation::kPollInput || !TakeAfterPoll(completion)) {
       return false;
     }
     if (completion.last) watch.wants_input = watch.cancelled = false;

@@ -8,9 +8,9 @@ void Timers::Lower(uint32_t slot, Time deadline) {
   if (slot >= positions_.size()) positions_.resize(slot + 1, kUnset);
   if (positions_[slot] == kUnset) {
     heap_.emplace_back();
-    Settle(heap_.size() - 1, {deadline, slot});
+    Place(heap_.size() - 1, {deadline, slot});
   } else if (deadline < heap_[positions_[slot]].deadline) {
-    Settle(positions_[slot], {deadline, slot});
+    Place(positions_[slot], {deadline, slot});
   }
 }
 
@@ -19,7 +19,7 @@ void Timers::Clear(uint32_t slot) {
   const uint32_t hole = std::exchange(positions_[slot], kUnset);
   const Timer last = heap_.back();
   heap_.pop_back();
-  if (hole < heap_.size()) Settle(hole, last);
+  if (hole < heap_.size()) Place(hole, last);
 }
 
 std::optional<uint32_t> Timers::TakeDue(Time now) {
@@ -30,7 +30,7 @@ std::optional<uint32_t> Timers::TakeDue(Time now) {
 }
 
 // Moves the hole up or down to where `timer` belongs, and puts it there.
-void Timers::Settle(uint32_t hole, Timer timer) {
+void Timers::Place(uint32_t hole, Timer timer) {
   const auto fill_from = [&](uint32_t position) {
     heap_[hole] = heap_[position];
     positions_[heap_[hole].slot] = hole;

@@ -28,7 +28,7 @@ class Timers {
     uint32_t slot;
   };
 
-  void Settle(uint32_t hole, Timer timer);
+  void Place(uint32_t hole, Timer timer);
 
   std::vector<Timer> heap_;
   std::vector<uint32_t> positions_;  // In `heap_`, by slot.

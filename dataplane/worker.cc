@@ -11,7 +11,7 @@ namespace {
 constexpr Duration kHousekeeping = std::chrono::seconds(1);
 // These keep any one turn to about a millisecond.
 constexpr int kSlotsPerSlice = 4096;
-constexpr int kChoresPerSlice = 32;
+constexpr int kKernelCallsPerSlice = 32;
 constexpr int kDeadlinesPerTurn = 64;
 constexpr int kSmallMovesPerTurn = 32;
 
@@ -91,13 +91,14 @@ void Worker::DispatchAll() {
   SendBatch();
 }
 
-// `unfinished` has another completion in hand, and deciding without it could close its socket.
-void Worker::SendBatch(std::optional<uint32_t> unfinished) {
+// The caller has taken a later completion of the connection in slot `has_more`, and dispatches it
+// next. That connection is not advanced here: it might close, and leave the completion no owner.
+void Worker::SendBatch(std::optional<uint32_t> has_more) {
   if (batched_.empty()) return;
   context_.kernel.SendEach(outgoing_);
   for (size_t i = 0; i < batched_.size(); ++i) {
-    if (batched_[i].owner == unfinished) {
-      Serve(*unfinished).Handle(context_, batched_[i], outgoing_[i].result);
+    if (batched_[i].owner == has_more) {
+      Serve(*has_more).Handle(context_, batched_[i], outgoing_[i].result);
     } else {
       Dispatch(batched_[i], outgoing_[i].result);
     }
@@ -113,8 +114,9 @@ void Worker::Dispatch(const Completion& done, std::optional<int> sent) {
   Advance(connection);
 }
 
-// About a chunk's worth in a turn, so that a small message never waits behind several. Flows that
-// have gone back to small messages count for little, or thousands of them would queue for seconds.
+// Moves about one chunk of bulk bytes in a turn, so that a small message never waits behind
+// several. The budget counts bytes and not flows: with one flow a turn, thousands of flows that
+// each have a few bytes would queue for seconds.
 void Worker::MoveBulk() {
   const size_t budget = context_.options.bulk_chunk / 2;
   for (size_t spent = 0; spent <= budget && !bulk_queue_.empty(); bulk_queue_.pop_front()) {
@@ -183,7 +185,8 @@ void Worker::Adopt(ConnectionRecord record) {
 bool Worker::Quiesce(std::vector<ConnectionRecord>& records) {
   if (!std::exchange(quiescing_, true)) {
     TakeArrivals();
-    // The ring finds a request sooner the newer it is, and high slots tend to be new.
+    // Newest first: io_uring's search for a request to cancel begins with the newest, and high
+    // slots tend to be new.
     for (uint32_t slot = slots_.end(); slot-- > 0;) {
       if (slots_[slot]) Serve(slot).StopReceiving(context_);
     }
@@ -207,17 +210,17 @@ bool Worker::Quiesce(std::vector<ConnectionRecord>& records) {
 
 // `visit` returns whether it had to call the kernel.
 template <typename Visit>
-void Worker::Slice(Sweep& sweep, Visit visit) {
-  const uint32_t end = std::min(slots_.end(), sweep.next_slot + kSlotsPerSlice);
-  for (int chores = 0; sweep.next_slot < end && chores < kChoresPerSlice; ++sweep.next_slot) {
-    if (slots_[sweep.next_slot] && visit(Serve(sweep.next_slot))) ++chores;
+void Worker::Slice(Cursor& cursor, Visit visit) {
+  const uint32_t end = std::min(slots_.end(), cursor.next_slot + kSlotsPerSlice);
+  for (int calls = 0; cursor.next_slot < end && calls < kKernelCallsPerSlice; ++cursor.next_slot) {
+    if (slots_[cursor.next_slot] && visit(Serve(cursor.next_slot))) ++calls;
   }
-  sweep.done = sweep.next_slot == slots_.end();
+  cursor.done = cursor.next_slot == slots_.end();
 }
 
-size_t Worker::Cut(Sweep& sweep, const Backend& backend, size_t count, CloseReason reason) {
+size_t Worker::Cut(Cursor& cursor, const Backend& backend, size_t count, CloseReason reason) {
   size_t cut = 0;
-  Slice(sweep, [&](Connection& connection) {
+  Slice(cursor, [&](Connection& connection) {
     if (cut == count || !connection.Uses(backend)) return false;
     if (const std::optional<Connection::Next> next = connection.Cut(context_, backend, reason)) {
       Apply(connection, *next);
@@ -225,13 +228,13 @@ size_t Worker::Cut(Sweep& sweep, const Backend& backend, size_t count, CloseReas
     }
     return true;
   });
-  if (cut == count) sweep.done = true;
+  if (cut == count) cursor.done = true;
   return cut;
 }
 
-Time Worker::UnreadArrival(Sweep& sweep, const Backend& backend) {
+Time Worker::UnreadArrival(Cursor& cursor, const Backend& backend) {
   Time latest = kLongAgo;
-  Slice(sweep, [&](Connection& connection) {
+  Slice(cursor, [&](Connection& connection) {
     if (!connection.Uses(backend)) return false;
     latest = std::max(latest, connection.UnreadArrival(context_, backend));
     return true;
@@ -239,8 +242,8 @@ Time Worker::UnreadArrival(Sweep& sweep, const Backend& backend) {
   return latest;
 }
 
-void Worker::List(Sweep& sweep, std::vector<ConnectionSummary>& summaries) {
-  Slice(sweep, [&](Connection& connection) {
+void Worker::List(Cursor& cursor, std::vector<ConnectionSummary>& summaries) {
+  Slice(cursor, [&](Connection& connection) {
     summaries.push_back(connection.Summarize(context_));
     return true;
   });

@@ -19,7 +19,7 @@ class Worker {
  public:
   // Where a job that visits every connection has got to. Each call does a slice, so that the worker
   // can turn in between.
-  struct Sweep {
+  struct Cursor {
     uint32_t next_slot = 0;
     bool done = false;
   };
@@ -46,22 +46,22 @@ class Worker {
   bool Quiesce(std::vector<ConnectionRecord>& records);
 
   // These are the workers' parts of DataPlane's Cut, LastHeard and Connections.
-  size_t Cut(Sweep& sweep, const Backend& backend, size_t count, CloseReason reason);
-  Time UnreadArrival(Sweep& sweep, const Backend& backend);
-  void List(Sweep& sweep, std::vector<ConnectionSummary>& summaries);
+  size_t Cut(Cursor& cursor, const Backend& backend, size_t count, CloseReason reason);
+  Time UnreadArrival(Cursor& cursor, const Backend& backend);
+  void List(Cursor& cursor, std::vector<ConnectionSummary>& summaries);
 
   size_t connections() const { return slots_.taken(); }
   size_t pipes_taken() const { return context_.pipes.taken(); }
 
  private:
   template <typename Visit>
-  void Slice(Sweep& sweep, Visit visit);
+  void Slice(Cursor& cursor, Visit visit);
 
   // Makes `slot` the one being served.
   Connection& Serve(uint32_t slot);
   void DispatchAll();
   void Dispatch(const Completion& done, std::optional<int> sent);
-  void SendBatch(std::optional<uint32_t> unfinished = std::nullopt);
+  void SendBatch(std::optional<uint32_t> has_more = std::nullopt);
   void MoveBulk();
   void TakeArrivals();
   template <typename Origin>

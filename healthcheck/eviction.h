@@ -18,10 +18,10 @@ struct Alternatives {
 // no I/O and reads no clock.
 class Eviction {
  public:
-  enum class Order : uint8_t {
+  enum class Action : uint8_t {
     kKeep,
     kEvict,    // Reset them all now.
-    kMoveOff,  // Close them evenly over kMoveOffPeriod, for as long as this stays the order.
+    kMoveOff,  // Close them evenly over kMoveOffPeriod, for as long as this stays the action.
   };
   static constexpr Duration kMoveOffPeriod = std::chrono::seconds(60);
 
@@ -39,8 +39,8 @@ class Eviction {
   // Call it for every backend after any verdicts or change of membership, and a few times a second
   // for one that is unreachable and has connections. `last_heard` is when it last sent a client a
   // byte. A second call with a later `last_heard` may take back kEvict.
-  Order Decide(const Health& health, Time last_heard, Alternatives alternatives,
-               const CheckOptions& options, Time now);
+  Action Decide(const Health& health, Time last_heard, Alternatives alternatives,
+                const CheckOptions& options, Time now);
 
   const Snapshot& snapshot() const { return known_; }
 

@@ -52,7 +52,7 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
       }
       [[fallthrough]];
     case Kind::kUnauthorized:
-      Settle(HealthState::kUnauthorized, verdict.reason, now);
+      Enter(HealthState::kUnauthorized, verdict.reason, now);
       break;
     case Kind::kUnready:
       Fail(verdict.reason, options.fall, now);
@@ -64,16 +64,16 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
            options.fall, now);
       break;
     case Kind::kStopping:
-      Settle(HealthState::kStopping, verdict.reason, now);
+      Enter(HealthState::kStopping, verdict.reason, now);
       break;
     case Kind::kRefused:
-      Settle(HealthState::kRefused, verdict.reason, now);
+      Enter(HealthState::kRefused, verdict.reason, now);
       break;
     case Kind::kUnreachable:
-      Settle(HealthState::kUnreachable, verdict.reason, now);
+      Enter(HealthState::kUnreachable, verdict.reason, now);
       break;
     case Kind::kUntrusted:
-      Settle(HealthState::kUntrusted, verdict.reason, now);
+      Enter(HealthState::kUntrusted, verdict.reason, now);
       break;
     case Kind::kSignOfLife:
       break;
@@ -88,7 +88,7 @@ void Health::Pass(int rise, Time now) {
   if (has_failed && known_.passes < rise - 1) {
     ++known_.passes;
   } else {
-    Settle(HealthState::kReady, "", now);
+    Enter(HealthState::kReady, "", now);
   }
 }
 
@@ -100,11 +100,11 @@ void Health::Fail(std::string_view reason, int fall, Time now) {
   if (in_service && known_.failures < fall - 1) {
     ++known_.failures;
   } else {
-    Settle(HealthState::kUnready, reason, now);
+    Enter(HealthState::kUnready, reason, now);
   }
 }
 
-void Health::Settle(HealthState state, std::string_view reason, Time now) {
+void Health::Enter(HealthState state, std::string_view reason, Time now) {
   const int failed = Rank(HealthState::kUnready);
   if (rank() >= failed && Rank(state) < failed) known_.recovered_at = now;
   if (state != known_.state) known_.since = now;

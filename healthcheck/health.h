@@ -76,7 +76,7 @@ class Health {
  private:
   void Pass(int rise, Time now);
   void Fail(std::string_view reason, int fall, Time now);
-  void Settle(HealthState state, std::string_view reason, Time now);
+  void Enter(HealthState state, std::string_view reason, Time now);
 
   Snapshot known_;
 };

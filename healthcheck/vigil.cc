@@ -55,7 +55,9 @@ void Vigil::FollowProbe(Time now) {
   const CheckOptions& options = context_.options;
   const Duration age = now - probe_started_;
   if (probe_.connected()) {
-    probe_overdue_ = true;  // What follows is up to the handshakes, even if it must reconnect.
+    // From here on only the handshakes decide whether the backend is unreachable, even if the probe
+    // has to reconnect.
+    probe_overdue_ = true;
     if (age < options.timeout) return;
     if (unreachable_reason_.empty()) {
       Report({.kind = Verdict::Kind::kLate, .reason = "no answer" + Within(options.timeout)});
@@ -83,20 +85,20 @@ void Vigil::FinishProbe(const Outcome& outcome, Time now) {
 }
 
 void Vigil::ScheduleProbe(Time now) {
-  // All backends share the beat. That saves wake-ups, and when apilb's own network fails they all
-  // go silent together, so that none is evicted for another that only seems ready.
+  // All backends are probed at the same moments. That saves wake-ups, and when apilb's own network
+  // fails they all go silent together, so that none is evicted for another that only seems ready.
   const Duration interval = context_.options.interval;
   next_probe_ = now - now.time_since_epoch() % interval + interval;
 }
 
 void Vigil::StartHandshake(Time now) {
-  // The oldest stay, since a very slow backend answers them first.
+  // At the limit the newest makes room, since a very slow backend answers the oldest first.
   if (handshakes_.size() == kMaxHandshakes) handshakes_.pop_back();
-  // Any byte will do, so there is nothing to verify and nobody to be.
-  auto nobody = std::make_shared<Credentials>(
+  // Any byte shows that the backend is alive, so this verifies nothing and sends no credentials.
+  auto anonymous = std::make_shared<Credentials>(
       Credentials{.server_name = context_.credentials()->server_name});
   auto channel = std::make_unique<Channel>(context_.transfers, backend_, context_.options.mode,
-                                           std::move(nobody));
+                                           std::move(anonymous));
   channel->Handshake();
   handshakes_.push_back({.channel = std::move(channel), .started = now});
   silent_since_ = std::min(silent_since_, now);

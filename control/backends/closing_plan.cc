@@ -14,18 +14,20 @@ constexpr Duration kCutRetry = std::chrono::milliseconds(100);
 uint32_t Excess(uint32_t value, uint32_t bound) { return value - std::min(value, bound); }
 
 // New connections may arrive during a rebalance, and must not keep it going.
-uint32_t Unspent(const Pace& pace) { return Excess(pace.initial - pace.keep, pace.closed); }
+uint32_t Unspent(const CloseSchedule& schedule) {
+  return Excess(schedule.initial - schedule.keep, schedule.closed);
+}
 
 }  // namespace
 
-uint32_t Pace::Allowed(Time now) const {
+uint32_t CloseSchedule::Allowed(Time now) const {
   if (now >= end) return keep;
   if (now <= start) return initial;
   const double left = std::chrono::duration<double>(end - now) / (end - start);
   return keep + static_cast<uint32_t>(std::ceil((initial - keep) * left));
 }
 
-Time Pace::NextStep(Time now) const {
+Time CloseSchedule::NextStep(Time now) const {
   if (now >= end) return now + kCutRetry;
   const Duration between_closes = (end - start) / std::max(initial - keep, 1U);
   return std::min(end, now + std::clamp(between_closes / 4, kShortestStep, kLongestStep));

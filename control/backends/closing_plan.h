@@ -11,7 +11,7 @@ namespace apilb {
 
 // Brings a backend from `initial` connections down to `keep`, evenly from `start` to `end`.
 // Connections that end by themselves count toward it.
-struct Pace {
+struct CloseSchedule {
   // How many may still be open.
   uint32_t Allowed(Time now) const;
   // When to look again.
@@ -38,9 +38,9 @@ struct ClosingPlan {
 
   bool evict = false;
   bool remove = false;
-  std::optional<Pace> drain;
-  std::optional<Pace> move_off;
-  std::optional<Pace> rebalance;  // Never closes more than it planned, and ends by itself.
+  std::optional<CloseSchedule> drain;
+  std::optional<CloseSchedule> move_off;
+  std::optional<CloseSchedule> rebalance;  // Never closes more than it planned, and ends by itself.
 };
 
 }  // namespace apilb

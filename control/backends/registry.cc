@@ -111,7 +111,7 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now) {
   for (size_t i = 0; i < loads.size(); ++i) {
     closing += loads[i].connections - keep[i];
     backends_.at(rebalancing_[i].backend->address())
-        .SetRebalance(Pace{now, now + over, loads[i].connections, keep[i]});
+        .SetRebalance(CloseSchedule{now, now + over, loads[i].connections, keep[i]});
   }
   if (closing > 0) log_.Info("rebalance", {{"closing", closing}, {"over", FormatDuration(over)}});
   return closing;
@@ -212,7 +212,7 @@ Time Registry::CloseDue(const Cutter& cutter, Time now) {
   return next;
 }
 
-void Registry::Sweep(Time now) {
+void Registry::ForgetFinished(Time now) {
   for (auto next = backends_.begin(); next != backends_.end();) {
     const auto item = next++;
     if (!item->second.finished()) continue;

@@ -31,7 +31,8 @@ struct Locality {
 };
 
 // Every backend, with its membership, intent and health. It does no I/O but the log, and reads no
-// clock. Its owner hands it events, and after them publishes Set, then calls CloseDue and Sweep.
+// clock. Its owner hands it events, and after them publishes Set, then calls CloseDue and
+// ForgetFinished.
 class Registry {
  public:
   // `options` must be valid. They and `log` must outlive it.
@@ -52,7 +53,7 @@ class Registry {
   // Evicts, and paces closes. Returns when to call again, even if no event comes.
   Time CloseDue(const Cutter& cutter, Time now);
   // Lets go of removed backends whose last connection has ended. Set must have been published.
-  void Sweep(Time now);
+  void ForgetFinished(Time now);
 
   // The names that need resolving.
   const std::set<std::string>& names() const { return names_; }

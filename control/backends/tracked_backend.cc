@@ -81,7 +81,7 @@ bool TrackedBackend::CloseAll() {
 
 bool TrackedBackend::CloseBy(Time deadline, Time now) {
   if (active() || (closing_.drain && closing_.drain->end <= deadline)) return false;
-  closing_.drain = Pace{.start = now, .end = deadline, .initial = backend_.connections()};
+  closing_.drain = CloseSchedule{.start = now, .end = deadline, .initial = backend_.connections()};
   log_.Info("backend_closing", {{"backend", address()},
                                 {"connections", closing_.drain->initial},
                                 {"over", FormatDuration(deadline - now)}});
@@ -90,7 +90,7 @@ bool TrackedBackend::CloseBy(Time deadline, Time now) {
 
 Time TrackedBackend::CloseDue(Alternatives alternatives, const CheckOptions& check,
                               const Cutter& cutter, Time now) {
-  Obey(Judge(alternatives, check, cutter, now), now);
+  PlanCloses(DecideEviction(alternatives, check, cutter, now), now);
   const Time next = closing_.Run(
       backend_.connections(), now,
       [&](size_t count, CloseReason reason) { return cutter.cut(backend_, count, reason); });
@@ -99,11 +99,12 @@ Time TrackedBackend::CloseDue(Alternatives alternatives, const CheckOptions& che
   return may_be_evicted ? std::min(next, now + kEvictionTick) : next;
 }
 
-Eviction::Order TrackedBackend::Judge(Alternatives alternatives, const CheckOptions& check,
-                                      const Cutter& cutter, Time now) {
-  const Eviction::Order order = eviction_.Decide(health_, LastHeard(), alternatives, check, now);
-  if (backend_.connections() == 0) return Eviction::Order::kKeep;
-  if (order != Eviction::Order::kEvict) return order;
+Eviction::Action TrackedBackend::DecideEviction(Alternatives alternatives,
+                                                const CheckOptions& check, const Cutter& cutter,
+                                                Time now) {
+  const Eviction::Action action = eviction_.Decide(health_, LastHeard(), alternatives, check, now);
+  if (backend_.connections() == 0) return Eviction::Action::kKeep;
+  if (action != Eviction::Action::kEvict) return action;
   // Asking looks at every connection, so asking for each slice would take quadratic time.
   if (confirmed_at_ + kEvictionTick <= now) {
     confirmed_heard_ = cutter.last_heard(backend_);
@@ -112,19 +113,20 @@ Eviction::Order TrackedBackend::Judge(Alternatives alternatives, const CheckOpti
   return eviction_.Decide(health_, confirmed_heard_, alternatives, check, now);
 }
 
-void TrackedBackend::Obey(Eviction::Order order, Time now) {
+void TrackedBackend::PlanCloses(Eviction::Action action, Time now) {
   const uint32_t open = backend_.connections();
   const auto announce = [&](std::string_view event) {
     log_.Warning(event,
                  {{"backend", address()}, {"connections", open}, {"reason", health_.reason()}});
   };
-  if (order == Eviction::Order::kEvict && !closing_.evict) announce("backend_evicting");
-  closing_.evict = order == Eviction::Order::kEvict;
-  if (order != Eviction::Order::kMoveOff) {
+  if (action == Eviction::Action::kEvict && !closing_.evict) announce("backend_evicting");
+  closing_.evict = action == Eviction::Action::kEvict;
+  if (action != Eviction::Action::kMoveOff) {
     closing_.move_off.reset();
   } else if (!closing_.move_off) {
     announce("backend_moving_off");
-    closing_.move_off = Pace{.start = now, .end = now + Eviction::kMoveOffPeriod, .initial = open};
+    closing_.move_off =
+        CloseSchedule{.start = now, .end = now + Eviction::kMoveOffPeriod, .initial = open};
   }
 }
 

@@ -60,7 +60,7 @@ class TrackedBackend {
   // These two return whether that is news. Of two deadlines, the earlier holds.
   bool CloseAll();
   bool CloseBy(Time deadline, Time now);
-  void SetRebalance(const std::optional<Pace>& pace) { closing_.rebalance = pace; }
+  void SetRebalance(const std::optional<CloseSchedule>& schedule) { closing_.rebalance = schedule; }
   // Closes what is due, and returns when to call again.
   Time CloseDue(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
                 Time now);
@@ -81,10 +81,10 @@ class TrackedBackend {
   BackendSnapshot Snapshot() const;
 
  private:
-  Eviction::Order Judge(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
-                        Time now);
+  Eviction::Action DecideEviction(Alternatives alternatives, const CheckOptions& check,
+                                  const Cutter& cutter, Time now);
   Time LastHeard() const;
-  void Obey(Eviction::Order order, Time now);
+  void PlanCloses(Eviction::Action action, Time now);
   std::string address() const { return backend_.address().ToString(); }
 
   Log& log_;

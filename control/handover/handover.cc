@@ -61,7 +61,7 @@ class HandoverWriter {
       for (const auto& item : value) Put(item);
     } else {
       // The layout is written once for both directions, and this one only reads.
-      Lay(*this, const_cast<Value&>(value));
+      ListFields(*this, const_cast<Value&>(value));
     }
   }
 };
@@ -175,7 +175,7 @@ class HandoverReader {
   }
   template <typename Value>
   void Take(Value& value) {
-    Lay(*this, value);
+    ListFields(*this, value);
   }
 
   std::string_view rest_;
@@ -183,8 +183,8 @@ class HandoverReader {
 };
 
 bool IsSound(const BackendSnapshot& backend) {
-  const auto sound = [](const std::optional<Pace>& pace) {
-    return !pace || (pace->start <= pace->end && pace->keep <= pace->initial);
+  const auto sound = [](const std::optional<CloseSchedule>& schedule) {
+    return !schedule || (schedule->start <= schedule->end && schedule->keep <= schedule->initial);
   };
   const Share& share = backend.listing.share;
   return share.weight >= 1 && share.weight <= kMaxWeight && share.priority >= 0 &&

@@ -6,67 +6,73 @@
 
 namespace apilb {
 
-void Lay(auto& fields, Handover& x) {
+void ListFields(auto& fields, Handover& x) {
   fields(x.arguments, x.replies, x.queued, x.totals, x.listeners, x.frontends, x.registry,
          x.connections);
 }
 
-void Lay(auto& fields, ProcessTotals& x) {
+void ListFields(auto& fields, ProcessTotals& x) {
   fields(x.started_at, x.reloads, x.failed_reloads, x.dropped_log_lines);
 }
 
-void Lay(auto& fields, ListenerRecord& x) { fields(x.role, x.name, x.requested, x.socket); }
+void ListFields(auto& fields, ListenerRecord& x) { fields(x.role, x.name, x.requested, x.socket); }
 
-void Lay(auto& fields, FrontendSnapshot& x) {
+void ListFields(auto& fields, FrontendSnapshot& x) {
   fields(x.name, x.totals.connections, x.totals.bytes_to_backend, x.totals.bytes_to_client,
          x.totals.closes);
 }
 
-void Lay(auto& fields, RegistrySnapshot& x) {
+void ListFields(auto& fields, RegistrySnapshot& x) {
   fields(x.saved, x.answers, x.ever_admitted, x.backends);
 }
 
-void Lay(auto& fields, BackendSnapshot& x) {
+void ListFields(auto& fields, BackendSnapshot& x) {
   fields(x.address, x.listing, x.health, x.eviction, x.closing, x.totals, x.probes, x.last_heard);
 }
 
-void Lay(auto& fields, Listing& x) {
+void ListFields(auto& fields, Listing& x) {
   fields(x.name, x.source, x.intent, x.share.weight, x.share.priority);
 }
 
-void Lay(auto& fields, Health::Snapshot& x) {
+void ListFields(auto& fields, Health::Snapshot& x) {
   fields(x.state, x.reason, x.since, x.probed_at, x.recovered_at, x.passes, x.failures,
          x.etcd_failed, x.silence);
 }
 
-void Lay(auto& fields, Eviction::Snapshot& x) { fields(x.alternative_since, x.alone_since); }
+void ListFields(auto& fields, Eviction::Snapshot& x) { fields(x.alternative_since, x.alone_since); }
 
-void Lay(auto& fields, ClosingPlan& x) {
+void ListFields(auto& fields, ClosingPlan& x) {
   fields(x.evict, x.remove, x.drain, x.move_off, x.rebalance);
 }
 
-void Lay(auto& fields, Pace& x) { fields(x.start, x.end, x.initial, x.keep, x.closed); }
+void ListFields(auto& fields, CloseSchedule& x) {
+  fields(x.start, x.end, x.initial, x.keep, x.closed);
+}
 
-void Lay(auto& fields, BackendTotals& x) {
+void ListFields(auto& fields, BackendTotals& x) {
   fields(x.connections, x.attempts, x.bytes_to_backend, x.bytes_to_client, x.failovers,
          x.connect_latency, x.connect_latency_sum);
 }
 
-void Lay(auto& fields, ProbeTotals& x) { fields(x.health_changes, x.latency, x.latency_sum); }
+void ListFields(auto& fields, ProbeTotals& x) {
+  fields(x.health_changes, x.latency, x.latency_sum);
+}
 
-void Lay(auto& fields, HandedConnection& x) {
+void ListFields(auto& fields, HandedConnection& x) {
   fields(x.frontend, x.backend, x.attempt_backends, x.record);
 }
 
-void Lay(auto& fields, ConnectionRecord& x) {
+void ListFields(auto& fields, ConnectionRecord& x) {
   fields(x.client_socket, x.accepted_at, x.active_at, x.to_backend, x.to_client, x.backend_socket,
          x.keeps_alive, x.attempts, x.tried, x.partial_exposed);
 }
 
-void Lay(auto& fields, FlowRecord& x) {
+void ListFields(auto& fields, FlowRecord& x) {
   fields(x.unsent, x.delivered, x.source_ended, x.source_failed, x.fin_sent);
 }
 
-void Lay(auto& fields, AttemptRecord& x) { fields(x.socket, x.rank, x.connected, x.sent, x.since); }
+void ListFields(auto& fields, AttemptRecord& x) {
+  fields(x.socket, x.rank, x.connected, x.sent, x.since);
+}
 
 }  // namespace apilb

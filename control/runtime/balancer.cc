@@ -192,7 +192,7 @@ void Balancer::Run() {
 
 Time Balancer::Turn(Time now) {
   observers_.Report(*registry_, now);
-  Settle(now);
+  ApplyChanges(now);
   for (const auto& server : http_) server->Turn(now);
   LogClosedConnections();
   shed_log_.Look(frontends_, log_, now);
@@ -204,7 +204,7 @@ Time Balancer::Turn(Time now) {
 }
 
 // Brings the data plane, the disk and the observers in line with the registry.
-void Balancer::Settle(Time now) {
+void Balancer::ApplyChanges(Time now) {
   orders_.Apply(*registry_, now);
   Publish();
   next_close_ = registry_->CloseDue(
@@ -212,7 +212,7 @@ void Balancer::Settle(Time now) {
                      CloseReason reason) { return data_plane_->Cut(backend, count, reason); },
        .last_heard = [this](const Backend& backend) { return data_plane_->LastHeard(backend); }},
       now);
-  registry_->Sweep(now);
+  registry_->ForgetFinished(now);
   observers_.Follow(*registry_, orders_.names());
   if (state_file_ && saved_ != registry_->saved()) {
     saved_ = registry_->saved();

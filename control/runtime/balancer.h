@@ -48,7 +48,7 @@ class Balancer {
   void Adopt(Handover handover);
 
   // See Server.
-  absl::StatusOr<Change> Carry(Order order, const std::vector<BackendOrder>& targets);
+  absl::StatusOr<Change> GiveOrder(Order order, const std::vector<BackendOrder>& targets);
   absl::StatusOr<uint32_t> Rebalance(Duration over);
   ServerStatus Status();
   std::vector<ConnectionStatus> Connections();
@@ -82,7 +82,7 @@ class Balancer {
   // These need the lock.
   void Run();
   Time Turn(Time now);
-  void Settle(Time now);
+  void ApplyChanges(Time now);
   void Publish();
   Time AdvanceStop(Time now);
   void LogClosedConnections();

@@ -29,7 +29,7 @@ const char* WhyNotReady(const ServerStatus& status) {
 
 }  // namespace
 
-absl::StatusOr<Change> Balancer::Carry(Order order, const std::vector<BackendOrder>& targets) {
+absl::StatusOr<Change> Balancer::GiveOrder(Order order, const std::vector<BackendOrder>& targets) {
   APILB_ASSIGN_OR_RETURN(order.targets, ParseTargets(targets, options_.backend_port));
   std::unique_lock lock(mutex_);
   std::optional<absl::StatusOr<Change>> outcome;
@@ -111,7 +111,7 @@ HttpResponse Balancer::Answer(const ApiCall& call, Time now) {
 }
 
 ServerStatus Balancer::StatusAt(Time now) {
-  registry_->Sweep(now);
+  registry_->ForgetFinished(now);
   ServerStatus status{.version = std::string(Version()),
                       .engine = std::string(Name(data_plane_->engine())),
                       .workers = workers_,

@@ -28,35 +28,35 @@ Server::Server(std::unique_ptr<Balancer> balancer) : balancer_(std::move(balance
 Server::~Server() = default;
 
 absl::StatusOr<Change> Server::Add(const BackendOrder& backend) {
-  return balancer_->Carry({.kind = Order::Kind::kAdd}, {backend});
+  return balancer_->GiveOrder({.kind = Order::Kind::kAdd}, {backend});
 }
 
 absl::StatusOr<Change> Server::Remove(std::string_view address, OpenConnections open, Force force) {
-  return balancer_->Carry({.kind = Order::Kind::kRemove,
-                           .force = force == Force::kYes,
-                           .close = open == OpenConnections::kClose},
-                          {{.address = std::string(address)}});
+  return balancer_->GiveOrder({.kind = Order::Kind::kRemove,
+                               .force = force == Force::kYes,
+                               .close = open == OpenConnections::kClose},
+                              {{.address = std::string(address)}});
 }
 
 absl::StatusOr<Change> Server::Set(const std::vector<BackendOrder>& backends, Force force) {
-  return balancer_->Carry({.kind = Order::Kind::kSet, .force = force == Force::kYes}, backends);
+  return balancer_->GiveOrder({.kind = Order::Kind::kSet, .force = force == Force::kYes}, backends);
 }
 
 absl::StatusOr<Change> Server::Drain(std::string_view address,
                                      std::optional<std::chrono::milliseconds> deadline,
                                      Force force) {
   if (deadline) APILB_RETURN_IF_ERROR(CheckSpan(*deadline));
-  return balancer_->Carry(
+  return balancer_->GiveOrder(
       {.kind = Order::Kind::kDrain, .force = force == Force::kYes, .deadline = deadline},
       {{.address = std::string(address)}});
 }
 
 absl::StatusOr<Change> Server::Undrain(std::string_view address) {
-  return balancer_->Carry({.kind = Order::Kind::kUndrain}, {{.address = std::string(address)}});
+  return balancer_->GiveOrder({.kind = Order::Kind::kUndrain}, {{.address = std::string(address)}});
 }
 
 absl::StatusOr<Change> Server::Reset(Force force) {
-  return balancer_->Carry({.kind = Order::Kind::kReset, .force = force == Force::kYes}, {});
+  return balancer_->GiveOrder({.kind = Order::Kind::kReset, .force = force == Force::kYes}, {});
 }
 
 absl::StatusOr<uint32_t> Server::Rebalance(std::chrono::milliseconds over) {

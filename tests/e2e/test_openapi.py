@@ -141,7 +141,8 @@ def test_server_has_no_other_methods_or_parameters(start_apilb, other):
 
 def test_documents_have_the_routes_of_the_servers_table():
     # No request can ask a server for all its paths.
-    table = re.findall(r'\{"([A-Z]+)", "(/\S*)",', (ROOT / "control/api/api_request.cc").read_text())
+    source = (ROOT / "control/api/api_request.cc").read_text()
+    table = re.findall(r'\{"([A-Z]+)", "(/\S*)",', source)
     assert {(method.lower(), path.replace("*", "{address}")) for method, path in table} == set(
         OPERATIONS)
     page = (ROOT / "docs/control-api.md").read_text()

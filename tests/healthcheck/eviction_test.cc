@@ -8,7 +8,7 @@ namespace apilb {
 namespace {
 
 struct EvictionTest : testing::Test, ProbedBackend {
-  using enum Eviction::Order;
+  using enum Eviction::Action;
   using Seconds = std::chrono::seconds;
 
   EvictionTest() {
@@ -17,15 +17,15 @@ struct EvictionTest : testing::Test, ProbedBackend {
     now += std::chrono::minutes(1);
   }
 
-  Eviction::Order Decide() { return eviction.Decide(health, last_heard, others, options, now); }
+  Eviction::Action Decide() { return eviction.Decide(health, last_heard, others, options, now); }
 
-  Eviction::Order SilentFor(int seconds) {
+  Eviction::Action SilentFor(int seconds) {
     Hear({.kind = Kind::kUnreachable, .silence = Seconds(seconds)});
     return Decide();
   }
 
   // Without etcd, three of four verdicts only say that the answer is late.
-  Eviction::Order WithoutEtcdFor(int seconds) {
+  Eviction::Action WithoutEtcdFor(int seconds) {
     for (int i = 0; i < seconds; ++i) {
       i % 4 == 0 ? HearNoEtcd() : Hear(Kind::kLate);
       Decide();

@@ -71,7 +71,7 @@ void Audit::CheckFlowIsEmpty(const Talker& speaker, const Talker& listener) {
          "a FIN waits only for the bytes before it");
 }
 
-void Audit::CheckClose(const ClosedConnection& closed, const std::optional<Order>& order,
+void Audit::CheckClose(const ClosedConnection& closed, const std::optional<OrderedCut>& order,
                        const std::vector<Time>& listed_since) {
   CheckStreams();
   const auto client =

@@ -15,7 +15,7 @@ namespace apilb {
 class Audit {
  public:
   // A cut that the relay has been told to make.
-  struct Order {
+  struct OrderedCut {
     Address backend;
     CloseReason reason = CloseReason::kRemoved;
   };
@@ -29,7 +29,7 @@ class Audit {
   void CheckStillness();
   // There was a cause for this close. `listed_since` tells for each server when it last entered the
   // backend set, or kNever.
-  void CheckClose(const ClosedConnection& closed, const std::optional<Order>& order,
+  void CheckClose(const ClosedConnection& closed, const std::optional<OrderedCut>& order,
                   const std::vector<Time>& listed_since);
   // Once everybody is done. `shed` is how many clients the frontends counted as shed.
   void CheckEnd(size_t shed);

@@ -34,7 +34,7 @@ class Conversation : public testing::Test {
   FakeSocket& Accept(int backend);
   // A connection that is committed to backend 0.
   Call Connect();
-  // Each settles afterwards.
+  // After each, the relay runs until all is still.
   void Send(FakeSocket& socket, std::string_view bytes);
   void SendFin(FakeSocket& socket);
   void Close(FakeSocket& socket, Ending ending);

@@ -49,23 +49,23 @@ std::vector<ConnectionRecord> FakePlane::Quiesce() {
 
 size_t FakePlane::Cut(const Backend& backend, size_t count, CloseReason reason) {
   size_t cut = 0;
-  SweepAll([&](Worker& worker, Worker::Sweep& sweep) {
-    cut += worker.Cut(sweep, backend, count - cut, reason);
+  VisitConnections([&](Worker& worker, Worker::Cursor& cursor) {
+    cut += worker.Cut(cursor, backend, count - cut, reason);
   });
   return cut;
 }
 
 Time FakePlane::LastHeard(const Backend& backend) {
   Time latest = kLongAgo;
-  SweepAll([&](Worker& worker, Worker::Sweep& sweep) {
-    latest = std::max(latest, worker.UnreadArrival(sweep, backend));
+  VisitConnections([&](Worker& worker, Worker::Cursor& cursor) {
+    latest = std::max(latest, worker.UnreadArrival(cursor, backend));
   });
   return std::max(latest, backend.last_heard());
 }
 
 std::vector<ConnectionSummary> FakePlane::Connections() {
   std::vector<ConnectionSummary> summaries;
-  SweepAll([&](Worker& worker, Worker::Sweep& sweep) { worker.List(sweep, summaries); });
+  VisitConnections([&](Worker& worker, Worker::Cursor& cursor) { worker.List(cursor, summaries); });
   return summaries;
 }
 
@@ -89,7 +89,7 @@ bool FakePlane::TurnOne() {
   return false;
 }
 
-void FakePlane::Settle() {
+void FakePlane::RunUntilStill() {
   do {
     network_.AdvanceTo(network_.now());
   } while (network_.DeliverAll() || TurnOne());
@@ -100,7 +100,7 @@ void FakePlane::Settle() {
 }
 
 void FakePlane::RunUntil(Time end) {
-  for (Settle(); network_.now() < end; Settle()) {
+  for (RunUntilStill(); network_.now() < end; RunUntilStill()) {
     Time next = std::min(end, network_.next_event());
     for (const Place& place : places_) next = std::min(next, place.worker.deadline());
     network_.AdvanceTo(next);
@@ -132,12 +132,12 @@ void FakePlane::Run(Place& place, const std::function<bool(Worker&)>& job) {
   } while (!job(place.worker));
 }
 
-void FakePlane::SweepAll(const std::function<void(Worker&, Worker::Sweep&)>& slice) {
+void FakePlane::VisitConnections(const std::function<void(Worker&, Worker::Cursor&)>& slice) {
   for (Place& place : places_) {
-    Worker::Sweep sweep;
+    Worker::Cursor cursor;
     Run(place, [&](Worker& worker) {
-      slice(worker, sweep);
-      return sweep.done;
+      slice(worker, cursor);
+      return cursor.done;
     });
   }
 }

@@ -32,8 +32,8 @@ class FakePlane {
   // Turns one of the workers that have something to do. False if none has.
   bool TurnOne();
   // Turns workers and delivers packets until all is still. No time passes.
-  void Settle();
-  // Lets time pass, settling at every deadline on the way.
+  void RunUntilStill();
+  // Lets time pass, running until all is still at every deadline on the way.
   void RunUntil(Time end);
 
   // Whether the workers hold no slot, pipe, load or request, but for their listeners.
@@ -50,7 +50,7 @@ class FakePlane {
   void Turn(Place& place);
   // As on a worker's thread, the job runs after each turn until it returns true.
   void Run(Place& place, const std::function<bool(Worker&)>& job);
-  void SweepAll(const std::function<void(Worker&, Worker::Sweep&)>& slice);
+  void VisitConnections(const std::function<void(Worker&, Worker::Cursor&)>& slice);
   void StopAccepting();
 
   FakeNetwork& network_;

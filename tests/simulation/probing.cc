@@ -57,11 +57,11 @@ void Simulation::JudgeEviction(size_t index) {
     return entry.eviction.Decide(entry.health, last_heard, alternatives, scenario_.check,
                                  network_.now());
   };
-  const Eviction::Order order = decide(entry.backend->last_heard());
-  if (order == Eviction::Order::kKeep || entry.backend->connections() == 0) return;
+  const Eviction::Action action = decide(entry.backend->last_heard());
+  if (action == Eviction::Action::kKeep || entry.backend->connections() == 0) return;
   Require(alternatives.ready, "clients are cut only when they have somewhere to go");
-  if (order == Eviction::Order::kMoveOff) return Cut(index, 1, CloseReason::kMovedOff);
-  if (decide(plane_->LastHeard(*entry.backend)) != Eviction::Order::kEvict) return;
+  if (action == Eviction::Action::kMoveOff) return Cut(index, 1, CloseReason::kMovedOff);
+  if (decide(plane_->LastHeard(*entry.backend)) != Eviction::Action::kEvict) return;
 
   const FakeServer& server = world_->servers[index];
   Require(server.silent() && network_.now() - server.since >= scenario_.check.evict_after,

@@ -165,7 +165,7 @@ void Simulation::Cut(size_t index, size_t count, CloseReason reason) {
   network_.Trace("server ", index, " is cut: ", std::string(Name(reason)));
   world_->servers[index].Trouble(network_.now());
   Require(plane_->Cut(*backend, count, reason) <= count, "a cut takes no more than it is told to");
-  Review(Audit::Order{backend->address(), reason});
+  Review(Audit::OrderedCut{backend->address(), reason});
 }
 
 void Simulation::Retire(Entry& entry) {
@@ -176,7 +176,7 @@ void Simulation::Retire(Entry& entry) {
   entry.backend.reset();
 }
 
-void Simulation::Review(const std::optional<Audit::Order>& order) {
+void Simulation::Review(const std::optional<Audit::OrderedCut>& order) {
   for (const ClosedConnection& closed : plane_->TakeClosed()) {
     audit_->CheckClose(closed, order, listed_since_);
   }

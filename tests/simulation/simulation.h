@@ -53,7 +53,7 @@ class Simulation {
   void Publish();
   void Cut(size_t index, size_t count, CloseReason reason);
   void Retire(Entry& entry);
-  void Review(const std::optional<Audit::Order>& order = {});
+  void Review(const std::optional<Audit::OrderedCut>& order = {});
   void Finish();
   void CheckCounters();
 

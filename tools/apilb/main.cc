@@ -102,7 +102,7 @@ int Main(const std::vector<std::string>& argv) {
   Reloader reloader(argv);
   const absl::StatusOr<std::optional<Succession>> succession = TakeSuccession();
   if (!succession.ok()) return Fail(kExitUsage, succession.status());
-  if (*succession) return Serve(reloader.Succeed(**succession), reloader);
+  if (*succession) return Serve(reloader.StartFromHandover(**succession), reloader);
 
   const absl::StatusOr<Invocation> invocation = ReadInvocation({argv.begin() + 1, argv.end()});
   if (!invocation.ok()) return Fail(kExitUsage, invocation.status());

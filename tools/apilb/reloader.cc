@@ -70,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Server>> Reloader::Start(const Invocation& invoca
   return Server::Start(invocation.options, {.listeners = std::move(sockets), .reload = hook()});
 }
 
-absl::StatusOr<std::unique_ptr<Server>> Reloader::Succeed(const Succession& succession) {
+absl::StatusOr<std::unique_ptr<Server>> Reloader::StartFromHandover(const Succession& succession) {
   path_ = succession.path;
   // Older kernels name the process after the descriptor that it was started from.
   prctl(PR_SET_NAME, std::filesystem::path(path_).filename().c_str());

@@ -27,7 +27,7 @@ class Reloader {
   // An ordinary start.
   absl::StatusOr<std::unique_ptr<Server>> Start(const Invocation& invocation);
   // A start that follows another apilb. After a rehearsal that passed, the Server is null.
-  absl::StatusOr<std::unique_ptr<Server>> Succeed(const Succession& succession);
+  absl::StatusOr<std::unique_ptr<Server>> StartFromHandover(const Succession& succession);
 
   // Returns only if it failed. `server` then serves on, and the log and the clients know why.
   void Reload(Server& server);

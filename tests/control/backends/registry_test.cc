@@ -30,7 +30,7 @@ class RegistryTest : public testing::Test {
         .is_local = [](const Address& address) { return address == At(kC); },
         .is_frontend = [](const Address& address) { return address == At(kOwn); }};
     registry_.emplace(options_, 1, locality, log_, snapshot, now_);
-    Settle();
+    CloseDue();
   }
   void Restart(std::vector<std::string> configured) {
     Start(std::move(configured), {.saved = DecodeState(EncodeState(registry_->saved())).value()});
@@ -39,24 +39,24 @@ class RegistryTest : public testing::Test {
   absl::StatusOr<bool> Give(Order order, const std::vector<BackendOrder>& targets = {}) {
     order.targets = ParseTargets(targets, 1).value();
     absl::StatusOr<bool> changed = registry_->Apply(order, now_);
-    Settle();
+    CloseDue();
     return changed;
   }
   bool Do(OrderKind kind, const char* address) { return Give({kind}, {{address}}).value(); }
 
   void Probe(const char* address, const Verdict& verdict) {
     for (int i = 0; i < 2; ++i) registry_->OnProbe({At(address), verdict}, now_);
-    Settle();
+    CloseDue();
   }
   void Resolve(const char* name, const std::vector<const char*>& addresses) {
     Resolution resolution{.name = name, .error = addresses.empty() ? "no such name" : ""};
     for (const char* address : addresses) resolution.addresses.push_back(At(address).WithPort(0));
     registry_->OnResolution(resolution, now_);
-    Settle();
+    CloseDue();
   }
   void Discover(const std::vector<Address>& listed) {
     registry_->OnDiscovery(listed, now_);
-    Settle();
+    CloseDue();
   }
 
   Backend& BackendAt(const char* address) {
@@ -66,7 +66,7 @@ class RegistryTest : public testing::Test {
     for (int i = 0; i < count; ++i) BackendAt(address).Hold();
   }
 
-  Time Settle() {
+  Time CloseDue() {
     const Cutter cutter{.cut =
                             [this](const Backend& backend, size_t count, CloseReason reason) {
                               Backend& held = registry_->backends().at(backend.address()).backend();
@@ -76,13 +76,13 @@ class RegistryTest : public testing::Test {
                             },
                         .last_heard = [this](const Backend&) { return unread_at_; }};
     const Time next = registry_->CloseDue(cutter, now_);
-    registry_->Sweep(now_);
+    registry_->ForgetFinished(now_);
     return next;
   }
   // Wakes only when the registry asks to be woken.
   void Pass(Duration span) {
     const Time end = now_ + span;
-    for (Time next = Settle(); next <= end; next = Settle()) now_ = next;
+    for (Time next = CloseDue(); next <= end; next = CloseDue()) now_ = next;
     now_ = end;
   }
 
@@ -140,7 +140,7 @@ TEST_F(RegistryTest, RemovedBackendIsListedUntilItsLastConnectionEnds) {
   EXPECT_EQ(StatusAt(kA).intent, "removed");
   EXPECT_EQ(registry_->Set().members.size(), 1U);
   BackendAt(kA).Release();
-  Settle();
+  CloseDue();
   EXPECT_EQ(Table(), "127.0.0.2:1 config active");
   EXPECT_FALSE(Do(OrderKind::kRemove, kA));
 }
@@ -299,7 +299,7 @@ TEST_F(RegistryTest, DrainClosesEvenlyAndARepeatDoesNotExtendIt) {
     EXPECT_FALSE(Give(drain, {{kA}}).value());
   }
   EXPECT_EQ(StatusAt(kA).connections, 0U);
-  EXPECT_EQ(Settle(), kNever);
+  EXPECT_EQ(CloseDue(), kNever);
 }
 
 TEST_F(RegistryTest, UndrainStopsTheCloses) {

@@ -21,7 +21,7 @@ Handover SampleHandover() {
       .health = {HealthState::kUnready, "failed checks: etcd", Time(10s), Time(11s), kLongAgo, 1, 2,
                  true, 12ms},
       .eviction = {Time(13s), kNever},
-      .closing = {.evict = true, .drain = Pace{Time(14s), Time(15s), 16, 0, 1}},
+      .closing = {.evict = true, .drain = CloseSchedule{Time(14s), Time(15s), 16, 0, 1}},
       .totals = {17, 18, 19, 20, {1, 2, 3, 4}, {5, 6}, 21ms},
       .probes = {22, {7, 8}, 23ms},
       .last_heard = Time(24s)};
