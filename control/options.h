@@ -8,9 +8,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "control/base/log.h"
+#include "control/log_options.h"
 #include "control/specs.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/balance.h"
 #include "dataplane/clock.h"
 #include "dataplane/engine.h"
 #include "dataplane/fast_paths.h"
@@ -23,7 +23,7 @@ inline constexpr uint32_t kMaxConnectionsLimit = 1 << 22;
 inline constexpr const char* kDefaultControlSocket = "/run/apilb/control.sock";
 
 // Everything that configures a Server. Each member is the flag of the same name, with the same
-// default; docs/flags.md explains them. control/config/settings.h converts them to text and back.
+// default; docs/flags.md explains them.
 struct Options {
   std::vector<std::string> listen = {":443"};  // As ParseFrontendSpec reads them.
   std::vector<std::string> backends;           // As ParseBackendSpec reads them.

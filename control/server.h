@@ -87,7 +87,8 @@ class Server {
   std::vector<ConnectionStatus> connections() const;
   // In the Prometheus text format.
   std::string metrics() const;
-  // Whether every worker has turned in the last 5 s. It never waits, so it suits a watchdog.
+  // Whether every worker has turned in the last 5 s, and the probes run. It never waits, so it
+  // suits a watchdog.
   bool live() const;
 
   // Reports not ready but serves for Options::shutdown_delay, stops accepting, and waits up to

@@ -58,7 +58,7 @@ std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done
     return std::nullopt;
   }
   frontend.Hold();
-  frontend.CountAdmitted();
+  frontend.Count(FrontendEvent::kAdmit);
   return Deal(context, {done.result, &frontend});
 }
 

@@ -136,4 +136,13 @@ bool Address::is_loopback() const {
   return std::memcmp(bytes_.data(), &in6addr_loopback, bytes_.size()) == 0;
 }
 
+bool Address::Covers(const Address& other) const {
+  if (!is_wildcard()) return *this == other;
+  return port_ == other.port_ && (family() == AF_INET6 || other.family() == AF_INET);
+}
+
+bool Address::Overlaps(const Address& other) const {
+  return port_ != 0 && (Covers(other) || other.Covers(*this));
+}
+
 }  // namespace apilb

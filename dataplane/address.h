@@ -45,6 +45,10 @@ class Address {
   int family() const;  // AF_INET or AF_INET6.
   bool is_wildcard() const;
   bool is_loopback() const;
+  // Whether a socket that is bound to this takes connections to `other`, if that is of this host.
+  bool Covers(const Address& other) const;
+  // Whether binding one would keep the other from being bound.
+  bool Overlaps(const Address& other) const;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that <=> is compared with.
   friend auto operator<=>(const Address&, const Address&) = default;

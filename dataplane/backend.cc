@@ -7,20 +7,16 @@ namespace apilb {
 static_assert(std::atomic<Time>::is_always_lock_free);
 
 Backend::Backend(Address address, int workers, const BackendTotals& totals)
-    : address_(address), lanes_(workers) {
-  committed_.Add(totals.connections);
-  attempts_.Add(totals.attempts);
+    : address_(address), lanes_(workers), events_(totals.events), failovers_(totals.failovers) {
   lanes_[0].traffic.to_backend.Add(totals.bytes_to_backend);
   lanes_[0].traffic.to_client.Add(totals.bytes_to_client);
-  AddEach(failovers_, totals.failovers);
   AddEach(connect_latency_, totals.connect_latency);
   connect_nanoseconds_.Add(totals.connect_latency_sum.count());
 }
 
 BackendTotals Backend::totals() const {
-  BackendTotals totals{.connections = committed_.value(),
-                       .attempts = attempts_.value(),
-                       .failovers = Values(failovers_),
+  BackendTotals totals{.events = events_.Read(),
+                       .failovers = failovers_.Read(),
                        .connect_latency = Values(connect_latency_),
                        .connect_latency_sum = Duration(connect_nanoseconds_.value())};
   for (const Lane& lane : lanes_) {
@@ -45,7 +41,7 @@ void Backend::CountConnect(Duration latency) {
 }
 
 bool Backend::CountFailover(FailoverReason reason) {
-  failovers_[static_cast<size_t>(reason)].Add();
+  failovers_.Add(reason);
   return !suspect_.exchange(true, std::memory_order_relaxed);
 }
 

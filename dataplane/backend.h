@@ -18,15 +18,21 @@ inline constexpr auto kConnectLatencyBounds = std::to_array<std::chrono::microse
      std::chrono::milliseconds(25), std::chrono::milliseconds(100), std::chrono::milliseconds(250),
      std::chrono::seconds(1), std::chrono::seconds(5)});
 
+// What workers count for a backend.
+enum class BackendEvent : uint8_t { kCommit, kAttempt };
+inline constexpr auto kBackendEventNames = std::to_array<std::string_view>({"commit", "attempt"});
+constexpr const auto& NamesOf(BackendEvent /*any*/) { return kBackendEventNames; }
+
 // A reading of a backend's counters.
 struct BackendTotals {
-  uint64_t connections = 0;  // That were committed to it.
-  uint64_t attempts = 0;
+  Counts<BackendEvent> events;
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
-  std::array<uint64_t, kFailoverReasonNames.size()> failovers{};             // Away from it.
+  Counts<FailoverReason> failovers;                                          // Away from it.
   std::array<uint64_t, kConnectLatencyBounds.size() + 1> connect_latency{};  // Not cumulative.
   Duration connect_latency_sum{};
+
+  friend bool operator==(const BackendTotals&, const BackendTotals&) = default;
 };
 
 // What the workers share about one backend: its address, load and signs of life. Health and intent
@@ -61,9 +67,8 @@ class Backend {
   // The caller must not touch the backend afterwards.
   void Release() { connections_.fetch_sub(1, std::memory_order_release); }
 
-  void CountAttempt() { attempts_.Add(); }
+  void Count(BackendEvent event) { events_.Add(event); }
   void CountConnect(Duration latency);
-  void CountCommit() { committed_.Add(); }
   // Returns whether the suspicion that this raises is new.
   bool CountFailover(FailoverReason reason);
 
@@ -78,11 +83,10 @@ class Backend {
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
   std::atomic<bool> suspect_ = false;
   std::atomic<Time> last_answer_ = kLongAgo;
-  SharedCounter attempts_;
-  SharedCounter committed_;
+  SharedCounts<BackendEvent> events_;
+  SharedCounts<FailoverReason> failovers_;
   SharedCounter connect_nanoseconds_;
   std::array<SharedCounter, kConnectLatencyBounds.size() + 1> connect_latency_;
-  std::array<SharedCounter, kFailoverReasonNames.size()> failovers_;
 };
 
 }  // namespace apilb

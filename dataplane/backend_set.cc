@@ -13,7 +13,7 @@ PublishedSet::PublishedSet(int readers)
 void PublishedSet::Publish(BackendSet set) {
   APILB_INVARIANT(set.members.size() <= kMaxBackends);
   for (const Member& member : set.members) {
-    APILB_INVARIANT(member.weight >= 1 && member.weight <= kMaxWeight);
+    APILB_INVARIANT(kWeightRule.Allows(member.attributes.weight));
   }
   const auto previous = std::exchange(owned_, std::make_unique<BackendSet>(std::move(set)));
   current_.store(owned_.get());

@@ -6,22 +6,18 @@
 #include <vector>
 
 #include "dataplane/backend.h"
+#include "dataplane/backend_attributes.h"
+#include "dataplane/balance.h"
 #include "dataplane/clock.h"
 #include "dataplane/counter.h"
 
 namespace apilb {
 
-enum class Balance : uint8_t { kLeastConnections, kRoundRobin };
-
-inline constexpr size_t kMaxBackends = 256;
-inline constexpr uint32_t kMaxWeight = 1000;
-
 // An active backend, and its standing for new connections.
 struct Member {
   Backend* backend = nullptr;
-  int rank = 1;                  // From its health. Lower is better.
-  int priority = 0;              // Within a rank. Lower is better.
-  uint32_t weight = 1;           // 1 to kMaxWeight.
+  int rank = 1;  // From its health. Lower is better, and counts before the priority.
+  BackendAttributes attributes;
   Time recovered_at = kLongAgo;  // When its slow start began.
 
   friend bool operator==(const Member&, const Member&) = default;
@@ -36,16 +32,19 @@ struct BackendSet {
   friend bool operator==(const BackendSet&, const BackendSet&) = default;
 };
 
-// The current BackendSet, for one writer and a fixed number of lock-free readers. Each reader
-// announces the set that it is reading (a hazard pointer), and the writer frees a set that nobody
-// announces.
+// The current BackendSet of a pool, for one writer and a fixed number of lock-free readers. Each
+// reader announces the set that it is reading (a hazard pointer), and the writer frees a set that
+// nobody announces.
 class PublishedSet {
  public:
   // Starts with an empty set.
   explicit PublishedSet(int readers);
 
-  // Returns once no reader can see the previous set.
+  // Returns once no reader can see the previous set, so no later attempt goes outside the new one.
   void Publish(BackendSet set);
+
+  // Counts the picks of all readers, which makes round-robin exact across them.
+  std::atomic<uint64_t>& turn() { return turn_; }
 
   // Keeps the current set alive. Publish waits for it, so hold it no longer than a pick. A reader
   // has one View at a time.
@@ -72,6 +71,7 @@ class PublishedSet {
   std::unique_ptr<const BackendSet> owned_;
   std::atomic<const BackendSet*> current_;
   std::vector<Reader> readers_;
+  alignas(kCacheLine) std::atomic<uint64_t> turn_ = 0;
 };
 
 }  // namespace apilb

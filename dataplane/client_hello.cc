@@ -1,7 +1,5 @@
 #include "dataplane/client_hello.h"
 
-#include <array>
-
 namespace apilb {
 namespace {
 
@@ -21,11 +19,12 @@ size_t BigEndian(std::string_view bytes) {
 
 }  // namespace
 
-FirstFlight ClassifyFirstFlight(std::string_view bytes) {
+FirstFlight FirstFlightReader::Read(std::string_view bytes) {
   if (bytes.size() > kMaxClientHello) return FirstFlight::kOther;
-  std::array<char, kMessageHeader> header{};
-  size_t received = 0;  // Of the message.
-  for (size_t at = 0; at < bytes.size();) {
+  size_t received = received_;
+  for (size_t at = at_; at < bytes.size();) {
+    at_ = at;
+    received_ = received;
     const std::string_view record = bytes.substr(at);
     if (record[0] != kHandshakeRecord) return FirstFlight::kOther;
     if (record.size() > 1 && record[1] != kMajorVersion) return FirstFlight::kOther;
@@ -35,13 +34,13 @@ FirstFlight ClassifyFirstFlight(std::string_view bytes) {
     if (length == 0 || at > kMaxClientHello) return FirstFlight::kOther;
 
     const std::string_view payload = record.substr(kRecordHeader, length);
-    if (received < kMessageHeader) payload.copy(&header[received], kMessageHeader - received);
+    if (received < kMessageHeader) payload.copy(&header_[received], kMessageHeader - received);
     const size_t announced = received + length;
     received += payload.size();
-    if (received > 0 && header[0] != kHelloMessage) return FirstFlight::kOther;
+    if (received > 0 && header_[0] != kHelloMessage) return FirstFlight::kOther;
     if (received < kMessageHeader) continue;
 
-    const size_t message = kMessageHeader + BigEndian({&header[1], kMessageHeader - 1});
+    const size_t message = kMessageHeader + BigEndian({&header_[1], kMessageHeader - 1});
     if (announced > message || kRecordHeader + message > kMaxClientHello) {
       return FirstFlight::kOther;
     }

@@ -1,6 +1,7 @@
 // Finds the end of a TLS client's first flight, the only bytes that are safe to send twice.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -16,7 +17,18 @@ enum class FirstFlight : uint8_t {
   kOther,        // Anything else, such as a ClientHello that is too long or has bytes after it.
 };
 
-// `bytes` is everything that a client has sent. More bytes never turn kOther into something else.
-FirstFlight ClassifyFirstFlight(std::string_view bytes);
+// Classifies a first flight as it arrives, in time that is linear in its size however it is cut up.
+class FirstFlightReader {
+ public:
+  // `bytes` is everything that the client has sent. More bytes never turn kOther into something
+  // else.
+  FirstFlight Read(std::string_view bytes);
+
+ private:
+  // Where the latest record begins. Those before it need not be read again.
+  uint16_t at_ = 0;
+  uint16_t received_ = 0;         // Of the handshake message, up to there.
+  std::array<char, 4> header_{};  // Of the handshake message.
+};
 
 }  // namespace apilb

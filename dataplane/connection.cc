@@ -6,24 +6,16 @@
 namespace apilb {
 namespace {
 
-using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 // Keepalive takes four system calls, which a brief connection can do without.
 constexpr Duration kKeepAliveAfter = seconds(1);
-// Up to this much fits any peer's receive window, so it is delivered even after a close.
-constexpr uint64_t kAlwaysFits = 4096;
 
 // Whether the client's first bytes have arrived. If so, they can travel with the last packet of the
 // backend's TCP handshake.
 bool HasSpoken(Context& context, Peer& client) {
   char byte = 0;
   return client.Check(context.kernel.Peek(client.socket(), {&byte, 1})) > 0;
-}
-
-// Whether bytes for the peer are still here or in the kernel.
-bool Owes(Context& context, const Peer& peer) {
-  return peer.awaiting_room() || context.kernel.Unacknowledged(peer.socket()) > 0;
 }
 
 }  // namespace
@@ -61,7 +53,8 @@ class Connection::Meter {
 Connection::Connection(Context& context, Arrival arrival)
     : client_(arrival.socket),
       frontend_(arrival.frontend),
-      dial_(std::make_unique<Dial>(context.now + context.options.connect_timeout,
+      dial_(std::make_unique<Dial>(frontend_->backends(),
+                                   context.now + context.options.connect_timeout,
                                    HasSpoken(context, client_))),
       accepted_at_(context.now),
       active_at_(context.now) {
@@ -79,7 +72,8 @@ Connection::Connection(Context& context, ConnectionRecord record)
       keeps_alive_(record.keeps_alive) {
   if (context.options.log_connections) LearnClientAddress(context);
   if (backend_ == nullptr) {
-    dial_ = std::make_unique<Dial>(accepted_at_ + context.options.connect_timeout, false);
+    dial_ = std::make_unique<Dial>(frontend_->backends(),
+                                   accepted_at_ + context.options.connect_timeout, false);
     dial_->Restore(record);
     return;
   }
@@ -135,7 +129,7 @@ void Connection::NoteHeard(Context& context) {
 void Connection::Commit(Dial::Winner winner) {
   dial_.reset();
   backend_ = winner.backend;
-  backend_->CountCommit();
+  backend_->Count(BackendEvent::kCommit);
   backend_peer_ = winner.peer;
   to_backend_.Restore(std::move(winner.to_backend));
 }
@@ -154,7 +148,17 @@ void Connection::OnDeadline(Context& context) {
 }
 
 Connection::Next Connection::Advance(Context& context) {
-  return ApplyTimeouts(context, dial_ ? AdvanceDial(context) : AdvanceFlows(context));
+  Next next = dial_ ? AdvanceDial(context) : AdvanceFlows(context);
+  if (next.close) return next;
+  // A client that is not being read produces no event when it fails, so OnDeadline polls for that.
+  if (!client_.has_input_request()) {
+    next.deadline = std::min(next.deadline, context.now + seconds(1));
+  }
+  return Rules(context).ApplyIdleTimeout(next);
+}
+
+ClosingRules Connection::Rules(Context& context) {
+  return {context, {client_, backend_peer_, to_backend_, to_client_}, active_at_};
 }
 
 Connection::Next Connection::AdvanceDial(Context& context) {
@@ -177,86 +181,21 @@ Connection::Next Connection::AdvanceDial(Context& context) {
 }
 
 Connection::Next Connection::AdvanceFlows(Context& context) {
-  if (to_backend_.spent() && to_client_.spent() &&
-      std::max(to_backend_.delivered(), to_client_.delivered()) <= kAlwaysFits &&
-      !client_.failed() && !backend_peer_.failed()) {
-    return {.close = CloseReason::kFinished};  // Closing sends the last FIN.
-  }
   {
     const Meter meter(context, *this);
     to_backend_.Advance(context, {client_, backend_peer_});
-    const bool was_finished = to_client_.finished();
     to_client_.Advance(context, {backend_peer_, client_});
-    // However long the connection was quiet, the client's time to finish starts with the FIN.
-    if (!was_finished && to_client_.finished()) active_at_ = context.now;
   }
-  Next next = ApplyClosingRules(context);
+  Next next = Rules(context).Apply();
+  // The FINs come after the rules, since a close sends them without a call of their own.
+  if (next.close) return next;
+  to_backend_.PassOnFin(context, {client_, backend_peer_});
+  to_client_.PassOnFin(context, {backend_peer_, client_});
   if (to_backend_.resting() || to_client_.resting()) {
     next.deadline = std::min(next.deadline, context.now + Flow::kRest);
   }
   if (!keeps_alive_) next.deadline = std::min(next.deadline, accepted_at_ + kKeepAliveAfter);
   return next;
-}
-
-Connection::Next Connection::ApplyClosingRules(Context& context) {
-  if (client_.failed()) {
-    const Time give_up_at = active_at_ + kLinger;
-    if (backend_peer_.failed() || context.now >= give_up_at) {
-      return {.close = CloseReason::kClientReset};
-    }
-    if (!to_backend_.finished()) return {.deadline = give_up_at};
-    return CloseOnceDelivered(context, backend_peer_, CloseReason::kClientReset);
-  }
-  if (!to_client_.finished()) return {};
-  if (backend_peer_.failed()) {
-    return CloseOnceDelivered(context, client_, CloseReason::kBackendReset);
-  }
-  if (to_backend_.finished()) {
-    // The kernel would give up on a closed socket whose peer is slow to read.
-    Next next{.close = CloseReason::kFinished};
-    if (to_client_.delivered() > kAlwaysFits) {
-      next = CloseOnceDelivered(context, client_, CloseReason::kFinished);
-    }
-    if (next.close && to_backend_.delivered() > kAlwaysFits) {
-      next = CloseOnceDelivered(context, backend_peer_, CloseReason::kFinished);
-    }
-    return next;
-  }
-  // The client has the backend's FIN, and may still be sending.
-  if (context.now > active_at_ && (Owes(context, backend_peer_) || OwesClient(context))) {
-    active_at_ = context.now;
-  }
-  if (context.now >= active_at_ + kLinger) return {.close = CloseReason::kHalfClosed};
-  return {.deadline = std::min(active_at_ + kLinger, context.now + seconds(1))};
-}
-
-// No event tells when the peer has acknowledged everything, so this looks again, ever more rarely.
-Connection::Next Connection::CloseOnceDelivered(Context& context, Peer& reader,
-                                                CloseReason reason) {
-  const size_t fin = reason == CloseReason::kFinished ? 1 : 0;
-  if (context.kernel.Unacknowledged(reader.socket()) <= fin) return {.close = reason};
-  const Duration waited = context.now - active_at_;
-  return {.deadline = context.now + std::clamp<Duration>(waited / 2, milliseconds(2), seconds(1))};
-}
-
-Connection::Next Connection::ApplyTimeouts(Context& context, Next next) {
-  if (next.close) return next;
-  // A client that is not being read produces no event when it fails, so OnDeadline polls for that.
-  if (!client_.has_input_request())
-    next.deadline = std::min(next.deadline, context.now + seconds(1));
-
-  const Duration idle_timeout = context.options.idle_timeout;
-  if (idle_timeout == Duration::zero()) return next;
-  if (context.now >= active_at_ + idle_timeout) {
-    if (!OwesClient(context)) return {.close = CloseReason::kIdleTimeout};
-    active_at_ = context.now;
-  }
-  next.deadline = std::min(next.deadline, active_at_ + idle_timeout);
-  return next;
-}
-
-bool Connection::OwesClient(Context& context) const {
-  return !client_.failed() && Owes(context, client_);
 }
 
 int Connection::SocketTo(const Backend& backend) const {
@@ -272,10 +211,7 @@ std::optional<Connection::Next> Connection::Cut(Context& context, const Backend&
     if (next.close) next.close = reason;
     return next;
   }
-  if (reason == CloseReason::kEvicted && !client_.failed() &&
-      (OwesClient(context) || context.kernel.UnreadAge(backend_peer_.socket()))) {
-    return std::nullopt;
-  }
+  if (reason == CloseReason::kEvicted && Rules(context).SparesFromEviction()) return std::nullopt;
   return Next{.close = reason};
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "dataplane/closing_rules.h"
 #include "dataplane/connection_record.h"
 #include "dataplane/context.h"
 #include "dataplane/dial.h"
@@ -11,21 +12,13 @@
 
 namespace apilb {
 
-// One client and its backend: first a Dial, then two Flows, and the rules for closing. It owns its
-// sockets, and must be ended by Close or Describe. Used only on its worker's thread.
+// One client and its backend: first a Dial, then two Flows until the ClosingRules end it. It owns
+// its sockets, and must be ended by Close or Describe. Used only on its worker's thread.
 //
 // Handle records what has happened, and Advance decides what follows.
 class Connection {
  public:
-  // How long a client may stay silent once it has every byte and the backend's FIN. Also how long a
-  // backend has to read the last bytes of a client that has failed.
-  static constexpr Duration kLinger = std::chrono::seconds(30);
-
-  // Either the connection is over and must be closed, or Advance is due again by the deadline.
-  struct Next {
-    Time deadline = kNever;
-    std::optional<CloseReason> close;
-  };
+  using Next = ClosingRules::Next;
 
   Connection(Context& context, Arrival arrival);
   Connection(Context& context, ConnectionRecord record);
@@ -63,10 +56,7 @@ class Connection {
   void Commit(Dial::Winner winner);
   Next AdvanceDial(Context& context);
   Next AdvanceFlows(Context& context);
-  Next CloseOnceDelivered(Context& context, Peer& reader, CloseReason reason);
-  Next ApplyClosingRules(Context& context);
-  Next ApplyTimeouts(Context& context, Next next);
-  bool OwesClient(Context& context) const;
+  ClosingRules Rules(Context& context);
   void LearnClientAddress(Context& context);
 
   Peer client_;

@@ -36,6 +36,8 @@ struct FlowRecord {
   bool source_ended = false;   // Nothing more can be read.
   bool source_failed = false;  // The source socket has reported a reset or a timeout.
   bool fin_sent = false;
+
+  friend bool operator==(const FlowRecord&, const FlowRecord&) = default;
 };
 
 // One try at a backend by a connection that has not yet committed to any.
@@ -46,6 +48,8 @@ struct AttemptRecord {
   bool connected = false;
   uint32_t sent = 0;  // How much of the client's first bytes it has been given.
   Time since;         // When it began to connect, or was last given bytes.
+
+  friend bool operator==(const AttemptRecord&, const AttemptRecord&) = default;
 };
 
 // Everything about a connection. Whoever holds the record owns its sockets.
@@ -66,6 +70,8 @@ struct ConnectionRecord {
   std::vector<AttemptRecord> attempts;
   std::vector<Address> tried;    // Backends whose attempts have ended.
   bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
+
+  friend bool operator==(const ConnectionRecord&, const ConnectionRecord&) = default;
 };
 
 }  // namespace apilb

@@ -20,7 +20,7 @@ struct Context {
         worker(index),
         kernel(seam),
         now(seam.Now()),
-        picker(seed, workers.turn()),
+        picker(seed),
         pipes(seam, options.fast_paths.splice ? options.max_pipes : 0, options.bulk_chunk),
         scratch(std::make_unique_for_overwrite<char[]>(options.bulk_chunk)) {}
 

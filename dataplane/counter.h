@@ -32,6 +32,32 @@ void AddEach(std::array<SharedCounter, N>& counters, const std::array<uint64_t, 
   for (size_t i = 0; i < N; ++i) counters[i].Add(amounts[i]);
 }
 
+// A count for each value of an enum. `NamesOf(Enum)` gives their names, by which the handover
+// carries them.
+template <typename Enum>
+struct Counts {
+  static constexpr const auto& kNames = NamesOf(Enum());
+
+  uint64_t& operator[](Enum which) { return values[static_cast<size_t>(which)]; }
+  uint64_t operator[](Enum which) const { return values[static_cast<size_t>(which)]; }
+  friend bool operator==(const Counts&, const Counts&) = default;
+
+  std::array<uint64_t, kNames.size()> values{};
+};
+
+// Counts with many writers.
+template <typename Enum>
+class SharedCounts {
+ public:
+  explicit SharedCounts(const Counts<Enum>& start) { AddEach(counters_, start.values); }
+
+  void Add(Enum which) { counters_[static_cast<size_t>(which)].Add(); }
+  Counts<Enum> Read() const { return {Values(counters_)}; }
+
+ private:
+  std::array<SharedCounter, Counts<Enum>::kNames.size()> counters_;
+};
+
 // A counter with one writer, cheap enough for every message.
 class WorkerCounter {
  public:

@@ -5,7 +5,6 @@
 #include <deque>
 #include <utility>
 
-#include "dataplane/backend_set.h"
 #include "dataplane/connection_record.h"
 #include "dataplane/counter.h"
 #include "dataplane/kernel.h"
@@ -39,13 +38,11 @@ class Crew {
     WorkerCounter closed_dropped;
   };
 
-  explicit Crew(RelayOptions options) : options_(std::move(options)), backends_(options_.workers) {
+  explicit Crew(RelayOptions options) : options_(std::move(options)) {
     for (int i = 0; i < options_.workers; ++i) seats_.emplace_back(options_);
   }
 
   const RelayOptions& options() const { return options_; }
-  PublishedSet& backends() { return backends_; }
-  std::atomic<uint64_t>& turn() { return turn_; }
   Seat& seat(int worker) { return seats_[worker]; }
 
   void Notify() const {
@@ -54,9 +51,7 @@ class Crew {
 
  private:
   const RelayOptions options_;
-  PublishedSet backends_;
   std::deque<Seat> seats_;
-  alignas(kCacheLine) std::atomic<uint64_t> turn_ = 0;
 };
 
 }  // namespace apilb

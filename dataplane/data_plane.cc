@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "dataplane/crew.h"
+#include "dataplane/open_engine.h"
 #include "dataplane/worker_thread.h"
 
 namespace apilb {
@@ -83,9 +84,9 @@ uint32_t DataPlane::ConnectionsThatFit(uint64_t descriptor_limit) {
   return std::clamp<uint64_t>((descriptor_limit - others) / 2, 1, UINT32_MAX);
 }
 
-const FastPaths& DataPlane::fast_paths() const { return threads_[0]->fast_paths(); }
+uint32_t DataPlane::max_connections() const { return crew_->options().max_connections; }
 
-void DataPlane::Publish(BackendSet set) { crew_->backends().Publish(std::move(set)); }
+const FastPaths& DataPlane::fast_paths() const { return threads_[0]->fast_paths(); }
 
 void DataPlane::Serve(std::vector<Listener> listeners, std::vector<ConnectionRecord> connections) {
   for (size_t index = 0; index < threads_.size(); ++index) {

@@ -34,12 +34,10 @@ class DataPlane {
   Engine engine() const { return engine_; }  // Never kAuto.
   // Why kAuto did not give io_uring, with the remedy. Otherwise empty.
   const std::string& fallback_reason() const { return fallback_reason_; }
+  uint32_t max_connections() const;
   const FastPaths& fast_paths() const;  // Those in use.
 
-  // In force on return: no later attempt goes to a backend outside the set.
-  void Publish(BackendSet set);
-
-  // Takes over `connections` and starts accepting. Publish first. The listeners' sockets must stay
+  // Takes over `connections` and starts accepting. The listeners' sockets must stay
   // open until StopAccepting or Quiesce. After Quiesce it may be called again.
   void Serve(std::vector<Listener> listeners, std::vector<ConnectionRecord> connections = {});
   void StopAccepting();

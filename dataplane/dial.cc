@@ -34,7 +34,7 @@ void Dial::OnClientInput(const Completion& done) {
   if (EndsInput(done)) client_ended_ = true;
   if (BytesOf(done).empty()) return;
   bytes_.append(BytesOf(done));
-  flight_ = ClassifyFirstFlight(bytes_);
+  flight_ = reader_.Read(bytes_);
   if (flight_ == FirstFlight::kClientHello) partial_exposed_ = false;
 }
 
@@ -151,8 +151,8 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
   for (const Attempt& attempt : attempts_) excluded.push_back(attempt.backend->address());
   Member member;
   {
-    const PublishedSet::View set(context.crew.backends(), context.worker);
-    const Member* picked = context.picker.Pick(*set, excluded, context.now);
+    const PublishedSet::View set(backends_, context.worker);
+    const Member* picked = context.picker.Pick(*set, backends_.turn(), excluded, context.now);
     if (picked == nullptr) return context.now + kRaceAfter;  // One may yet be added.
     member = *picked;
     for (const Attempt& attempt : attempts_) {
@@ -171,7 +171,7 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
 }
 
 void Dial::Connect(Context& context, Backend& backend, int rank) {
-  backend.CountAttempt();
+  backend.Count(BackendEvent::kAttempt);
   const int socket =
       context.kernel.Connect(backend.address(), client_has_spoken_ || !bytes_.empty());
   Attempt attempt{.backend = &backend,
@@ -275,7 +275,7 @@ void Dial::Describe(Context& context, ConnectionRecord& record) {
 
 void Dial::Restore(ConnectionRecord& record) {
   bytes_ = std::move(record.to_backend.unsent);
-  flight_ = ClassifyFirstFlight(bytes_);
+  flight_ = reader_.Read(bytes_);
   client_ended_ = record.to_backend.source_ended;
   tried_ = std::move(record.tried);
   partial_exposed_ = record.partial_exposed;

@@ -42,8 +42,8 @@ class Dial {
   };
 
   // No attempt starts after `give_up_at`. `client_has_spoken` says that bytes are about to be read.
-  Dial(Time give_up_at, bool client_has_spoken)
-      : give_up_at_(give_up_at), client_has_spoken_(client_has_spoken) {}
+  Dial(PublishedSet& backends, Time give_up_at, bool client_has_spoken)
+      : backends_(backends), give_up_at_(give_up_at), client_has_spoken_(client_has_spoken) {}
 
   void OnClientInput(const Completion& done);
   // Whether to go on reading the client.
@@ -97,10 +97,12 @@ class Dial {
   template <typename Predicate>
   bool Drop(Context& context, Predicate predicate);
 
+  PublishedSet& backends_;
   const Time give_up_at_;
   std::string bytes_;  // All that the client has sent.
   std::vector<Attempt> attempts_;
   std::vector<Address> tried_;  // Backends whose attempts have ended.
+  FirstFlightReader reader_;
   FirstFlight flight_ = FirstFlight::kPartial;
   const bool client_has_spoken_;
   bool client_ended_ = false;

@@ -1,30 +1,15 @@
-// The real implementations of the kernel seam.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string_view>
-
-#include "absl/status/statusor.h"
-#include "dataplane/fast_paths.h"
-#include "dataplane/kernel.h"
 
 namespace apilb {
 
+// What a worker reaches the kernel with.
 enum class Engine : uint8_t { kAuto, kIoUring, kEpoll };
 
 constexpr std::string_view Name(Engine engine) {
   return engine == Engine::kAuto ? "auto" : engine == Engine::kIoUring ? "io_uring" : "epoll";
 }
-
-// An engine leaves this many descriptors below RLIMIT_NOFILE to the rest of the process, or a
-// quarter of the limit if that is less, so that probes and the control socket work in a flood.
-inline constexpr int kReservedDescriptors = 64;
-
-// Tries each of the `fast_paths` that is on, and turns off those that this kernel lacks.
-absl::StatusOr<std::unique_ptr<Kernel>> OpenIoUring(FastPaths& fast_paths);
-
-// Makes no io_uring call, since some seccomp filters kill the process for one.
-absl::StatusOr<std::unique_ptr<Kernel>> OpenEpoll();
 
 }  // namespace apilb

@@ -9,8 +9,9 @@
 #include <climits>
 #include <vector>
 
-#include "dataplane/engine.h"
+#include "dataplane/open_engine.h"
 #include "dataplane/socket_calls.h"
+#include "dataplane/watches.h"
 
 namespace apilb {
 namespace {
@@ -64,14 +65,7 @@ class EpollEngine final : public SocketCalls {
   }
 
   void Submit(Request request, int socket, uint32_t owner) override {
-    Watch& watch = WatchOf(socket);
-    watch.owner = owner;
-    if (request == Request::kWritable) {
-      watch.wants_room = true;
-    } else {
-      watch.wants_input = true;
-      watch.input = request;
-    }
+    Watch& watch = watches_.Record(request, socket, owner);
     if (!watch.registered || (watch.wants_room && !watch.subscribed_to_room)) {
       if (!Subscribe(socket, watch.wants_room)) GiveUp(request, socket);
     }
@@ -84,7 +78,7 @@ class EpollEngine final : public SocketCalls {
   }
 
   void Close(int socket, Ending ending) override {
-    Watch& watch = WatchOf(socket);
+    Watch& watch = watches_.Of(socket);
     // A socket that is kept open stays in the epoll set, and its events are ignored. Removing each
     // would lengthen a handover.
     watch = {.generation = static_cast<uint8_t>(watch.generation + 1), .queued = watch.queued};
@@ -110,17 +104,12 @@ class EpollEngine final : public SocketCalls {
   static constexpr int kAcceptBurst = 32;
   static constexpr size_t kBufferSize = 64 * 1024;
 
-  struct Watch {
+  struct Watch : PendingRequests {
     bool input_due() const { return wants_input && (readable || cancelled); }
 
-    uint32_t owner = 0;
     // A closed socket stays in the epoll set while a child that has yet to exec holds a copy. This
     // tells its events from those of the next socket with that number.
     uint8_t generation = 0;
-    Request input = Request::kReceive;
-    bool wants_input : 1 = false;
-    bool wants_room : 1 = false;
-    bool cancelled : 1 = false;
     bool registered : 1 = false;
     bool subscribed_to_room : 1 = false;  // Until then, room would only be a needless event.
     bool queued : 1 = false;              // In `queue_`, or in what is left of `batch_`.
@@ -131,13 +120,8 @@ class EpollEngine final : public SocketCalls {
     bool marked : 1 = false;
   };
 
-  Watch& WatchOf(int socket) {
-    if (socket >= std::ssize(watches_)) watches_.resize(socket + 1);
-    return watches_[socket];
-  }
-
   uint64_t TagOf(int fd) {
-    return uint64_t{WatchOf(fd).generation} << 32 | static_cast<uint32_t>(fd);
+    return uint64_t{watches_.Of(fd).generation} << 32 | static_cast<uint32_t>(fd);
   }
 
   bool Register(int fd, uint32_t events, int operation) {
@@ -209,7 +193,7 @@ class EpollEngine final : public SocketCalls {
 
   int AfterWrite(int socket, int result, size_t offered) {
     if (result == -EAGAIN || (result >= 0 && static_cast<size_t>(result) < offered)) {
-      Watch& watch = WatchOf(socket);
+      Watch& watch = watches_.Of(socket);
       watch.writable = watch.troubled;
       // A write also stops short when this process is paused or the kernel lacks memory. The socket
       // is not full then, so no edge would come unless epoll is made to look again.
@@ -219,15 +203,15 @@ class EpollEngine final : public SocketCalls {
   }
 
   int AfterRead(int socket, int result) {
-    if (result == -EAGAIN) WatchOf(socket).readable = WatchOf(socket).marked;
+    if (result == -EAGAIN) watches_.Of(socket).readable = watches_.Of(socket).marked;
     return result;
   }
 
   Descriptor epoll_;
   std::array<epoll_event, 256> events_{};
-  std::vector<Watch> watches_;  // By descriptor.
-  std::vector<int> queue_;      // Sockets with a completion for the next turn.
-  std::vector<int> batch_;      // And for this one.
+  Watches<Watch> watches_;
+  std::vector<int> queue_;  // Sockets with a completion for the next turn.
+  std::vector<int> batch_;  // And for this one.
   size_t position_ = 0;
   int burst_ = 0;
   // One buffer serves every receive, so it stays in the cache.

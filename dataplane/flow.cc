@@ -34,15 +34,18 @@ void Flow::Advance(Context& context, Ends ends) {
     return;
   }
 
-  if (state_ == State::kFlushing) {
-    if (!source.failed() && !sink.failed()) context.kernel.SendFin(sink.socket());
-    state_ = State::kFinished;
-  } else if (state_ == State::kOpen && bulk_credit_ == 0) {
+  if (state_ == State::kOpen && bulk_credit_ == 0) {
     source.Receive(context);
   } else if (state_ == State::kOpen && !resting() && !readable_) {
     source.StopReceiving(context);
     source.AwaitBytes(context);
   }
+}
+
+void Flow::PassOnFin(Context& context, Ends ends) {
+  if (!spent() || finished()) return;
+  if (!ends.source.failed() && !ends.sink.failed()) context.kernel.SendFin(ends.sink.socket());
+  state_ = State::kFinished;
 }
 
 void Flow::Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent) {

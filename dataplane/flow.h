@@ -44,6 +44,8 @@ class Flow {
   size_t MoveChunk(Context& context, Ends ends);
   // Sends what is held if the sink has room, and asks for what the flow needs next.
   void Advance(Context& context, Ends ends);
+  // Finishes a flow that is spent.
+  void PassOnFin(Context& context, Ends ends);
 
   // At most the FIN is left to send.
   bool spent() const { return state_ != State::kOpen && !holding(); }

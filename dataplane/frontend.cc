@@ -4,16 +4,19 @@
 
 namespace apilb {
 
-Frontend::Frontend(std::string name, int workers, const FrontendTotals& totals)
-    : name_(std::move(name)), lanes_(workers) {
-  admitted_.Add(totals.connections);
+Frontend::Frontend(std::string name, PublishedSet& backends, int workers,
+                   const FrontendTotals& totals)
+    : name_(std::move(name)),
+      backends_(backends),
+      lanes_(workers),
+      events_(totals.events),
+      closes_(totals.closes) {
   lanes_[0].traffic.to_backend.Add(totals.bytes_to_backend);
   lanes_[0].traffic.to_client.Add(totals.bytes_to_client);
-  AddEach(closes_, totals.closes);
 }
 
 FrontendTotals Frontend::totals() const {
-  FrontendTotals totals{.connections = admitted_.value(), .closes = Values(closes_)};
+  FrontendTotals totals{.events = events_.Read(), .closes = closes_.Read()};
   for (const Lane& lane : lanes_) {
     totals.bytes_to_backend += lane.traffic.to_backend.value();
     totals.bytes_to_client += lane.traffic.to_client.value();

@@ -6,25 +6,34 @@
 #include <string>
 #include <vector>
 
+#include "dataplane/backend_set.h"
 #include "dataplane/counter.h"
 #include "dataplane/reasons.h"
 
 namespace apilb {
 
+// What workers count for a frontend. Clients that were shed count only among its closes.
+enum class FrontendEvent : uint8_t { kAdmit };
+inline constexpr auto kFrontendEventNames = std::to_array<std::string_view>({"admit"});
+constexpr const auto& NamesOf(FrontendEvent /*any*/) { return kFrontendEventNames; }
+
 // A reading of a frontend's counters.
 struct FrontendTotals {
-  uint64_t connections = 0;  // Admitted. Clients that were shed count only in `closes`.
+  Counts<FrontendEvent> events;
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
-  std::array<uint64_t, kCloseReasonNames.size()> closes{};
+  Counts<CloseReason> closes;
+
+  friend bool operator==(const FrontendTotals&, const FrontendTotals&) = default;
 };
 
 // A named way in for clients, and its counters. Thread-safe and lock-free. It must outlive the
 // workers that serve it.
 class Frontend {
  public:
-  // The counters start at `totals`.
-  Frontend(std::string name, int workers, const FrontendTotals& totals = {});
+  // Its clients go to `backends`, which must outlive it. The counters start at `totals`.
+  Frontend(std::string name, PublishedSet& backends, int workers,
+           const FrontendTotals& totals = {});
 
   const std::string& name() const { return name_; }
   uint32_t connections() const { return connections_.load(std::memory_order_relaxed); }
@@ -32,11 +41,12 @@ class Frontend {
 
   // The rest is for workers.
 
+  PublishedSet& backends() const { return backends_; }
   Traffic& traffic(int worker) { return lanes_[worker].traffic; }
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
   void Release() { connections_.fetch_sub(1, std::memory_order_relaxed); }
-  void CountAdmitted() { admitted_.Add(); }
-  void CountClose(CloseReason reason) { closes_[static_cast<size_t>(reason)].Add(); }
+  void Count(FrontendEvent event) { events_.Add(event); }
+  void CountClose(CloseReason reason) { closes_.Add(reason); }
 
  private:
   struct alignas(kCacheLine) Lane {
@@ -44,11 +54,12 @@ class Frontend {
   };
 
   const std::string name_;
+  PublishedSet& backends_;
   std::vector<Lane> lanes_;
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
-  SharedCounter admitted_;
-  std::array<SharedCounter, kCloseReasonNames.size()> closes_;
+  SharedCounts<FrontendEvent> events_;
+  SharedCounts<CloseReason> closes_;
 };
 
 // A listening socket, which it does not own, and the frontend that its clients belong to.

@@ -10,12 +10,13 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/engine.h"
 #include "dataplane/invariant.h"
+#include "dataplane/open_engine.h"
 #include "dataplane/reset_sweep.h"
 #include "dataplane/ring.h"
 #include "dataplane/send_ring.h"
 #include "dataplane/socket_calls.h"
+#include "dataplane/watches.h"
 
 namespace apilb {
 namespace {
@@ -93,14 +94,7 @@ class IoUringEngine final : public SocketCalls {
   }
 
   void Submit(Request request, int socket, uint32_t owner) override {
-    Watch& watch = WatchOf(socket);
-    watch.owner = owner;
-    if (request == Request::kWritable) {
-      watch.wants_room = true;
-    } else {
-      watch.wants_input = true;
-      watch.input = request;
-    }
+    watches_.Record(request, socket, owner);
     Change(socket);
   }
 
@@ -114,7 +108,7 @@ class IoUringEngine final : public SocketCalls {
   // A pending request keeps its socket open. A reset ends most of them with no search of the
   // ring's table, whose chains grow with the number of connections.
   void Close(int socket, Ending ending) override {
-    Watch& watch = WatchOf(socket);
+    Watch& watch = watches_.Of(socket);
     if (ending == Ending::kReset) {
       Reset(socket);
       ++resets_;
@@ -142,23 +136,13 @@ class IoUringEngine final : public SocketCalls {
   static constexpr unsigned kFewResets = 8;
   static constexpr size_t kManyChanges = 1024;
 
-  struct Watch {
-    uint32_t owner = 0;
+  struct Watch : PendingRequests {
     uint16_t generation = 0;
-    Request input = Request::kReceive;
     Operation input_operation = Operation::kNone;  // What the ring has.
     Operation room_operation = Operation::kNone;
-    bool wants_input : 1 = false;
-    bool wants_room : 1 = false;
-    bool cancelled : 1 = false;
     bool has_fin : 1 = false;
     bool changed : 1 = false;  // It is in `changed_`.
   };
-
-  Watch& WatchOf(int socket) {
-    if (socket >= std::ssize(watches_)) watches_.resize(socket + 1);
-    return watches_[socket];
-  }
 
   void Change(int socket) {
     if (watches_[socket].changed) return;
@@ -300,8 +284,8 @@ class IoUringEngine final : public SocketCalls {
   Ring ring_;
   SendRing send_ring_;
   FastPaths fast_paths_;
-  std::vector<Watch> watches_;  // By descriptor.
-  std::vector<int> changed_;    // Sockets that may need a ring request.
+  Watches<Watch> watches_;
+  std::vector<int> changed_;  // Sockets that may need a ring request.
   std::vector<Ticket> cancels_;
   ResetSweep reset_sweep_;
   std::vector<char> buffer_;  // For receives without the ring's buffers.

@@ -8,7 +8,9 @@
 namespace apilb {
 namespace {
 
-std::pair<int, int> Standing(const Member& member) { return {member.rank, member.priority}; }
+std::pair<int, int> Standing(const Member& member) {
+  return {member.rank, member.attributes.priority};
+}
 
 // How far through its slow start a member is: above 0, and 1 once it is over.
 double Ramp(const Member& member, Duration slow_start, Time now) {
@@ -19,7 +21,8 @@ double Ramp(const Member& member, Duration slow_start, Time now) {
 
 }  // namespace
 
-const Member* Picker::Pick(const BackendSet& set, std::span<const Address> tried, Time now) {
+const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
+                           std::span<const Address> tried, Time now) {
   std::array<const Member*, kMaxBackends> best;
   size_t count = 0;
   for (const Member& member : set.members) {
@@ -32,7 +35,8 @@ const Member* Picker::Pick(const BackendSet& set, std::span<const Address> tried
 
   Members members(best.data(), count);
   if (const Member* drawn = DrawFromSlowStart(members, set.slow_start, now)) return drawn;
-  return set.balance == Balance::kRoundRobin ? RoundRobin(members) : LeastConnections(members);
+  return set.balance == Balance::kRoundRobin ? RoundRobin(members, turn)
+                                             : LeastConnections(members);
 }
 
 // A recovered backend has no connections, so least-connections would give it every pick. It takes
@@ -43,7 +47,7 @@ const Member* Picker::DrawFromSlowStart(Members& members, Duration slow_start, T
   double total_weight = 0;
   for (const Member* member : members) {
     furthest = std::max(furthest, Ramp(*member, slow_start, now));
-    total_weight += member->weight;
+    total_weight += member->attributes.weight;
   }
   // Steps of the golden ratio cover the range more evenly than chance, so the share holds even over
   // a few dozen picks.
@@ -56,7 +60,7 @@ const Member* Picker::DrawFromSlowStart(Members& members, Duration slow_start, T
       members[kept++] = member;
       continue;
     }
-    ticket -= ramp * member->weight;
+    ticket -= ramp * member->attributes.weight;
     if (ticket < 0) return member;
   }
   members = members.first(kept);
@@ -69,14 +73,14 @@ const Member* Picker::LeastConnections(Members members) {
   uint64_t tied_weight = 0;
   for (const Member* member : members) {
     const uint64_t connections = member->backend->connections();
-    const auto order = least == nullptr
-                           ? std::strong_ordering::less
-                           : connections * least->weight <=> least_connections * member->weight;
+    const auto order = least == nullptr ? std::strong_ordering::less
+                                        : connections * least->attributes.weight <=>
+                                              least_connections * member->attributes.weight;
     if (std::is_gt(order)) continue;
     if (std::is_lt(order)) tied_weight = 0;
     // Ties fall by weight, which is all that spreads connections too brief to overlap.
-    tied_weight += member->weight;
-    if (std::is_lt(order) || random_() % tied_weight < member->weight) {
+    tied_weight += member->attributes.weight;
+    if (std::is_lt(order) || random_() % tied_weight < member->attributes.weight) {
       least = member;
       least_connections = connections;
     }
@@ -86,20 +90,20 @@ const Member* Picker::LeastConnections(Members members) {
 
 // The members lie on a wheel, each as long as its weight. A stride that shares no factor with the
 // wheel visits every point once a round, and one near the golden ratio interleaves the members.
-const Member* Picker::RoundRobin(Members members) {
+const Member* Picker::RoundRobin(Members members, std::atomic<uint64_t>& turn) {
   uint32_t unit = 0;
   uint64_t wheel = 0;
   for (const Member* member : members) {
-    unit = std::gcd(unit, member->weight);
-    wheel += member->weight;
+    unit = std::gcd(unit, member->attributes.weight);
+    wheel += member->attributes.weight;
   }
   wheel /= unit;
   uint64_t stride = wheel == members.size() ? 1 : wheel * 382 / 1000;
   while (std::gcd(stride, wheel) != 1) ++stride;
 
-  uint64_t point = turn_.fetch_add(1, std::memory_order_relaxed) % wheel * stride % wheel * unit;
+  uint64_t point = turn.fetch_add(1, std::memory_order_relaxed) % wheel * stride % wheel * unit;
   size_t index = 0;
-  while (point >= members[index]->weight) point -= members[index++]->weight;
+  while (point >= members[index]->attributes.weight) point -= members[index++]->attributes.weight;
   return members[index];
 }
 

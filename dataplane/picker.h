@@ -16,22 +16,21 @@ namespace apilb {
 // from nothing to its fair one. Each worker has its own Picker.
 class Picker {
  public:
-  // All workers share `turn`, which makes round-robin exact across them.
-  Picker(uint64_t seed, std::atomic<uint64_t>& turn) : random_(seed), turn_(turn) {}
+  explicit Picker(uint64_t seed) : random_(seed) {}
 
-  // Returns null if every member has been `tried`.
-  const Member* Pick(const BackendSet& set, std::span<const Address> tried, Time now);
+  // Returns null if every member has been `tried`. See PublishedSet for `turn`.
+  const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
+                     std::span<const Address> tried, Time now);
 
  private:
   using Members = std::span<const Member*>;
 
   const Member* DrawFromSlowStart(Members& members, Duration slow_start, Time now);
   const Member* LeastConnections(Members members);
-  const Member* RoundRobin(Members members);
+  static const Member* RoundRobin(Members members, std::atomic<uint64_t>& turn);
 
   std::mt19937_64 random_;
   uint64_t lottery_ = random_();
-  std::atomic<uint64_t>& turn_;
 };
 
 }  // namespace apilb

@@ -31,6 +31,7 @@ inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
      "removed", "rebalanced", "shutdown"});
 static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kShutdown) + 1);
 
+constexpr const auto& NamesOf(CloseReason /*any*/) { return kCloseReasonNames; }
 constexpr std::string_view Name(CloseReason reason) {
   return kCloseReasonNames[static_cast<size_t>(reason)];
 }
@@ -47,6 +48,7 @@ inline constexpr auto kFailoverReasonNames =
     std::to_array<std::string_view>({"connect_failed", "connect_slow", "closed_early", "silent"});
 static_assert(kFailoverReasonNames.size() == static_cast<size_t>(FailoverReason::kSilent) + 1);
 
+constexpr const auto& NamesOf(FailoverReason /*any*/) { return kFailoverReasonNames; }
 constexpr std::string_view Name(FailoverReason reason) {
   return kFailoverReasonNames[static_cast<size_t>(reason)];
 }

@@ -12,8 +12,8 @@
 #include <cerrno>
 #include <climits>
 
-#include "dataplane/engine.h"
 #include "dataplane/invariant.h"
+#include "dataplane/open_engine.h"
 #include "dataplane/socket_options.h"
 
 namespace apilb {

@@ -3,6 +3,7 @@
 #include <random>
 #include <utility>
 
+#include "dataplane/open_engine.h"
 #include "dataplane/thread.h"
 
 namespace apilb {

@@ -20,7 +20,7 @@ paths:
     get:
       operationId: getLiveness
       tags: [admin]
-      summary: Whether every worker turns. Backends play no part.
+      summary: Whether every worker turns and the probes run. Backends play no part.
       responses:
         "200": {$ref: "#/components/responses/Ok"}
         "503": {$ref: "#/components/responses/Unavailable"}

@@ -30,6 +30,7 @@ inline constexpr auto kHealthStateNames =
                                      "refused", "unreachable", "untrusted", "unresolved"});
 static_assert(kHealthStateNames.size() == static_cast<size_t>(HealthState::kUnresolved) + 1);
 
+constexpr const auto& NamesOf(HealthState /*any*/) { return kHealthStateNames; }
 constexpr std::string_view Name(HealthState state) {
   return kHealthStateNames[static_cast<size_t>(state)];
 }

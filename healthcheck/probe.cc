@@ -15,7 +15,7 @@ void Probe::Start() {
   if (uses_ == kProbesPerConnection) Disconnect();
   ++uses_;
   if (!channel_) {
-    channel_ = std::make_unique<Channel>(context_.transfers, backend_, options.mode, credentials_);
+    channel_ = context_.open(backend_, options.mode, credentials_);
   }
   asked_ = channel_.get();
   if (options.mode == CheckMode::kTcp) {
@@ -57,10 +57,10 @@ void Probe::AskAnonymously() {
                   "those of --kubeconfig, --check-cert or --check-token-file");
   }
   if (!anonymous_channel_) {
-    anonymous_channel_ = std::make_unique<Channel>(
-        context_.transfers, backend_, CheckMode::kHttps,
-        std::make_shared<Credentials>(
-            Credentials{.server_name = credentials_->server_name, .ca = credentials_->ca}));
+    anonymous_channel_ =
+        context_.open(backend_, CheckMode::kHttps,
+                      std::make_shared<Credentials>(Credentials{
+                          .server_name = credentials_->server_name, .ca = credentials_->ca}));
   }
   asked_ = anonymous_channel_.get();
   asked_->Get(context_.options.path, kMaxBodySize);

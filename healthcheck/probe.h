@@ -13,7 +13,7 @@ namespace apilb {
 
 // What the probes of all backends have in common. It outlives them.
 struct ProbeContext {
-  Transfers& transfers;
+  OpenChannel open;
   const CheckOptions& options;
   const CurrentCredentials& credentials;
   const Warn& warn;

@@ -1,13 +1,12 @@
 #include "healthcheck/prober.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <utility>
 
-#include "dataplane/thread.h"
-#include "healthcheck/transfers.h"
-#include "healthcheck/vigil.h"
+#include "healthcheck/probe_policy.h"
 
 namespace apilb {
 namespace {
@@ -40,10 +39,7 @@ absl::StatusOr<std::unique_ptr<Prober>> Prober::Start(CheckOptions options,
   std::unique_ptr<Prober> prober(
       new Prober(std::move(options), std::move(credentials), std::move(notify), std::move(warn)));
   if (prober->options_.mode == CheckMode::kNone) return prober;
-  auto transfers = Transfers::Create();
-  if (!transfers.ok()) return transfers.status();
-  prober->transfers_ = *std::move(transfers);
-  auto thread = StartThread("apilb-probe", [self = prober.get()] { self->Run(); });
+  auto thread = TransferThread::Start("apilb-probe", std::bind_front(&Prober::Run, prober.get()));
   if (!thread.ok()) return thread.status();
   prober->thread_ = *std::move(thread);
   return prober;
@@ -55,16 +51,6 @@ Prober::Prober(CheckOptions options, CurrentCredentials credentials, Notify noti
       notify_(std::move(notify)),
       warn_(std::move(warn)) {}
 
-Prober::~Prober() {
-  if (!thread_.joinable()) return;
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  transfers_->Wake();
-  thread_.join();
-}
-
 void Prober::SetBackends(const std::vector<Address>& backends) {
   std::set<Address> wanted(backends.begin(), backends.end());
   std::vector<ProbeReport> always_ready;
@@ -73,7 +59,7 @@ void Prober::SetBackends(const std::vector<Address>& backends) {
     if (wanted == backends_) return;
     for (const Address& backend : wanted) {
       if (backends_.contains(backend)) continue;
-      if (transfers_) {
+      if (thread_) {
         newcomers_.insert(backend);
       } else {
         always_ready.push_back({.backend = backend, .verdict = {.kind = Verdict::Kind::kReady}});
@@ -81,14 +67,14 @@ void Prober::SetBackends(const std::vector<Address>& backends) {
     }
     backends_ = std::move(wanted);
   }
-  if (transfers_) transfers_->Wake();
+  if (thread_) thread_->Wake();
   Deliver(always_ready);
 }
 
 void Prober::ProbeNow(const Address& backend) {
-  if (!transfers_) return;
+  if (!thread_) return;
   const std::lock_guard lock(mutex_);
-  if (backends_.contains(backend) && suspects_.insert(backend).second) transfers_->Wake();
+  if (backends_.contains(backend) && suspects_.insert(backend).second) thread_->Wake();
 }
 
 std::vector<ProbeReport> Prober::TakeReports() {
@@ -96,34 +82,33 @@ std::vector<ProbeReport> Prober::TakeReports() {
   return std::exchange(reports_, {});
 }
 
-void Prober::Run() {
-  const ProbeContext context{*transfers_, options_, credentials_, warn_};
+void Prober::Run(TransferThread& thread) {
+  const ProbeContext context{thread.opener(), options_, credentials_, warn_};
   std::vector<ProbeReport> reports;
-  std::map<Address, Vigil> vigils;
+  std::map<Address, ProbePolicy> policies;
   WakingClock clock;
   Duration sleep{};
   while (true) {
     const Time now = clock.Read(sleep);
     std::unique_lock lock(mutex_);
-    if (stopping_) return;
     const std::set<Address> backends = backends_;
     const std::set<Address> newcomers = std::exchange(newcomers_, {});
     const std::set<Address> suspects = std::exchange(suspects_, {});
     lock.unlock();
 
     // One that was dropped and added again between two turns starts afresh too.
-    std::erase_if(vigils, [&](const auto& entry) {
+    std::erase_if(policies, [&](const auto& entry) {
       return !backends.contains(entry.first) || newcomers.contains(entry.first);
     });
     Time next = now + std::chrono::hours(1);
     for (const Address& backend : backends) {
-      Vigil& vigil = vigils.try_emplace(backend, context, backend, reports).first->second;
-      if (suspects.contains(backend)) vigil.Suspect(now);
-      next = std::min(next, vigil.Advance(now));
+      ProbePolicy& policy = policies.try_emplace(backend, context, backend, reports).first->second;
+      if (suspects.contains(backend)) policy.Suspect(now);
+      next = std::min(next, policy.Advance(now));
     }
     Deliver(reports);
     sleep = std::max(next - now, Duration::zero());
-    transfers_->Turn(sleep);
+    if (!thread.Turn(sleep)) return;
   }
 }
 

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <optional>
 #include <set>
-#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,27 +12,18 @@
 #include "healthcheck/callbacks.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
+#include "healthcheck/transfer_thread.h"
 #include "healthcheck/verdict.h"
 
 namespace apilb {
 
-class Transfers;
-
-struct ProbeReport {
-  Address backend;
-  Verdict verdict;
-  std::optional<Duration> latency;  // Only of a probe that was answered.
-};
-
 // Probes backends on a thread of its own, which blocks every signal. Any thread may call it, and no
-// call waits for the network.
+// call waits for the network. Destroying it drops the probes under way and closes every descriptor.
 class Prober {
  public:
   static absl::StatusOr<std::unique_ptr<Prober>> Start(CheckOptions options,
                                                        CurrentCredentials credentials,
                                                        Notify notify, Warn warn);
-  // Drops the probes under way and closes every descriptor.
-  ~Prober();
 
   // A new backend is probed at once. The others are not disturbed.
   void SetBackends(const std::vector<Address>& backends);
@@ -46,23 +36,22 @@ class Prober {
 
  private:
   Prober(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn);
-  void Run();
+  void Run(TransferThread& thread);
   void Deliver(std::vector<ProbeReport>& reports);
 
   const CheckOptions options_;
   const CurrentCredentials credentials_;
   const Notify notify_;
   const Warn warn_;
-  std::unique_ptr<Transfers> transfers_;  // Null under CheckMode::kNone, which needs no thread.
 
-  std::mutex mutex_;  // Guards the next five.
+  std::mutex mutex_;  // Guards the next four.
   std::set<Address> backends_;
   std::set<Address> newcomers_;
   std::set<Address> suspects_;
   std::vector<ProbeReport> reports_;
-  bool stopping_ = false;
 
-  std::thread thread_;
+  // Null under CheckMode::kNone. Last, so that it ends before what it uses.
+  std::unique_ptr<TransferThread> thread_;
 };
 
 }  // namespace apilb

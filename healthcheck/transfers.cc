@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "healthcheck/channel.h"
+#include "healthcheck/curl_channel.h"
 
 namespace apilb {
 
@@ -33,7 +33,7 @@ void Transfers::Turn(Duration limit) {
   int count = 0;
   curl_multi_perform(multi_, &count);
   while (const CURLMsg* done = curl_multi_info_read(multi_, &count)) {
-    Channel* channel = nullptr;
+    CurlChannel* channel = nullptr;
     curl_easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &channel);
     channel->Finish(done->data.result);
   }

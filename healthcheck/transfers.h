@@ -22,7 +22,7 @@ class Transfers {
   void Wake();
 
  private:
-  friend class Channel;
+  friend class CurlChannel;
   explicit Transfers(void* multi) : multi_(multi) {}
 
   // A close-on-exec TCP socket, or -1 with errno set.

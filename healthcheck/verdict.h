@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "dataplane/address.h"
 #include "dataplane/clock.h"
 
 namespace apilb {
@@ -30,6 +32,12 @@ struct Verdict {
   // With kUnreachable: for how long no probe has drawn a byte. Time in which apilb was paused or
   // could not probe is left out.
   Duration silence{};
+};
+
+struct ProbeReport {
+  Address backend;
+  Verdict verdict;
+  std::optional<Duration> latency;  // Only of a probe that was answered.
 };
 
 inline constexpr size_t kMaxReasonSize = 240;

@@ -19,7 +19,7 @@ struct Cluster {
     for (int i = 0; i < size; ++i) {
       Backend& backend = backends.emplace_back(Address().WithPort(6443 + i), 1);
       for (int held = 0; held < i % 7; ++held) backend.Hold();
-      set.members.push_back({.backend = &backend, .weight = 1U + i % 3});
+      set.members.push_back({.backend = &backend, .attributes = {1U + i % 3}});
     }
   }
 
@@ -29,8 +29,8 @@ struct Cluster {
 
 void PickFrom(benchmark::State& state, const BackendSet& set, Time now) {
   std::atomic<uint64_t> turn = 0;
-  Picker picker(1, turn);
-  while (state.KeepRunning()) benchmark::DoNotOptimize(picker.Pick(set, {}, now));
+  Picker picker(1);
+  while (state.KeepRunning()) benchmark::DoNotOptimize(picker.Pick(set, turn, {}, now));
 }
 
 void Pick(benchmark::State& state, Balance balance) {

@@ -8,11 +8,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "control/api/api_reply.h"
-#include "control/backends/saved_state.h"
+#include "control/backends/attributes_json.h"
 #include "control/base/bounded_json.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
-#include "dataplane/backend_set.h"
 
 namespace apilb {
 namespace {
@@ -23,7 +22,7 @@ struct Route {
   Access access;
   ApiCall::Kind kind;
   std::optional<Order::Kind> order;
-  std::array<std::string_view, 2> parameters{};
+  std::array<std::string_view, 2> parameters{};  // An add takes the attributes instead.
 };
 
 using Call = ApiCall::Kind;
@@ -37,7 +36,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/v1/backends", Access::kControl, Call::kBackends},
     {"GET", "/v1/backends/*", Access::kControl, Call::kBackends},
     {"PUT", "/v1/backends", Access::kControl, Call::kOrder, Order::Kind::kSet, {"backends", "force"}},
-    {"PUT", "/v1/backends/*", Access::kControl, Call::kOrder, Order::Kind::kAdd, {"weight", "priority"}},
+    {"PUT", "/v1/backends/*", Access::kControl, Call::kOrder, Order::Kind::kAdd},
     {"DELETE", "/v1/backends/*", Access::kControl, Call::kOrder, Order::Kind::kRemove, {"close", "force"}},
     {"POST", "/v1/backends/*/drain", Access::kControl, Call::kOrder, Order::Kind::kDrain, {"deadline", "force"}},
     {"DELETE", "/v1/backends/*/drain", Access::kControl, Call::kOrder, Order::Kind::kUndrain},
@@ -77,6 +76,11 @@ absl::Status CheckKeys(const nlohmann::json& object, std::span<const std::string
   return absl::OkStatus();
 }
 
+std::vector<std::string_view> WithAttributeNames(std::vector<std::string_view> names) {
+  ForEachAttribute([&names](const AttributeRule& rule) { names.emplace_back(rule.name); });
+  return names;
+}
+
 // A query has no types, so its values get the ones that they would have in a body.
 nlohmann::json QueryValue(const std::string& key, const std::string& text) {
   if (key == "force" || key == "close") {
@@ -84,7 +88,7 @@ nlohmann::json QueryValue(const std::string& key, const std::string& text) {
     if (text == "false" || text == "0") return false;
   }
   if (int64_t number = 0;
-      (key == "weight" || key == "priority") && absl::SimpleAtoi(text, &number)) {
+      std::ranges::count(WithAttributeNames({}), key) > 0 && absl::SimpleAtoi(text, &number)) {
     return number;
   }
   return text;
@@ -100,6 +104,7 @@ absl::Status ReadParameters(const HttpRequest& request, const Route& route, nloh
     if (out.contains(key)) return Expected(key, "given only once");
     out[key] = QueryValue(key, PercentDecoded(encoded_value));
   }
+  if (route.order == Order::Kind::kAdd) return CheckKeys(out, WithAttributeNames({}));
   return CheckKeys(out, route.parameters);
 }
 
@@ -122,23 +127,6 @@ absl::Status ReadSpan(const nlohmann::json& object, const char* key, Out& out) {
   return absl::OkStatus();
 }
 
-template <typename Number>
-absl::Status ReadNumber(const nlohmann::json& object, const char* key, int least, int most,
-                        std::optional<Number>& out) {
-  if (!object.contains(key)) return absl::OkStatus();
-  const nlohmann::json& value = object[key];
-  if (!value.is_number_integer() || value.get<double>() < least || value.get<double>() > most) {
-    return Expected(key, absl::StrCat("a whole number from ", least, " to ", most));
-  }
-  out = value.get<Number>();
-  return absl::OkStatus();
-}
-
-absl::Status ReadShare(const nlohmann::json& object, BackendOrder& backend) {
-  APILB_RETURN_IF_ERROR(ReadNumber(object, "weight", 1, kMaxWeight, backend.weight));
-  return ReadNumber(object, "priority", 0, kMaxPriority, backend.priority);
-}
-
 absl::Status ReadBackendList(const nlohmann::json& parameters, std::vector<BackendOrder>& out) {
   constexpr std::string_view kShape = R"(a list such as [{"address": "10.0.0.11:6443"}])";
   if (!parameters.contains("backends") || !parameters["backends"].is_array()) {
@@ -147,10 +135,9 @@ absl::Status ReadBackendList(const nlohmann::json& parameters, std::vector<Backe
   for (const nlohmann::json& item : parameters["backends"]) {
     if (!item.contains("address") || !item["address"].is_string())
       return Expected("backends", kShape);
-    APILB_RETURN_IF_ERROR(
-        CheckKeys(item, std::to_array<std::string_view>({"address", "weight", "priority"})));
+    APILB_RETURN_IF_ERROR(CheckKeys(item, WithAttributeNames({"address"})));
     out.push_back({.address = item["address"].get<std::string>()});
-    APILB_RETURN_IF_ERROR(ReadShare(item, out.back()));
+    APILB_RETURN_IF_ERROR(ReadAttributes(item, out.back()));
   }
   return absl::OkStatus();
 }
@@ -167,7 +154,8 @@ absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "close", call.order.close));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "deadline", call.order.deadline));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "over", call.over));
-  if (route.order == Order::Kind::kAdd) APILB_RETURN_IF_ERROR(ReadShare(parameters, backends[0]));
+  if (route.order == Order::Kind::kAdd)
+    APILB_RETURN_IF_ERROR(ReadAttributes(parameters, backends[0]));
   if (route.order == Order::Kind::kSet)
     APILB_RETURN_IF_ERROR(ReadBackendList(parameters, backends));
   APILB_ASSIGN_OR_RETURN(call.order.targets, ParseTargets(backends, default_port));

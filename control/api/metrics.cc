@@ -59,21 +59,23 @@ class Exposition {
 };
 
 void ExposeProcess(const Readings& readings, Exposition& out) {
-  const ServerStatus& status = readings.status;
-  const auto usable = std::ranges::count(status.backends, true, &BackendStatus::usable);
+  const ServerStatus& status = readings.process;
+  const Counts<ProcessEvent>& events = readings.totals.events;
   out.Gauge("apilb_build_info", "The release and the engine in use.", 1,
             {{"version", status.version}, {"engine", status.engine}});
   out.Gauge("apilb_uptime_seconds", "Time since the start, across reloads.",
             MetricSeconds(status.uptime));
   out.Gauge("apilb_workers", "Worker threads.", status.workers);
-  out.Gauge("apilb_live", "Whether /livez passes.", readings.live);
-  out.Gauge("apilb_ready", "Whether /readyz passes.", usable > 0 && !status.stopping);
-  out.Gauge("apilb_usable_backends", "Active backends that are not known to be down.", usable);
+  out.Gauge("apilb_live", "Whether /livez passes.", readings.why_not_live == nullptr);
+  out.Gauge("apilb_ready", "Whether /readyz passes.", readings.why_not_ready() == nullptr);
+  out.Gauge("apilb_usable_backends", "Active backends that are not known to be down.",
+            readings.usable());
   out.Gauge("apilb_max_connections", "The connection limit in force.", status.max_connections);
-  out.Counter("apilb_reloads_total", "Reloads.", readings.totals.reloads, {{"result", "ok"}});
-  out.Counter("apilb_reloads_total", "", readings.totals.failed_reloads, {{"result", "failed"}});
+  out.Counter("apilb_reloads_total", "Reloads.", events[ProcessEvent::kReload], {{"result", "ok"}});
+  out.Counter("apilb_reloads_total", "", events[ProcessEvent::kFailedReload],
+              {{"result", "failed"}});
   out.Counter("apilb_log_dropped_lines_total", "Log lines lost to a slow reader.",
-              readings.totals.dropped_log_lines);
+              events[ProcessEvent::kDroppedLogLine]);
   if (readings.state_saved) {
     out.Gauge("apilb_state_file_saved", "Whether the last write of the state file worked.",
               *readings.state_saved);
@@ -86,14 +88,16 @@ void ExposeBytes(const char* name, const Totals& totals, Exposition& out) {
   out.Counter(name, "", totals.bytes_to_client, {{"direction", "to_client"}});
 }
 
-void ExposeFrontend(const FrontendStatus& status, const FrontendTotals& totals, Exposition& out) {
+void ExposeFrontend(const FrontendRow& frontend, Exposition& out) {
+  const auto& [status, totals] = frontend;
   out.SetSubject("frontend", status.name);
   out.Gauge("apilb_frontend_connections", "Open connections.", status.connections);
-  out.Counter("apilb_frontend_connections_total", "Clients admitted.", totals.connections);
+  out.Counter("apilb_frontend_connections_total", "Clients admitted.",
+              totals.events[FrontendEvent::kAdmit]);
   ExposeBytes("apilb_frontend_bytes_total", totals, out);
   for (size_t i = 0; i < kCloseReasonNames.size(); ++i) {
-    out.Counter("apilb_frontend_closes_total", "Connections ended or shed.", totals.closes[i],
-                {{"reason", kCloseReasonNames[i]}});
+    out.Counter("apilb_frontend_closes_total", "Connections ended or shed.",
+                totals.closes.values[i], {{"reason", kCloseReasonNames[i]}});
   }
 }
 
@@ -109,18 +113,19 @@ void ExposeStates(const BackendStatus& status, Exposition& out) {
   out.Gauge("apilb_backend_connections", "Open connections and attempts.", status.connections);
 }
 
-void ExposeBackendTotals(const BackendSnapshot& backend, Exposition& out) {
+void ExposeBackendTotals(const BackendRow& backend, Exposition& out) {
   const BackendTotals& totals = backend.totals;
   out.Counter("apilb_backend_connections_total", "Connections committed to it.",
-              totals.connections);
-  out.Counter("apilb_backend_attempts_total", "Connects begun for clients.", totals.attempts);
+              totals.events[BackendEvent::kCommit]);
+  out.Counter("apilb_backend_attempts_total", "Connects begun for clients.",
+              totals.events[BackendEvent::kAttempt]);
   ExposeBytes("apilb_backend_bytes_total", totals, out);
   for (size_t i = 0; i < kFailoverReasonNames.size(); ++i) {
     out.Counter("apilb_backend_failovers_total", "New connections that looked beyond it.",
-                totals.failovers[i], {{"reason", kFailoverReasonNames[i]}});
+                totals.failovers.values[i], {{"reason", kFailoverReasonNames[i]}});
   }
   out.Counter("apilb_backend_health_changes_total", "Changes of health.",
-              backend.probes.health_changes);
+              backend.probes.events[ProbeEvent::kHealthChange]);
   out.Histogram("apilb_backend_connect_duration_seconds", "Time to connect for a client.",
                 kConnectLatencyBounds, totals.connect_latency, totals.connect_latency_sum);
   out.Histogram("apilb_backend_probe_duration_seconds", "Time to answer a probe.",
@@ -132,15 +137,13 @@ void ExposeBackendTotals(const BackendSnapshot& backend, Exposition& out) {
 std::string RenderMetrics(const Readings& readings) {
   Exposition out;
   ExposeProcess(readings, out);
-  for (size_t i = 0; i < readings.frontends.size(); ++i) {
-    ExposeFrontend(readings.status.frontends[i], readings.frontends[i].totals, out);
-  }
-  for (size_t i = 0; i < readings.status.backends.size(); ++i) {
-    const BackendStatus& status = readings.status.backends[i];
+  for (const FrontendRow& frontend : readings.frontends) ExposeFrontend(frontend, out);
+  for (const BackendRow& backend : readings.backends) {
+    const BackendStatus& status = backend.status;
     if (status.intent == Name(Intent::kRemoved) && status.connections == 0) continue;
     out.SetSubject("backend", status.address);
     ExposeStates(status, out);
-    if (i < readings.backends.size()) ExposeBackendTotals(readings.backends[i], out);
+    if (backend.resolved) ExposeBackendTotals(backend, out);
   }
   return out.Text();
 }

@@ -22,6 +22,8 @@ struct CloseSchedule {
   uint32_t initial = 0;
   uint32_t keep = 0;
   uint32_t closed = 0;
+
+  friend bool operator==(const CloseSchedule&, const CloseSchedule&) = default;
 };
 
 // The closes that are planned for one backend. It does no I/O and reads no clock.
@@ -41,6 +43,8 @@ struct ClosingPlan {
   std::optional<CloseSchedule> drain;
   std::optional<CloseSchedule> move_off;
   std::optional<CloseSchedule> rebalance;  // Never closes more than it planned, and ends by itself.
+
+  friend bool operator==(const ClosingPlan&, const ClosingPlan&) = default;
 };
 
 }  // namespace apilb

@@ -85,8 +85,8 @@ Listings Membership::List() const {
   const auto intent = [this](const BackendSpec& spec) {
     return saved_.removed.contains(spec) ? Intent::kRemoved : Intent::kActive;
   };
-  for (const auto& [spec, share] : saved_.added) {
-    Offer(spec, {.source = Source::kApi, .share = share}, listings);
+  for (const auto& [spec, attributes] : saved_.added) {
+    Offer(spec, {.source = Source::kApi, .attributes = attributes}, listings);
   }
   for (const BackendSpec& spec : configured_) {
     Offer(spec, {.source = Source::kConfig, .intent = intent(spec)}, listings);
@@ -120,20 +120,22 @@ std::set<std::string> Membership::names() const {
     if (!spec.address()) names.insert(spec.host);
   };
   std::ranges::for_each(configured_, note);
-  for (const auto& [spec, share] : saved_.added) note(spec);
+  for (const auto& [spec, attributes] : saved_.added) note(spec);
   return names;
 }
 
 void Membership::Add(const Target& target) {
   const auto [added, is_new] = saved_.added.try_emplace(target.spec);
-  Share& share = added->second;
+  BackendAttributes& attributes = added->second;
   if (const std::optional<Address> address = target.spec.address(); address && is_new) {
-    // One address of a name starts from the name's share.
-    for (const auto& [spec, name_share] : saved_.added) {
-      if (!spec.address() && std::ranges::count(AddressesOf(spec), *address)) share = name_share;
+    // One address of a name starts from the name's attributes.
+    for (const auto& [spec, of_name] : saved_.added) {
+      if (!spec.address() && std::ranges::count(AddressesOf(spec), *address)) attributes = of_name;
     }
   }
-  share = {target.weight.value_or(share.weight), target.priority.value_or(share.priority)};
+  ForEachAttribute(
+      [](const AttributeRule&, auto& value, const auto& given) { value = given.value_or(value); },
+      attributes, target.given);
   saved_.removed.erase(target.spec);
   for (const Address& address : AddressesOf(target.spec)) saved_.excluded.erase(address);
 }

@@ -17,11 +17,13 @@ namespace apilb {
 enum class Source : uint8_t { kApi, kConfig, kDiscovery };
 inline constexpr auto kSourceNames =
     std::to_array<std::string_view>({"api", "config", "discovery"});
+constexpr const auto& NamesOf(Source /*any*/) { return kSourceNames; }
 constexpr std::string_view Name(Source source) { return kSourceNames[static_cast<size_t>(source)]; }
 
 enum class Intent : uint8_t { kActive, kDraining, kRemoved };
 inline constexpr auto kIntentNames =
     std::to_array<std::string_view>({"active", "draining", "removed"});
+constexpr const auto& NamesOf(Intent /*any*/) { return kIntentNames; }
 constexpr std::string_view Name(Intent intent) { return kIntentNames[static_cast<size_t>(intent)]; }
 
 // What the operator and the sources say about one backend.
@@ -29,7 +31,7 @@ struct Listing {
   std::string name;  // The host name that gave it, if any.
   Source source = Source::kConfig;
   Intent intent = Intent::kActive;
-  Share share;
+  BackendAttributes attributes;
 
   friend bool operator==(const Listing&, const Listing&) = default;
 };

@@ -1,5 +1,7 @@
 #include "control/backends/observers.h"
 
+#include <utility>
+
 #include "control/base/result.h"
 
 namespace apilb {
@@ -12,9 +14,11 @@ absl::Status Observers::Start() {
     APILB_ASSIGN_OR_RETURN(credentials_, CredentialWatch::Start(options_.check, options_.discover,
                                                                 WarnAs("credentials")));
   }
-  APILB_ASSIGN_OR_RETURN(
-      prober_, Prober::Start(options_.check, credentials_->current(), notify_, WarnAs("probe")));
-  probed_.clear();
+  if (!prober_) {
+    APILB_ASSIGN_OR_RETURN(
+        prober_, Prober::Start(options_.check, credentials_->current(), notify_, WarnAs("probe")));
+    probed_.clear();
+  }
   if (!options_.discover) return absl::OkStatus();
   APILB_ASSIGN_OR_RETURN(discovery_, Discovery::Start(options_.check, credentials_->current(),
                                                       notify_, WarnAs("discovery")));
@@ -24,6 +28,20 @@ absl::Status Observers::Start() {
 void Observers::Stop() {
   prober_.reset();
   discovery_.reset();
+}
+
+Time Observers::Restart(Time now) {
+  if (running()) return kNever;
+  if (now < restart_at_) return restart_at_;
+  const absl::Status status = Start();
+  const bool had_failed = std::exchange(restart_failed_, !status.ok());
+  if (status.ok()) {
+    if (had_failed) log_.Info("probes_resumed");
+    return kNever;
+  }
+  if (!had_failed) log_.Error("probes_stopped", {{"reason", std::string(status.message())}});
+  restart_at_ = now + std::chrono::seconds(1);
+  return restart_at_;
 }
 
 void Observers::Report(Registry& registry, Time now) {

@@ -20,10 +20,13 @@ class Observers {
   // `options` and `log` must outlive it.
   Observers(const Options& options, Log& log, Notify notify);
 
-  // Also after Stop. They look at nothing until Follow.
+  // They look at nothing until Follow.
   absl::Status Start();
   // Ends probes and discovery, and closes their descriptors, some of which would outlive an exec.
   void Stop();
+  // Starts them again if they are not running. Returns when to try again, or kNever if they run.
+  Time Restart(Time now);
+  bool running() const { return prober_ && (discovery_ || !options_.discover); }
 
   // Hands over what they have found.
   void Report(Registry& registry, Time now);
@@ -42,6 +45,8 @@ class Observers {
   Resolver resolver_;
   std::vector<Address> probed_;
   std::set<std::string> names_;
+  Time restart_at_ = kLongAgo;
+  bool restart_failed_ = false;
 };
 
 }  // namespace apilb

@@ -1,11 +1,16 @@
 #include "control/backends/order.h"
 
 #include "absl/strings/str_cat.h"
-#include "control/backends/saved_state.h"
 #include "control/base/result.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/balance.h"
 
 namespace apilb {
+
+absl::Status CheckAttribute(const AttributeRule& rule, std::optional<int64_t> value) {
+  if (value && rule.Allows(*value)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("'", rule.name, "' must be a whole number from ",
+                                                 rule.least, " to ", rule.most));
+}
 
 absl::StatusOr<std::vector<Target>> ParseTargets(const std::vector<BackendOrder>& backends,
                                                  uint16_t default_port) {
@@ -16,13 +21,14 @@ absl::StatusOr<std::vector<Target>> ParseTargets(const std::vector<BackendOrder>
   std::vector<Target> targets;
   for (const BackendOrder& backend : backends) {
     APILB_ASSIGN_OR_RETURN(BackendSpec spec, ParseBackendSpec(backend.address, default_port));
-    if (backend.weight && (*backend.weight < 1 || *backend.weight > kMaxWeight)) {
-      return absl::InvalidArgumentError(absl::StrCat("weight must be from 1 to ", kMaxWeight));
-    }
-    if (backend.priority && (*backend.priority < 0 || *backend.priority > kMaxPriority)) {
-      return absl::InvalidArgumentError(absl::StrCat("priority must be from 0 to ", kMaxPriority));
-    }
-    targets.push_back({std::move(spec), backend.weight, backend.priority});
+    absl::Status status;
+    ForEachAttribute(
+        [&status](const AttributeRule& rule, const auto& value) {
+          if (value) status.Update(CheckAttribute(rule, *value));
+        },
+        backend);
+    if (!status.ok()) return status;
+    targets.push_back({std::move(spec), backend});
   }
   return targets;
 }

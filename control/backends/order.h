@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "control/server.h"
 #include "control/specs.h"
+#include "dataplane/backend_attributes.h"
 #include "dataplane/clock.h"
 
 namespace apilb {
@@ -14,8 +15,7 @@ namespace apilb {
 // A backend that an order names.
 struct Target {
   BackendSpec spec;
-  std::optional<uint32_t> weight;
-  std::optional<int> priority;
+  BackendOrder given;  // Its attributes are in range.
 };
 
 // An operator's change to the backends, from the control API or a Server's caller.
@@ -29,7 +29,10 @@ struct Order {
   std::optional<Duration> deadline;  // For kDrain.
 };
 
-// Checks addresses, weights and priorities, and that there are not too many.
+// Fails if `value` is out of range, or empty because what was given is no whole number.
+absl::Status CheckAttribute(const AttributeRule& rule, std::optional<int64_t> value);
+
+// Checks addresses and attributes, and that there are not too many.
 absl::StatusOr<std::vector<Target>> ParseTargets(const std::vector<BackendOrder>& backends,
                                                  uint16_t default_port);
 

@@ -82,14 +82,12 @@ absl::Status Registry::CheckOutcome(const Order& order, const Listings& next) co
     return absl::InvalidArgumentError(
         absl::StrCat("that would make ", next.members(), " backends; the limit is ", kMaxBackends));
   }
-  const bool has_usable =
-      std::ranges::any_of(backends_, [](const auto& item) { return item.second.usable(); });
   const bool keeps_usable = std::ranges::any_of(next.resolved, [this](const auto& item) {
     const auto known = backends_.find(item.first);
-    return item.second.intent == Intent::kActive &&
-           (known == backends_.end() || known->second.health().rank() <= kWorstUsableRank);
+    return IsUsable(item.second.intent, known == backends_.end() ? HealthState::kUnknown
+                                                                 : known->second.health().state());
   });
-  if (!has_usable || keeps_usable || order.force) return absl::OkStatus();
+  if (!HasUsable() || keeps_usable || order.force) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "that would leave no usable backend; add another first, or use --force (?force=true)");
 }
@@ -104,7 +102,7 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now) {
   std::vector<WeightedLoad> loads;
   loads.reserve(rebalancing_.size());
   for (const Member& member : rebalancing_) {
-    loads.push_back({member.backend->connections(), member.weight});
+    loads.push_back({member.backend->connections(), member.attributes.weight});
   }
   const std::vector<uint32_t> keep = ConnectionsToKeep(loads);
   uint32_t closing = 0;
@@ -160,13 +158,14 @@ BackendSet Registry::Set() const {
   BackendSet set{.balance = options_.balance, .slow_start = options_.slow_start};
   for (const auto& [address, tracked] : backends_) {
     if (!tracked.active()) continue;
-    const bool preferred = options_.prefer_local && locality_.is_local(address);
-    set.members.push_back(
-        {.backend = &tracked.backend(),
-         .rank = tracked.health().rank(),
-         .priority = preferred ? kLocalPriority : tracked.listing().share.priority,
-         .weight = tracked.listing().share.weight,
-         .recovered_at = tracked.health().recovered_at()});
+    Member member{.backend = &tracked.backend(),
+                  .rank = tracked.health().rank(),
+                  .attributes = tracked.listing().attributes,
+                  .recovered_at = tracked.health().recovered_at()};
+    if (options_.prefer_local && locality_.is_local(address)) {
+      member.attributes.priority = kLocalPriority;
+    }
+    set.members.push_back(member);
   }
   // Orders cannot pass the limit, but names and discovery can.
   if (set.members.size() > kMaxBackends) {
@@ -179,10 +178,12 @@ BackendSet Registry::Set() const {
 std::vector<Member> Registry::BestTier() const {
   std::vector<Member> members = Set().members;
   if (members.empty()) return members;
-  const auto tier = [](const Member& member) { return std::pair(member.rank, member.priority); };
+  const auto tier = [](const Member& member) {
+    return std::pair(member.rank, member.attributes.priority);
+  };
   const auto best = tier(std::ranges::min(members, {}, tier));
   std::erase_if(members, [&](const Member& member) {
-    return tier(member) != best || member.rank > kWorstUsableRank;
+    return tier(member) != best || !backends_.at(member.backend->address()).usable();
   });
   return members;
 }
@@ -237,12 +238,22 @@ void Registry::KeepAnswers(const std::set<std::string>& names) {
   if (std::erase_if(answers, unwanted) > 0) membership_.SetAnswers(std::move(answers));
 }
 
+bool Registry::HasUsable() const {
+  return std::ranges::any_of(backends_, [](const auto& item) { return item.second.usable(); });
+}
+
+std::vector<BackendRow> Registry::Rows(Time now) const {
+  std::vector<BackendRow> rows;
+  for (const auto& [address, tracked] : backends_) rows.push_back(tracked.Row(now));
+  for (const auto& [spec, listing] : listings_.unresolved) {
+    rows.push_back({.status = UnresolvedStatus(spec, listing)});
+  }
+  return rows;
+}
+
 std::vector<BackendStatus> Registry::Status(Time now) const {
   std::vector<BackendStatus> all;
-  for (const auto& [address, tracked] : backends_) all.push_back(tracked.Status(now));
-  for (const auto& [spec, listing] : listings_.unresolved) {
-    all.push_back(UnresolvedStatus(spec, listing));
-  }
+  for (BackendRow& row : Rows(now)) all.push_back(std::move(row.status));
   return all;
 }
 
@@ -250,7 +261,7 @@ absl::StatusOr<std::vector<BackendStatus>> Registry::StatusOf(const BackendSpec&
                                                               Time now) const {
   std::vector<BackendStatus> found;
   for (const Address& address : BackendsOf(spec))
-    found.push_back(backends_.at(address).Status(now));
+    found.push_back(backends_.at(address).Row(now).status);
   if (const auto name = listings_.unresolved.find(spec); name != listings_.unresolved.end()) {
     found.push_back(UnresolvedStatus(spec, name->second));
   }

@@ -22,6 +22,8 @@ struct RegistrySnapshot {
   Answers answers;
   bool ever_admitted = false;  // See Health::OnProbe.
   std::vector<BackendSnapshot> backends;
+
+  friend bool operator==(const RegistrySnapshot&, const RegistrySnapshot&) = default;
 };
 
 // What a Registry needs to know of this host.
@@ -62,6 +64,9 @@ class Registry {
   // Forgets the answers for all but `names`.
   void KeepAnswers(const std::set<std::string>& names);
 
+  bool HasUsable() const;
+  // By address, with unresolved names last.
+  std::vector<BackendRow> Rows(Time now) const;
   std::vector<BackendStatus> Status(Time now) const;
   // Those that `spec` stands for, or kNotFound.
   absl::StatusOr<std::vector<BackendStatus>> StatusOf(const BackendSpec& spec, Time now) const;

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "control/backends/attributes_json.h"
 #include "control/base/bounded_json.h"
 #include "control/base/result.h"
-#include "dataplane/backend_set.h"
 
 namespace apilb {
 namespace {
@@ -51,10 +51,7 @@ absl::StatusOr<SavedState> ReadSavedState(const nlohmann::json& file) {
   SavedState state;
   for (const nlohmann::json& backend : SavedArray(file, "added")) {
     APILB_ASSIGN_OR_RETURN(const BackendSpec spec, SavedSpec(backend.at("address")));
-    APILB_ASSIGN_OR_RETURN(state.added[spec].weight,
-                           ParseInteger(backend.at("weight").dump(), 1, kMaxWeight));
-    APILB_ASSIGN_OR_RETURN(state.added[spec].priority,
-                           ParseInteger(backend.at("priority").dump(), 0, kMaxPriority));
+    APILB_RETURN_IF_ERROR(ReadAttributes(backend, state.added[spec]));
   }
   APILB_RETURN_IF_ERROR(ReadSavedList(SavedArray(file, "removed"), SavedSpec, state.removed));
   APILB_RETURN_IF_ERROR(ReadSavedList(SavedArray(file, "excluded"), SavedAddress, state.excluded));
@@ -68,9 +65,11 @@ absl::StatusOr<SavedState> ReadSavedState(const nlohmann::json& file) {
 
 std::string EncodeState(const SavedState& state) {
   nlohmann::json added = nlohmann::json::array();
-  for (const auto& [spec, share] : state.added) {
-    added.push_back(
-        {{"address", spec.ToString()}, {"weight", share.weight}, {"priority", share.priority}});
+  for (const auto& [spec, attributes] : state.added) {
+    nlohmann::json& item = added.emplace_back();
+    item["address"] = spec.ToString();
+    ForEachAttribute([&item](const AttributeRule& rule, auto value) { item[rule.name] = value; },
+                     attributes);
   }
   const nlohmann::json file = {
       {"format", kStateFormat},

@@ -9,22 +9,13 @@
 #include "absl/status/statusor.h"
 #include "control/specs.h"
 #include "dataplane/address.h"
+#include "dataplane/backend_attributes.h"
 
 namespace apilb {
 
-inline constexpr int kMaxPriority = 1000;
-
-// How an operator wants a backend to share the load.
-struct Share {
-  uint32_t weight = 1;
-  int priority = 0;
-
-  friend bool operator==(const Share&, const Share&) = default;
-};
-
 // What orders and discovery have changed on top of the config. The state file holds it.
 struct SavedState {
-  std::map<BackendSpec, Share> added;
+  std::map<BackendSpec, BackendAttributes> added;
   std::set<BackendSpec> removed;  // Taken from what the config and discovery give.
   std::set<Address> excluded;     // Taken from what names resolve to.
   std::set<BackendSpec> drained;

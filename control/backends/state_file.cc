@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <filesystem>
 #include <mutex>
@@ -58,9 +59,17 @@ class StateFile::Writer {
 
   SavedState Load() {
     const absl::StatusOr<std::optional<SavedState>> state = Read();
-    unread_ = !state.ok();
+    unreadable_ = !state.ok();
+    known_ = state.ok() && state->has_value();
     return state.value_or(std::nullopt).value_or(SavedState());
   }
+
+  void Inherit(const StateFileRecord& previous) {
+    unreadable_ = previous.unreadable;
+    known_ = previous.known_path == path_.string();
+  }
+
+  StateFileRecord record() const { return {known_ ? path_.string() : "", unreadable_}; }
 
   void Run() {
     std::unique_lock lock(mutex_);
@@ -87,6 +96,7 @@ class StateFile::Writer {
 
   void Save(const SavedState& state) {
     const std::lock_guard lock(mutex_);
+    if (progress_.given > 0 && state == state_) return;
     state_ = state;
     ++progress_.given;
     changed_.notify_all();
@@ -129,11 +139,13 @@ class StateFile::Writer {
   absl::Status Write(const SavedState& state) {
     APILB_ASSIGN_OR_RETURN(const std::optional<SavedState> on_disk, Read());
     const bool same = on_disk.value_or(SavedState()) == state;
-    // The operator has just mended its permissions or its disk, and must not lose it for that.
-    if (unread_ && on_disk && !same) {
-      APILB_RETURN_IF_ERROR(SetAside(".unread", "it could not be read when apilb started"));
+    // Its permissions or its disk have been mended, a disk has been mounted, or a reload has
+    // brought a new path.
+    if (!known_ && on_disk && !same) {
+      APILB_RETURN_IF_ERROR(SetAside(".unread", "apilb did not read it when it started"));
     }
-    unread_ = false;
+    unreadable_ = false;
+    known_ = on_disk || !same;
     if (same && !rename_unsynced_) return absl::OkStatus();
 
     std::error_code ignored;  // Creating the file reports it.
@@ -163,7 +175,9 @@ class StateFile::Writer {
 
   const std::filesystem::path path_;
   bool rename_unsynced_ = false;
-  bool unread_ = false;  // Load failed, so the file may hold changes that apilb does not know.
+  // See StateFileRecord.
+  std::atomic<bool> known_ = false;
+  std::atomic<bool> unreadable_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -190,6 +204,10 @@ StateFile::~StateFile() {
 }
 
 SavedState StateFile::Load() { return writer_->Load(); }
+
+void StateFile::Inherit(const StateFileRecord& previous) { writer_->Inherit(previous); }
+
+StateFileRecord StateFile::record() const { return writer_->record(); }
 
 void StateFile::Save(const SavedState& state) { writer_->Save(state); }
 

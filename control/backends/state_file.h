@@ -12,8 +12,18 @@
 
 namespace apilb {
 
+// What one apilb tells the next of its state file, so that the next knows whether it may replace
+// it.
+struct StateFileRecord {
+  std::string known_path;   // Empty until apilb has read or written a file there.
+  bool unreadable = false;  // There may be a file, and apilb has not yet been able to look.
+
+  friend bool operator==(const StateFileRecord&, const StateFileRecord&) = default;
+};
+
 // Keeps a SavedState on disk. The file is replaced atomically, by a thread of its own, so a slow or
-// full disk holds nobody up. A file that cannot be understood is renamed, never overwritten.
+// full disk holds nobody up. A file that has not been read and understood is renamed, never
+// overwritten.
 //
 // One thread at a time may call it.
 class StateFile {
@@ -31,11 +41,14 @@ class StateFile {
   ~StateFile();
 
   // Reads the file, on this thread. If it is missing or cannot be read, the state is empty,
-  // and the next Save reports why. Call it before any Save.
+  // and the next Save reports why.
   SavedState Load();
-  // Returns at once.
+  // Takes the place of Load when the state comes from a previous apilb.
+  void Inherit(const StateFileRecord& previous);
+  // Returns at once, and does nothing if it was last given the same. Load or Inherit comes first.
   void Save(const SavedState& state);
   Progress progress() const;
+  StateFileRecord record() const;
 
  private:
   class Writer;
@@ -43,8 +56,8 @@ class StateFile {
   StateFile(std::shared_ptr<Writer> writer, std::thread thread)
       : writer_(std::move(writer)), thread_(std::move(thread)) {}
 
-  std::shared_ptr<Writer>
-      writer_;  // Shared with the thread, which a hung disk may never give back.
+  // Shared with the thread, which a hung disk may never give back.
+  std::shared_ptr<Writer> writer_;
   std::thread thread_;
 };
 

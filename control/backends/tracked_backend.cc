@@ -10,12 +10,13 @@ constexpr Duration kEvictionTick = std::chrono::milliseconds(100);
 }  // namespace
 
 BackendStatus StatusOfListing(std::string address, const Listing& listing) {
-  return {.address = std::move(address),
-          .name = listing.name,
-          .intent = std::string(Name(listing.intent)),
-          .source = std::string(Name(listing.source)),
-          .weight = listing.share.weight,
-          .priority = listing.share.priority};
+  BackendStatus status{.address = std::move(address),
+                       .name = listing.name,
+                       .intent = std::string(Name(listing.intent)),
+                       .source = std::string(Name(listing.source))};
+  ForEachAttribute([](const AttributeRule&, auto& shown, auto value) { shown = value; }, status,
+                   listing.attributes);
+  return status;
 }
 
 TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log& log)
@@ -41,11 +42,13 @@ void TrackedBackend::SetListing(const Listing& listing, std::string_view reason)
       closing_.remove = false;
     }
   } else if (listing != listing_) {
-    log_.Info("backend_changed", {{"backend", address()},
-                                  {"source", Name(listing.source)},
-                                  {"weight", listing.share.weight},
-                                  {"priority", listing.share.priority},
-                                  {"reason", reason}});
+    const std::string backend = address();
+    Log::Fields fields = {{"backend", backend}, {"source", Name(listing.source)}};
+    ForEachAttribute(
+        [&fields](const AttributeRule& rule, auto value) { fields.emplace_back(rule.name, value); },
+        listing.attributes);
+    fields.emplace_back("reason", reason);
+    log_.Info("backend_changed", fields);
   }
   listing_ = listing;
 }
@@ -59,7 +62,7 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
   }
   const HealthState was = health_.state();
   if (!health_.OnProbe(report.verdict, check, ever_admitted, now)) return;
-  ++probes_.health_changes;
+  ++probes_.events[ProbeEvent::kHealthChange];
   const bool ready = health_.state() == HealthState::kReady;
   (log_.*(ready ? &Log::Info : &Log::Warning))(
       "backend_health", {{"backend", address()},
@@ -130,19 +133,20 @@ void TrackedBackend::PlanCloses(Eviction::Action action, Time now) {
   }
 }
 
-BackendStatus TrackedBackend::Status(Time now) const {
+BackendRow TrackedBackend::Row(Time now) const {
   using std::chrono::ceil, std::chrono::milliseconds;
   BackendStatus status = StatusOfListing(address(), listing_);
   status.health = Name(health_.state());
   status.reason = finished() ? "removed, so not probed" : health_.reason();
   status.usable = usable();
   status.connections = backend_.connections();
-  status.connections_total = backend_.totals().connections;
+  const BackendTotals totals = backend_.totals();
+  status.connections_total = totals.events[BackendEvent::kCommit];
   status.closing = closing_.Pending(status.connections);
   status.health_age = ceil<milliseconds>(now - health_.since());
   if (closing_.drain)
     status.drain_left = ceil<milliseconds>(std::max(closing_.drain->end, now) - now);
-  return status;
+  return {std::move(status), true, totals, probes_};
 }
 
 BackendSnapshot TrackedBackend::Snapshot() const {

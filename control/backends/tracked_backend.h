@@ -11,7 +11,7 @@
 #include "dataplane/backend.h"
 #include "healthcheck/eviction.h"
 #include "healthcheck/health.h"
-#include "healthcheck/prober.h"
+#include "healthcheck/verdict.h"
 
 namespace apilb {
 
@@ -21,10 +21,17 @@ inline constexpr auto kProbeLatencyBounds = std::to_array<std::chrono::microseco
      std::chrono::milliseconds(100), std::chrono::milliseconds(250), std::chrono::seconds(1),
      std::chrono::milliseconds(2500), std::chrono::seconds(5)});
 
+// What the control thread counts for a backend.
+enum class ProbeEvent : uint8_t { kHealthChange };
+inline constexpr auto kProbeEventNames = std::to_array<std::string_view>({"health_change"});
+constexpr const auto& NamesOf(ProbeEvent /*any*/) { return kProbeEventNames; }
+
 struct ProbeTotals {
-  uint64_t health_changes = 0;
+  Counts<ProbeEvent> events;
   std::array<uint64_t, kProbeLatencyBounds.size() + 1> latency{};  // Not cumulative.
   Duration latency_sum{};
+
+  friend bool operator==(const ProbeTotals&, const ProbeTotals&) = default;
 };
 
 // All that is known of a backend, as a plain value.
@@ -37,7 +44,22 @@ struct BackendSnapshot {
   BackendTotals totals;
   ProbeTotals probes;
   Time last_heard = kLongAgo;  // When it last sent a client a byte.
+
+  friend bool operator==(const BackendSnapshot&, const BackendSnapshot&) = default;
 };
+
+// A backend as status and metrics show it.
+struct BackendRow {
+  BackendStatus status;
+  bool resolved = false;  // A name without an address has no counters.
+  BackendTotals totals;
+  ProbeTotals probes;
+};
+
+// Whether new clients can be expected to work there.
+inline bool IsUsable(Intent intent, HealthState health) {
+  return intent == Intent::kActive && Rank(health) <= kWorstUsableRank;
+}
 
 // What closing connections needs from the data plane. See DataPlane for the two calls.
 struct Cutter {
@@ -66,7 +88,7 @@ class TrackedBackend {
                 Time now);
 
   bool active() const { return listing_.intent == Intent::kActive; }
-  bool usable() const { return active() && health_.rank() <= kWorstUsableRank; }
+  bool usable() const { return IsUsable(listing_.intent, health_.state()); }
   // Removed, and its last connection has ended.
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
@@ -77,7 +99,7 @@ class TrackedBackend {
   Backend& backend() const { return backend_; }
   const Listing& listing() const { return listing_; }
   const Health& health() const { return health_; }
-  BackendStatus Status(Time now) const;
+  BackendRow Row(Time now) const;
   BackendSnapshot Snapshot() const;
 
  private:

@@ -70,17 +70,17 @@ Log::~Log() {
   queue_->Stop();
 }
 
-void Log::Info(std::string_view event, Fields fields) {
+void Log::Info(std::string_view event, const Fields& fields) {
   ReportDrops();
   logger_->info(Render(event, fields));
 }
 
-void Log::Warning(std::string_view event, Fields fields) {
+void Log::Warning(std::string_view event, const Fields& fields) {
   ReportDrops();
   logger_->warn(Render(event, fields));
 }
 
-void Log::Error(std::string_view event, Fields fields) {
+void Log::Error(std::string_view event, const Fields& fields) {
   ReportDrops();
   logger_->error(Render(event, fields));
 }
@@ -89,7 +89,7 @@ void Log::Flush(Duration patience) { queue_->Flush(patience); }
 
 uint64_t Log::dropped() const { return queue_->dropped(); }
 
-std::string Log::Render(std::string_view event, Fields fields) const {
+std::string Log::Render(std::string_view event, const Fields& fields) const {
   const bool json = format_ == LogFormat::kJson;
   std::string line = (json ? R"("event":)" : "") + RenderText(event, format_);
   for (const LogField& field : fields) {

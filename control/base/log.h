@@ -2,13 +2,13 @@
 
 #include <concepts>
 #include <cstdint>
-#include <functional>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
+#include "control/log_options.h"
 #include "dataplane/clock.h"
 
 namespace spdlog {
@@ -18,12 +18,6 @@ class logger;
 namespace apilb {
 
 class LogQueue;
-
-enum class LogFormat : uint8_t { kText, kJson };
-
-// Receives each line, without its newline, on the log's own thread. It may be slow, but a Log's
-// destructor waits for a call that is under way.
-using LogSink = std::function<void(std::string_view line)>;
 
 // One key and value of an event. Keys are snake_case literals; text values may hold any bytes.
 struct LogField {
@@ -55,7 +49,7 @@ struct LogField {
 // It takes a lock and allocates, so workers must not use it.
 class Log {
  public:
-  using Fields = std::initializer_list<LogField>;
+  using Fields = std::vector<LogField>;
 
   explicit Log(LogFormat format = LogFormat::kText, LogSink sink = {});
   Log(const Log&) = delete;
@@ -63,9 +57,9 @@ class Log {
   // Flushes.
   ~Log();
 
-  void Info(std::string_view event, Fields fields = {});
-  void Warning(std::string_view event, Fields fields = {});
-  void Error(std::string_view event, Fields fields = {});
+  void Info(std::string_view event, const Fields& fields = {});
+  void Warning(std::string_view event, const Fields& fields = {});
+  void Error(std::string_view event, const Fields& fields = {});
 
   // Waits until every line is written, but no longer than `patience`. Call it before exec.
   void Flush(Duration patience = std::chrono::milliseconds(250));
@@ -73,7 +67,7 @@ class Log {
   uint64_t dropped() const;
 
  private:
-  std::string Render(std::string_view event, Fields fields) const;
+  std::string Render(std::string_view event, const Fields& fields) const;
   void ReportDrops();
 
   const LogFormat format_;

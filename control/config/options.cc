@@ -20,21 +20,13 @@ absl::Status BadOption(const char* flag, const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat("--", flag, ": ", parts...));
 }
 
-// Whether binding one would keep the other from being bound.
-bool Collide(const Address& a, const Address& b) {
-  const auto covers = [](const Address& wide, const Address& other) {
-    return wide.is_wildcard() && (wide.family() == AF_INET6 || other.family() == AF_INET);
-  };
-  return a.port() != 0 && a.port() == b.port() && (a == b || covers(a, b) || covers(b, a));
-}
-
 absl::Status CheckFitsBeside(const FrontendSpec& spec, const std::vector<FrontendSpec>& others) {
   for (const FrontendSpec& other : others) {
     if (other.name == spec.name) {
       return BadOption("listen", "two frontends are named ", Quoted(spec.name),
                        "; write NAME=ADDRESS with a different name for each");
     }
-    if (spec.address && other.address && Collide(*spec.address, *other.address)) {
+    if (spec.address && other.address && spec.address->Overlaps(*other.address)) {
       return BadOption("listen", other.address->ToString(), " and ", spec.address->ToString(),
                        " overlap; give each its own port or address");
     }
@@ -46,7 +38,7 @@ absl::Status CheckAdminPortIsFree(const Options& options, const std::vector<Fron
   const absl::StatusOr<std::optional<Address>> admin = AdminAddress(options);
   if (!admin.ok() || !*admin) return admin.status();
   for (const FrontendSpec& spec : specs) {
-    if (spec.address && Collide(**admin, *spec.address)) {
+    if (spec.address && (*admin)->Overlaps(*spec.address)) {
       return BadOption("admin-listen", (*admin)->ToString(), " overlaps the frontend ",
                        spec.address->ToString(), "; choose another port");
     }

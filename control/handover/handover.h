@@ -8,32 +8,30 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "control/backends/registry.h"
+#include "control/api/readings.h"
+#include "control/backends/pool.h"
 #include "control/listen/listeners.h"
 #include "dataplane/connection_record.h"
 #include "dataplane/frontend.h"
 
 namespace apilb {
 
-// Counted since the first start of this process.
-struct ProcessTotals {
-  Time started_at;
-  uint64_t reloads = 0;
-  uint64_t failed_reloads = 0;
-  uint64_t dropped_log_lines = 0;
-};
-
 struct FrontendSnapshot {
   std::string name;
   FrontendTotals totals;
+
+  friend bool operator==(const FrontendSnapshot&, const FrontendSnapshot&) = default;
 };
 
 // A ConnectionRecord whose pointers mean nothing. Indexes into the Handover stand in for them.
+// Backends are numbered through all pools, in order.
 struct HandedConnection {
   ConnectionRecord record;
   uint32_t frontend = 0;
   std::optional<uint32_t> backend;
   std::vector<uint32_t> attempt_backends;
+
+  friend bool operator==(const HandedConnection&, const HandedConnection&) = default;
 };
 
 // Sockets appear as numbers, which an exec keeps. It does not own them.
@@ -44,15 +42,27 @@ struct Handover {
   ProcessTotals totals;
   std::vector<ListenerRecord> listeners;
   std::vector<FrontendSnapshot> frontends;
-  RegistrySnapshot registry;
+  StateFileRecord state_file;
+  std::vector<PoolSnapshot> pools;
   std::vector<HandedConnection> connections;
+
+  friend bool operator==(const Handover&, const Handover&) = default;
 };
 
-inline constexpr uint32_t kHandoverVersion = 1;
+// No time in a handover is further from zero, so that sums and differences cannot overflow.
+inline constexpr Duration kLongestHandedSpan = std::chrono::hours(24 * 365 * 50);
 
-std::string EncodeHandover(const Handover& handover);
-// What it accepts is safe to adopt: indexes and values are in range, and no socket appears twice.
-// It allocates no more than a small multiple of `bytes`.
+// A new field or counter needs no new version; see fields.h.
+inline constexpr uint32_t kHandoverVersion = 2;
+
+// Version 1 is for a binary that reads no other, and fails for what would be lost in it.
+absl::StatusOr<std::string> EncodeHandover(const Handover& handover,
+                                           uint32_t version = kHandoverVersion);
+// Whether `refusal` is what such a binary says to a later version.
+bool AsksForVersion1(const absl::Status& refusal);
+
+// Reads either version. What it accepts is safe to adopt: indexes and values are in range, and no
+// socket appears twice. It allocates no more than a small multiple of `bytes`.
 absl::StatusOr<Handover> DecodeHandover(std::string_view bytes);
 
 // Every socket that it names.

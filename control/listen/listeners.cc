@@ -30,8 +30,7 @@ bool ListenerFits(const ListenerRecord& old, const ListenerRecord& wanted) {
 
 bool ListenerOverlaps(const ListenerRecord& old, const Address& address) {
   const absl::StatusOr<Address> bound = LocalAddress(old.socket);
-  return bound.ok() && bound->port() == address.port() &&
-         (bound->is_wildcard() || address.is_wildcard());
+  return bound.ok() && bound->Overlaps(address);
 }
 
 void SharePorts(const std::vector<ListenerRecord>& listeners, bool shared) {
@@ -135,16 +134,20 @@ absl::Status Listeners::Keep(ListenerRecord record, Descriptor socket) {
   return absl::OkStatus();
 }
 
+absl::Status Listeners::ListenBeside(const std::vector<ListenerRecord>& previous) {
+  if (bound_beside_.empty()) return absl::OkStatus();
+  absl::Status status;
+  SharePorts(previous, true);
+  for (const ListenerRecord& beside : bound_beside_) {
+    if (status.ok()) status = StartListening(beside.socket, *beside.requested);
+  }
+  SharePorts(previous, false);
+  SharePorts(bound_beside_, false);
+  return status;
+}
+
 std::multimap<std::string, Descriptor> Listeners::Supersede(
     const std::vector<ListenerRecord>& previous) {
-  if (!bound_beside_.empty()) {
-    SharePorts(previous, true);
-    for (const ListenerRecord& beside : bound_beside_) {
-      StartListening(beside.socket, *beside.requested).IgnoreError();
-    }
-    SharePorts(previous, false);
-    SharePorts(bound_beside_, false);
-  }
   std::multimap<std::string, Descriptor> waiting;
   for (const ListenerRecord& old : previous) {
     const Address bound = LocalAddress(old.socket).value_or(Address());

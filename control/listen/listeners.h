@@ -21,6 +21,8 @@ struct ListenerRecord {
   std::string name;                  // Of the frontend, or the path of the control socket.
   std::optional<Address> requested;  // Empty for the control socket and for NAME=systemd.
   int socket = -1;
+
+  friend bool operator==(const ListenerRecord&, const ListenerRecord&) = default;
 };
 
 // Owns every listening socket of a Server.
@@ -36,6 +38,9 @@ class Listeners {
   // so no client is refused and a failure leaves them as they were.
   absl::Status Open(const Options& options, std::multimap<std::string, Descriptor> activated,
                     std::vector<ListenerRecord> previous);
+  // Starts the sockets that share a port with one of the `previous`. They take clients from then
+  // on, so this is the last step of a reload that may fail, and no rehearsal makes it.
+  absl::Status ListenBeside(const std::vector<ListenerRecord>& previous);
   // Closes the `previous`, once there is no way back. Returns the clients that waited on a socket
   // which is gone now, by the name of its frontend.
   std::multimap<std::string, Descriptor> Supersede(const std::vector<ListenerRecord>& previous);
@@ -64,7 +69,7 @@ class Listeners {
   absl::Status Keep(ListenerRecord record, Descriptor socket);
 
   std::vector<Opened> opened_;
-  std::vector<ListenerRecord> bound_beside_;  // Those that listen only from Supersede on.
+  std::vector<ListenerRecord> bound_beside_;  // Those that listen only from ListenBeside on.
 };
 
 }  // namespace apilb

@@ -7,9 +7,7 @@
 namespace apilb {
 
 bool Reaches(const Address& backend, const Address& frontend, LocalAddresses& local) {
-  if (frontend.port() != backend.port()) return false;
-  if (!frontend.is_wildcard()) return frontend == backend;
-  return (frontend.family() == AF_INET6 || backend.family() == AF_INET) && local.Contains(backend);
+  return frontend.Covers(backend) && (!frontend.is_wildcard() || local.Contains(backend));
 }
 
 absl::Status RefuseOwnFrontend(const Options& options,

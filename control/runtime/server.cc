@@ -1,7 +1,9 @@
 #include "control/server.h"
 
+#include "control/api/metrics.h"
 #include "control/base/result.h"
 #include "control/runtime/balancer.h"
+#include "control/runtime/report.h"
 
 namespace apilb {
 namespace {
@@ -12,6 +14,8 @@ absl::Status CheckSpan(std::chrono::milliseconds span) {
   }
   return absl::InvalidArgumentError("a duration must be from 0 to " + FormatDuration(kMaxDuration));
 }
+
+Readings ReadNow(Parts& parts) { return ReadParts(parts, Clock::now()); }
 
 }  // namespace
 
@@ -28,18 +32,20 @@ Server::Server(std::unique_ptr<Balancer> balancer) : balancer_(std::move(balance
 Server::~Server() = default;
 
 absl::StatusOr<Change> Server::Add(const BackendOrder& backend) {
-  return balancer_->GiveOrder({.kind = Order::Kind::kAdd}, {backend});
+  return balancer_->GiveOrder(kDefaultPool, {.kind = Order::Kind::kAdd}, {backend});
 }
 
 absl::StatusOr<Change> Server::Remove(std::string_view address, OpenConnections open, Force force) {
-  return balancer_->GiveOrder({.kind = Order::Kind::kRemove,
+  return balancer_->GiveOrder(kDefaultPool,
+                              {.kind = Order::Kind::kRemove,
                                .force = force == Force::kYes,
                                .close = open == OpenConnections::kClose},
                               {{.address = std::string(address)}});
 }
 
 absl::StatusOr<Change> Server::Set(const std::vector<BackendOrder>& backends, Force force) {
-  return balancer_->GiveOrder({.kind = Order::Kind::kSet, .force = force == Force::kYes}, backends);
+  return balancer_->GiveOrder(kDefaultPool,
+                              {.kind = Order::Kind::kSet, .force = force == Force::kYes}, backends);
 }
 
 absl::StatusOr<Change> Server::Drain(std::string_view address,
@@ -47,34 +53,42 @@ absl::StatusOr<Change> Server::Drain(std::string_view address,
                                      Force force) {
   if (deadline) APILB_RETURN_IF_ERROR(CheckSpan(*deadline));
   return balancer_->GiveOrder(
+      kDefaultPool,
       {.kind = Order::Kind::kDrain, .force = force == Force::kYes, .deadline = deadline},
       {{.address = std::string(address)}});
 }
 
 absl::StatusOr<Change> Server::Undrain(std::string_view address) {
-  return balancer_->GiveOrder({.kind = Order::Kind::kUndrain}, {{.address = std::string(address)}});
+  return balancer_->GiveOrder(kDefaultPool, {.kind = Order::Kind::kUndrain},
+                              {{.address = std::string(address)}});
 }
 
 absl::StatusOr<Change> Server::Reset(Force force) {
-  return balancer_->GiveOrder({.kind = Order::Kind::kReset, .force = force == Force::kYes}, {});
+  return balancer_->GiveOrder(kDefaultPool,
+                              {.kind = Order::Kind::kReset, .force = force == Force::kYes}, {});
 }
 
 absl::StatusOr<uint32_t> Server::Rebalance(std::chrono::milliseconds over) {
   APILB_RETURN_IF_ERROR(CheckSpan(over));
-  return balancer_->Rebalance(over);
+  return balancer_->With(
+      [over](Parts& parts) { return parts.pools.at(kDefaultPool)->Rebalance(over, Clock::now()); });
 }
 
-ServerStatus Server::status() const { return balancer_->Status(); }
+ServerStatus Server::status() const { return balancer_->With(ReadNow).Status(); }
 
-std::vector<ConnectionStatus> Server::connections() const { return balancer_->Connections(); }
+std::vector<ConnectionStatus> Server::connections() const {
+  return balancer_->With([](Parts& parts) { return ListConnections(parts, Clock::now()); });
+}
 
-std::string Server::metrics() const { return balancer_->Metrics(); }
+std::string Server::metrics() const { return RenderMetrics(balancer_->With(ReadNow)); }
 
 bool Server::live() const { return balancer_->Live(); }
 
 void Server::BeginStop() { balancer_->BeginStop(); }
 
-bool Server::stopped() const { return balancer_->Stopped(); }
+bool Server::stopped() const {
+  return balancer_->With([](Parts& parts) { return parts.stop.over(); });
+}
 
 void Server::Stop() {
   balancer_->BeginStop();

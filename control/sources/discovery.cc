@@ -1,15 +1,14 @@
 #include "control/sources/discovery.h"
 
 #include <algorithm>
+#include <functional>
 #include <random>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "control/sources/endpoint_slice.h"
-#include "dataplane/thread.h"
 #include "healthcheck/channel.h"
-#include "healthcheck/transfers.h"
 
 namespace apilb {
 namespace {
@@ -38,7 +37,7 @@ absl::StatusOr<std::vector<Address>> ListedIn(const Outcome& outcome) {
 // the sake of the connection.
 class Discovery::Inquiry {
  public:
-  explicit Inquiry(Discovery& discovery) : discovery_(discovery) {}
+  Inquiry(Discovery& discovery, OpenChannel open) : discovery_(discovery), open_(std::move(open)) {}
 
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(const std::vector<Source>& sources, Time now) {
@@ -86,8 +85,7 @@ class Discovery::Inquiry {
     if (!channel_ || source != source_ || credentials != credentials_) {
       source_ = source;
       credentials_ = std::move(credentials);
-      channel_ = std::make_unique<Channel>(*discovery_.transfers_, source_,
-                                           discovery_.options_.mode, credentials_);
+      channel_ = open_(source_, discovery_.options_.mode, credentials_);
     }
     // One byte more, so that a body over the limit is refused as such.
     channel_->Get(kEndpointSlicePath, kMaxEndpointSliceBytes + 1);
@@ -123,6 +121,7 @@ class Discovery::Inquiry {
   }
 
   Discovery& discovery_;
+  const OpenChannel open_;
   std::minstd_rand random_{std::random_device()()};
 
   Address source_;
@@ -144,10 +143,8 @@ absl::StatusOr<std::unique_ptr<Discovery>> Discovery::Start(CheckOptions options
                                                             Duration period) {
   std::unique_ptr<Discovery> discovery(new Discovery(std::move(options), std::move(credentials),
                                                      std::move(notify), std::move(warn), period));
-  auto transfers = Transfers::Create();
-  if (!transfers.ok()) return transfers.status();
-  discovery->transfers_ = *std::move(transfers);
-  auto thread = StartThread("apilb-discover", [self = discovery.get()] { self->Run(); });
+  auto thread =
+      TransferThread::Start("apilb-discover", std::bind_front(&Discovery::Run, discovery.get()));
   if (!thread.ok()) return thread.status();
   discovery->thread_ = *std::move(thread);
   return discovery;
@@ -161,21 +158,11 @@ Discovery::Discovery(CheckOptions options, CurrentCredentials credentials, Notif
       warn_(std::move(warn)),
       period_(period) {}
 
-Discovery::~Discovery() {
-  if (!thread_.joinable()) return;
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  transfers_->Wake();
-  thread_.join();
-}
-
 void Discovery::SetSources(std::vector<Source> sources) {
   const std::lock_guard lock(mutex_);
   if (sources == sources_) return;
   sources_ = std::move(sources);
-  transfers_->Wake();
+  thread_->Wake();
 }
 
 std::optional<std::vector<Address>> Discovery::TakeList() {
@@ -183,15 +170,14 @@ std::optional<std::vector<Address>> Discovery::TakeList() {
   return std::exchange(list_, std::nullopt);
 }
 
-void Discovery::Run() {
-  Inquiry inquiry(*this);
+void Discovery::Run(TransferThread& thread) {
+  Inquiry inquiry(*this, thread.opener());
   while (true) {
     std::unique_lock lock(mutex_);
-    if (stopping_) return;
     const std::vector<Source> sources = sources_;
     lock.unlock();
     const Time now = Clock::now();
-    transfers_->Turn(inquiry.Advance(sources, now) - now);
+    if (!thread.Turn(inquiry.Advance(sources, now) - now)) return;
   }
 }
 

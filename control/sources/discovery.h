@@ -4,7 +4,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,13 +12,13 @@
 #include "healthcheck/callbacks.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
+#include "healthcheck/transfer_thread.h"
 
 namespace apilb {
 
-class Transfers;
-
 // Follows the cluster's own list of apiservers, on a thread of its own that blocks every signal.
-// Any thread may call it, and no call waits for the network.
+// Any thread may call it, and no call waits for the network. Destroying it drops the request
+// under way and closes every descriptor.
 class Discovery {
  public:
   // A backend that can be asked. The best rank is asked first, and the others when it fails.
@@ -34,8 +33,6 @@ class Discovery {
   static absl::StatusOr<std::unique_ptr<Discovery>> Start(
       CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
       Duration period = std::chrono::seconds(5));
-  // Drops the request under way and closes every descriptor.
-  ~Discovery();
 
   // The usable backends. Cheap when nothing has changed.
   void SetSources(std::vector<Source> sources);
@@ -47,7 +44,7 @@ class Discovery {
 
   Discovery(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
             Duration period);
-  void Run();
+  void Run(TransferThread& thread);
   void Deliver(std::vector<Address> list);
 
   const CheckOptions options_;
@@ -55,14 +52,13 @@ class Discovery {
   const Notify notify_;
   const Warn warn_;
   const Duration period_;
-  std::unique_ptr<Transfers> transfers_;
 
-  std::mutex mutex_;  // Guards the next three.
+  std::mutex mutex_;  // Guards the next two.
   std::vector<Source> sources_;
   std::optional<std::vector<Address>> list_;
-  bool stopping_ = false;
 
-  std::thread thread_;
+  // Last, so that it ends before what it uses.
+  std::unique_ptr<TransferThread> thread_;
 };
 
 }  // namespace apilb

@@ -90,5 +90,21 @@ TEST(AddressTest, AnyAddressSurvivesTextAndSockaddr) {
   }
 }
 
+TEST(AddressTest, WildcardsOverlapWhatTheyCover) {
+  const auto overlap = [](const char* left, const char* right) {
+    const Address a = Address::Parse(left).value(), b = Address::Parse(right).value();
+    EXPECT_EQ(a.Overlaps(b), b.Overlaps(a));
+    return a.Overlaps(b);
+  };
+  EXPECT_TRUE(overlap("[::]:1", "127.0.0.1:1"));
+  EXPECT_TRUE(overlap("[::]:1", "0.0.0.0:1"));
+  EXPECT_TRUE(overlap("0.0.0.0:1", "127.0.0.1:1"));
+  EXPECT_TRUE(overlap("[::1]:1", "[::1]:1"));
+  EXPECT_FALSE(overlap("0.0.0.0:1", "[::1]:1"));
+  EXPECT_FALSE(overlap("127.0.0.1:1", "127.0.0.2:1"));
+  EXPECT_FALSE(overlap("[::]:1", "[::]:2"));
+  EXPECT_FALSE(overlap("[::]:0", "[::]:0"));
+}
+
 }  // namespace
 }  // namespace apilb

@@ -13,8 +13,9 @@ namespace {
 
 // Every field tells the edition, so a torn or freed set shows.
 BackendSet Edition(int number) {
-  return {.members = std::vector<Member>(1 + number % 7, Member{.priority = number}),
-          .slow_start = Duration(number)};
+  return {
+      .members = std::vector<Member>(1 + number % 7, Member{.attributes = {.priority = number}}),
+      .slow_start = Duration(number)};
 }
 
 TEST(PublishedSetTest, StartsEmpty) {

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "dataplane/open_engine.h"
 #include "tests/fake/fake_kernel.h"
 #include "tests/fake/streams.h"
 

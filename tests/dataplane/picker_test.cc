@@ -26,7 +26,7 @@ class PickerTest : public testing::TestWithParam<Balance> {
   Counts Spread(int count, bool hold, Time now = kNow) {
     Counts counts(set_.members.size());
     for (int i = 0; i < count; ++i) {
-      const Member* member = picker_.Pick(set_, {}, now);
+      const Member* member = picker_.Pick(set_, turn_, {}, now);
       ++counts[member - set_.members.data()];
       if (hold) member->backend->Hold();
     }
@@ -36,7 +36,7 @@ class PickerTest : public testing::TestWithParam<Balance> {
   std::deque<Backend> backends_;
   BackendSet set_ = {.balance = GetParam(), .slow_start = std::chrono::seconds(10)};
   std::atomic<uint64_t> turn_ = 0;
-  Picker picker_{1, turn_};
+  Picker picker_{1};
 };
 
 INSTANTIATE_TEST_SUITE_P(Both, PickerTest,
@@ -45,22 +45,24 @@ INSTANTIATE_TEST_SUITE_P(Both, PickerTest,
                            return test.param == Balance::kRoundRobin ? "round_robin" : "least_conn";
                          });
 
-TEST_P(PickerTest, EmptySetGivesNothing) { EXPECT_EQ(picker_.Pick(set_, {}, kNow), nullptr); }
+TEST_P(PickerTest, EmptySetGivesNothing) {
+  EXPECT_EQ(picker_.Pick(set_, turn_, {}, kNow), nullptr);
+}
 
 TEST_P(PickerTest, TriesEachMemberOnceByRankAndThenPriority) {
   Dice dice(1);
   for (size_t size = 1; size <= kMaxBackends; ++size) {
     Add({.rank = static_cast<int>(dice.Between(1, 5)),
-         .priority = static_cast<int>(dice.Below(3)),
-         .weight = static_cast<uint32_t>(dice.Size(kMaxWeight)),
+         .attributes = {static_cast<uint32_t>(dice.Size(kWeightRule.most)),
+                        static_cast<int>(dice.Below(3))},
          .recovered_at = dice.Percent(30) ? kNow - std::chrono::seconds(dice.Below(9)) : kLongAgo});
     if (size > 20 && size < kMaxBackends) continue;
 
     std::vector<Address> tried;
     std::pair<int, int> standing;
-    while (const Member* member = picker_.Pick(set_, tried, kNow)) {
-      ASSERT_LE(standing, std::pair(member->rank, member->priority));
-      standing = {member->rank, member->priority};
+    while (const Member* member = picker_.Pick(set_, turn_, tried, kNow)) {
+      ASSERT_LE(standing, std::pair(member->rank, member->attributes.priority));
+      standing = {member->rank, member->attributes.priority};
       tried.push_back(member->backend->address());
       ASSERT_LE(tried.size(), size);
     }
@@ -69,14 +71,14 @@ TEST_P(PickerTest, TriesEachMemberOnceByRankAndThenPriority) {
 }
 
 TEST_P(PickerTest, LoadNeverOutweighsRankOrPriority) {
-  Add({.rank = 2, .weight = 1000});
-  Add({.rank = 1, .priority = 1, .weight = 1000});
+  Add({.rank = 2, .attributes = {1000}});
+  Add({.rank = 1, .attributes = {1000, 1}});
   Add({.rank = 1});
   EXPECT_EQ(Spread(100, true), (Counts{0, 0, 100}));
 }
 
 TEST_P(PickerTest, OpenConnectionsFollowTheWeights) {
-  for (const uint32_t weight : {1, 2, 7}) Add({.weight = weight});
+  for (const uint32_t weight : {1, 2, 7}) Add({.attributes = {weight}});
   const Counts counts = Spread(1000, true);
   EXPECT_NEAR(counts[0], 100, 1);
   EXPECT_NEAR(counts[1], 200, 1);
@@ -98,10 +100,10 @@ TEST_P(PickerTest, OnlyLeastConnectionsFillsTheEmptiestFirst) {
 
 TEST_P(PickerTest, WorkersOfOneInstanceSpreadEvenlyTogether) {
   for (int i = 0; i < 3; ++i) Add();
-  Picker other(2, turn_);
+  Picker other(2);
   Dice dice(1);
   for (int i = 0; i < 300; ++i) {
-    (dice.Percent(50) ? picker_ : other).Pick(set_, {}, kNow)->backend->Hold();
+    (dice.Percent(50) ? picker_ : other).Pick(set_, turn_, {}, kNow)->backend->Hold();
   }
   for (const Backend& backend : backends_) EXPECT_EQ(backend.connections(), 100);
 }
@@ -113,7 +115,7 @@ TEST(LeastConnectionsTest, AThousandInstancesDoNotAllPickTheFirst) {
   std::vector<int> counts(4);
   for (uint64_t seed = 0; seed < 1000; ++seed) {
     std::atomic<uint64_t> turn = 0;
-    ++counts[Picker(seed, turn).Pick(set, {}, Time())->backend->address().port()];
+    ++counts[Picker(seed).Pick(set, turn, {}, Time())->backend->address().port()];
   }
   for (const int count : counts) EXPECT_NEAR(count, 250, 60);
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/strings/str_replace.h"
+#include "dataplane/open_engine.h"
 
 namespace apilb {
 

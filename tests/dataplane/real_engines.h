@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "dataplane/engine.h"
+#include "dataplane/fast_paths.h"
 
 namespace apilb {
 

@@ -38,7 +38,7 @@ class RelayTest : public testing::TestWithParam<EngineChoice> {
     options.fast_paths = GetParam().fast_paths;
     plane_.reset();
     plane_ = DataPlane::Start(engine, options).value();
-    plane_->Publish({.members = {{&backend_}}});
+    backends_.Publish({.members = {{&backend_}}});
     plane_->Serve({{listener_.get(), &frontend_}}, std::move(records));
   }
 
@@ -75,12 +75,13 @@ class RelayTest : public testing::TestWithParam<EngineChoice> {
   // Whether every connection ends, `count` of them for `reason`.
   bool AllClose(CloseReason reason, uint64_t count = 1) {
     return Eventually([&] { return frontend_.connections() + backend_.connections() == 0; }) &&
-           frontend_.totals().closes[static_cast<size_t>(reason)] == count;
+           frontend_.totals().closes[reason] == count;
   }
 
   Port port_;
   Backend backend_{port_.address(), kMostWorkers};
-  Frontend frontend_{"test", kMostWorkers};
+  PublishedSet backends_{kMostWorkers};
+  Frontend frontend_{"test", backends_, kMostWorkers};
   Descriptor listener_ = Listen(port_.address().WithPort(0)).value();
   std::deque<Backend> other_backends_;
   std::unique_ptr<DataPlane> plane_;
@@ -161,9 +162,10 @@ TEST_P(RelayTest, ClientHelloOutlivesARefusalAndAReset) {
   const Port refusing;
   Port dying;
   dying.Listen();
-  plane_->Publish({.members = {{&other_backends_.emplace_back(refusing.address(), 1), 1, 0},
-                               {&other_backends_.emplace_back(dying.address(), 1), 1, 1},
-                               {&backend_, 1, 2}}});
+  backends_.Publish(
+      {.members = {{&other_backends_.emplace_back(refusing.address(), 1), 1, {.priority = 0}},
+                   {&other_backends_.emplace_back(dying.address(), 1), 1, {.priority = 1}},
+                   {&backend_, 1, {.priority = 2}}}});
   const std::string hello = MakeClientHello();
   Peer client = ConnectClient(hello);
   Peer doomed = dying.Accept();
@@ -176,12 +178,12 @@ TEST_P(RelayTest, ClientHelloOutlivesARefusalAndAReset) {
 
 TEST_P(RelayTest, ClientIsResetWithNoBackendOrNoRoom) {
   Start({.max_connections = 1});
-  plane_->Publish({});
+  backends_.Publish({});
   Peer homeless = Peer::Connect(LocalAddress(listener_.get()).value());
   EXPECT_TRUE(homeless.ReadsReset());
   EXPECT_TRUE(AllClose(CloseReason::kNoBackend));
 
-  plane_->Publish({.members = {{&backend_}}});
+  backends_.Publish({.members = {{&backend_}}});
   ASSERT_TRUE(Eventually([&] { return plane_->Loads()[0] == 0; }));
   Call admitted = Connect();
   EXPECT_EQ(ConnectClient("?").Read(1), "");

@@ -16,7 +16,7 @@ ALL_CALLS = "io_uring_setup,io_uring_enter,io_uring_register"
 def denying(penalty, calls=ALL_CALLS):
     if not importlib.util.find_spec("seccomp"):
         needs.unavailable("python3-seccomp is not installed; tools/setup installs it")
-    return [sys.executable, "-I", ROOT / "tests/rig/deny_io_uring.py", penalty, calls]
+    return [sys.executable, "-I", ROOT / "tests/rig/deny_calls.py", penalty, calls]
 
 
 def assert_relays(apilb):

@@ -1,16 +1,22 @@
 """A reload that cannot work leaves apilb serving, and says why."""
 
+import http.client
+import resource
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from e2e.control import wait_event
 from rig.address import split
-from rig.apilb import APILB
+from rig.apilb import APILB, ROOT
 from rig.installation import Installation
 from rig.tcp import TcpBackend, converse
 from rig.wait import wait_until
+
+DENY_CALLS = ROOT / "tests/rig/deny_calls.py"
 
 
 @pytest.fixture
@@ -74,6 +80,45 @@ def test_port_in_use(apilb, installed, ends, tcp_backend, own):
     taken = own(TcpBackend()).address
     installed.configure(listen=f"127.0.0.1:0,taken={taken}")
     assert_reload_fails(apilb, ends, tcp_backend, f"cannot listen on {taken}")
+
+
+def test_listen_that_fails_after_the_rehearsal(namespace, apilb, installed, ends, tcp_backend):
+    installed.configure(listen=f"0.0.0.0:{split(apilb.address)[1]}")
+    # As when another program takes the port between bind and listen.
+    installed.install_script(
+        adopt=f"exec /usr/bin/python3 '{DENY_CALLS}' EADDRINUSE listen '{APILB}' \"$@\"")
+    assert_reload_fails(apilb, ends, tcp_backend, "cannot listen on 0.0.0.0")
+    assert apilb.status()["frontends"][0]["address"].startswith("127.0.0.1:")
+
+
+def test_probes_that_cannot_start_again_fail_livez_until_they_do(start_apilb, tmp_path, stand_ins,
+                                                                 own):
+    installed = Installation(tmp_path)
+    apilb = start_apilb("--log-format=json", backends=stand_ins, binary=installed.binary)
+    apilb.wait_ready()
+    # One connection for all requests, since apilb will have no descriptor for another.
+    control = own(http.client.HTTPConnection("apilb"))
+    control.sock = socket.socket(socket.AF_UNIX)
+    control.sock.connect(str(apilb.control_socket))
+
+    def livez():
+        control.request("GET", "/livez")
+        reply = control.getresponse()
+        return reply.status, reply.read()
+
+    assert livez()[0] == 200
+    usual = resource.prlimit(apilb.pid, resource.RLIMIT_NOFILE)
+    installed.install_script(rehearse=f"prlimit --pid={apilb.pid} --nofile=3:")
+    apilb.signal(signal.SIGHUP)
+    try:
+        wait_event(apilb, "probes_stopped", level="error")
+        status, body = livez()
+    finally:
+        resource.prlimit(apilb.pid, resource.RLIMIT_NOFILE, usual)
+    assert status == 503 and b"probes" in body
+    stand_ins[0].kill()
+    apilb.wait_backend(stand_ins[0], health="refused")
+    assert apilb.request("GET", "/livez").status == 200
 
 
 # Gives the handover a version that the new binary does not read.

@@ -11,6 +11,7 @@ import pytest
 
 from e2e.control import intents, members, unused_addresses, wait_event
 from rig import needs
+from rig.installation import Installation
 from rig.process import run
 from rig.wait import wait_until
 
@@ -132,3 +133,23 @@ def test_hung_disk_delays_only_the_reply_that_waits_for_it(start_apilb, tmp_path
         assert reply.result()["changed"] and not reply.result()["persisted"]
     os.close(os.open(f"{path}.new", os.O_RDONLY | os.O_NONBLOCK))
     wait_until(lambda: path.exists() and addresses[0] in path.read_text(), "the write's retry")
+
+
+@pytest.mark.parametrize("trouble", ["unreadable at the start", "a new path"])
+def test_reload_overwrites_no_file_that_was_never_read(start_apilb, tmp_path, addresses, trouble):
+    state = tmp_path / "state/state.json"
+    first = start_apilb(*QUIET, f"--state-file={state}")
+    assert first.api("PUT", f"/v1/backends/{addresses[0]}")["persisted"]
+    first.stop()
+    saved = state.read_text()
+
+    installed = Installation(tmp_path, state_file="" if trouble == "a new path" else str(state))
+    # Root reads whatever the permissions, but nobody reads through a file.
+    state.parent.rename(tmp_path / "away")
+    state.parent.touch()
+    apilb = start_apilb(*QUIET, installed.flag, binary=installed.binary)
+    installed.configure(state_file=str(state))
+    installed.install_script(adopt=f"rm '{state.parent}'; mv '{tmp_path}/away' '{state.parent}'")
+    apilb.ctl("reload")
+    assert wait_event(apilb, "state_file_set_aside")["moved_to"] == f"{state}.unread"
+    assert Path(f"{state}.unread").read_text() == saved

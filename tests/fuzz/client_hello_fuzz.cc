@@ -32,11 +32,13 @@ bool HoldsExactlyOneClientHello(std::string_view bytes) {
 }
 
 void CheckFirstFlight(std::string_view bytes) {
-  FirstFlight before = ClassifyFirstFlight({});
+  FirstFlightReader reader;
+  FirstFlight before = reader.Read({});
   APILB_INVARIANT(before == FirstFlight::kPartial);
   for (size_t size = 1; size <= bytes.size(); ++size) {
     const std::string_view prefix = bytes.substr(0, size);
-    const FirstFlight now = ClassifyFirstFlight(prefix);
+    const FirstFlight now = reader.Read(prefix);
+    APILB_INVARIANT(now == FirstFlightReader().Read(prefix));
     if (before != FirstFlight::kPartial) APILB_INVARIANT(now == FirstFlight::kOther);
     if (size > kMaxClientHello) APILB_INVARIANT(now == FirstFlight::kOther);
     if (now == FirstFlight::kClientHello) APILB_INVARIANT(HoldsExactlyOneClientHello(prefix));

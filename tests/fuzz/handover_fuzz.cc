@@ -5,18 +5,19 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto handover = apilb::DecodeHandover({reinterpret_cast<const char*>(data), size});
   if (!handover.ok()) return 0;
-  const std::string bytes = apilb::EncodeHandover(*handover);
-  APILB_INVARIANT(apilb::EncodeHandover(apilb::DecodeHandover(bytes).value()) == bytes);
+  APILB_INVARIANT(apilb::DecodeHandover(apilb::EncodeHandover(*handover).value()) == handover);
+  if (handover->pools.empty()) return 0;
+  const apilb::RegistrySnapshot& snapshot = handover->pools.front().registry;
 
   static apilb::Log log(apilb::LogFormat::kJson, [](std::string_view) {});
   const apilb::Options options{.backends = {"cp-1"}, .discover = true};
   const auto never = [](const apilb::Address&) { return false; };
   const apilb::Time now(std::chrono::seconds(14));
-  apilb::Registry registry(options, 1, {never, never}, log, handover->registry, now);
+  apilb::Registry registry(options, 1, {never, never}, log, snapshot, now);
   for (const auto& [address, tracked] : registry.backends()) tracked.backend().Hold();
   registry.CloseDue({[](const auto&, size_t count, auto) { return count; },
                      [](const auto&) { return apilb::kLongAgo; }},
                     now);
-  APILB_INVARIANT(registry.Status(now).size() >= handover->registry.backends.size());
+  APILB_INVARIANT(registry.Status(now).size() >= snapshot.backends.size());
   return 0;
 }

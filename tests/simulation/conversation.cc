@@ -6,15 +6,16 @@ void Conversation::Start(const std::vector<int>& ranks, RelayOptions options) {
   BackendSet set;
   for (const int rank : ranks) {
     const int number = static_cast<int>(backends_.size());
-    set.members.push_back({&backends_.emplace_back(FakeAddress(6443 + number), 1), rank, number});
+    set.members.push_back(
+        {&backends_.emplace_back(FakeAddress(6443 + number), 1), rank, {.priority = number}});
     SetReach(number, Reach::kListening);
   }
   for (const int number : {0, 1}) {
-    frontends_.emplace_back(std::to_string(number), 1);
+    frontends_.emplace_back(std::to_string(number), published_, 1);
     listeners_.push_back({process_.Listen(FakeAddress(443 + number)), &frontends_.back()});
   }
   plane_ = std::make_unique<FakePlane>(process_, std::move(options));
-  plane_->Publish(set);
+  published_.Publish(set);
   plane_->Serve(listeners_);
 }
 
@@ -75,16 +76,17 @@ std::string Conversation::Drain(FakeSocket& socket) {
 
 Conversation::Counts Conversation::Attempts() const {
   Counts counts;
-  for (const Backend& backend : backends_) counts.push_back(backend.totals().attempts);
+  for (const Backend& backend : backends_)
+    counts.push_back(backend.totals().events[BackendEvent::kAttempt]);
   return counts;
 }
 
 uint64_t Conversation::Failovers(int backend, FailoverReason reason) const {
-  return backends_[backend].totals().failovers[static_cast<size_t>(reason)];
+  return backends_[backend].totals().failovers[reason];
 }
 
 uint64_t Conversation::Closes(CloseReason reason, int frontend) const {
-  return frontends_[frontend].totals().closes[static_cast<size_t>(reason)];
+  return frontends_[frontend].totals().closes[reason];
 }
 
 }  // namespace apilb

@@ -53,6 +53,7 @@ class Conversation : public testing::Test {
   FakeNetwork network_;
   FakeProcess process_{network_};
   std::deque<Backend> backends_;
+  PublishedSet published_{1};
   std::deque<Frontend> frontends_;
   std::vector<Listener> listeners_;
   std::unique_ptr<FakePlane> plane_;

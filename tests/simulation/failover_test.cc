@@ -227,5 +227,22 @@ TEST_F(FailoverTest, HandoverKeepsTheHedgeOnTime) {
   EXPECT_EQ(Accept(1).Read(), hello_);
 }
 
+TEST_F(FailoverTest, ClientsReachOnlyThePoolOfTheirFrontend) {
+  Start({1});
+  PublishedSet other_pool(1);
+  other_pool.Publish({.members = {{&backends_.emplace_back(FakeAddress(6444), 1)}}});
+  SetReach(1, Reach::kListening);
+  Frontend other("other", other_pool, 1);
+  listeners_[1].frontend = &other;
+  plane_->Serve(listeners_, plane_->Quiesce());
+
+  ConnectClient(hello_, 1);
+  Wait(5000);  // Its backend is silent, and yet it is not hedged to the first pool's.
+  EXPECT_EQ(Attempts(), (Counts{0, 1}));
+  ConnectClient(hello_, 0);
+  EXPECT_EQ(Attempts(), (Counts{1, 1}));
+  plane_.reset();
+}
+
 }  // namespace
 }  // namespace apilb

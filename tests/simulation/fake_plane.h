@@ -21,7 +21,6 @@ class FakePlane {
   ~FakePlane();
 
   // As those of DataPlane.
-  void Publish(BackendSet set) { crew_.backends().Publish(std::move(set)); }
   void Serve(const std::vector<Listener>& listeners, std::vector<ConnectionRecord> records = {});
   std::vector<ConnectionRecord> Quiesce();
   size_t Cut(const Backend& backend, size_t count, CloseReason reason);

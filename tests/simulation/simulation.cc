@@ -24,7 +24,7 @@ Simulation::Simulation(uint64_t seed, bool trace, Tally& tally)
   network_.faults() = scenario_.faults;
   audit_.emplace(network_, scenario_, world_.emplace(network_, scenario_));
   for (size_t index = 0; index < scenario_.frontends; ++index) {
-    frontends_.emplace_back(absl::StrCat(index), Scenario::kMaxSimulatedWorkers);
+    frontends_.emplace_back(absl::StrCat(index), published_, Scenario::kMaxSimulatedWorkers);
     listeners_.push_back({process_.Listen(World::FrontendAddress(index)), &frontends_.back()});
   }
   for (size_t index = 0; index < entries_.size(); ++index) List(index);
@@ -124,8 +124,8 @@ void Simulation::List(size_t index) {
                                                   Scenario::kMaxSimulatedWorkers),
              .health = Health(network_.now())};
   }
-  entry.priority = dice_.OneOf({0, 0, 0, 1});
-  entry.weight = dice_.OneOf({1, 1, 3});
+  entry.attributes.priority = dice_.OneOf({0, 0, 0, 1});
+  entry.attributes.weight = dice_.OneOf({1, 1, 3});
   listed_since_[index] = std::min(listed_since_[index], network_.now());
 }
 
@@ -153,10 +153,10 @@ void Simulation::Publish() {
   for (size_t index = 0; index < entries_.size(); ++index) {
     if (listed_since_[index] == kNever) continue;
     const Entry& entry = entries_[index];
-    set.members.push_back({entry.backend.get(), entry.health.rank(), entry.priority, entry.weight,
-                           entry.health.recovered_at()});
+    set.members.push_back(
+        {entry.backend.get(), entry.health.rank(), entry.attributes, entry.health.recovered_at()});
   }
-  plane_->Publish(std::move(set));
+  published_.Publish(std::move(set));
 }
 
 void Simulation::Cut(size_t index, size_t count, CloseReason reason) {
@@ -172,7 +172,8 @@ void Simulation::Retire(Entry& entry) {
   Require(entry.backend->connections() == 0, "every backend's count comes back");
   const BackendTotals totals = entry.backend->totals();
   backend_bytes_ += totals.bytes_to_backend + totals.bytes_to_client;
-  for (size_t i = 0; i < totals.failovers.size(); ++i) tally_.failovers[i] += totals.failovers[i];
+  for (size_t i = 0; i < totals.failovers.values.size(); ++i)
+    tally_.failovers[i] += totals.failovers.values[i];
   entry.backend.reset();
 }
 
@@ -208,7 +209,8 @@ void Simulation::Finish() {
   size_t shed = 0;
   for (const Frontend& frontend : frontends_) {
     const FrontendTotals totals = frontend.totals();
-    shed += std::accumulate(totals.closes.begin(), totals.closes.end(), 0UL) - totals.connections;
+    shed += std::accumulate(totals.closes.values.begin(), totals.closes.values.end(), 0UL) -
+            totals.events[FrontendEvent::kAdmit];
   }
   audit_->CheckEnd(shed);
 }
@@ -223,7 +225,8 @@ void Simulation::CheckCounters() {
     const FrontendTotals totals = frontend.totals();
     bytes += totals.bytes_to_backend + totals.bytes_to_client;
     to_clients += totals.bytes_to_client;
-    for (size_t i = 0; i < totals.closes.size(); ++i) tally_.closes[i] += totals.closes[i];
+    for (size_t i = 0; i < totals.closes.values.size(); ++i)
+      tally_.closes[i] += totals.closes.values[i];
   }
   for (const Talker& client : world_->clients) {
     if (client.relay_end() != nullptr) to_clients -= client.relay_end()->written();

@@ -39,8 +39,7 @@ class Simulation {
     Health health{kLongAgo};
     Eviction eviction;
     Duration silence{};
-    int priority = 0;
-    uint32_t weight = 1;
+    BackendAttributes attributes;
   };
 
   void Step();
@@ -69,6 +68,7 @@ class Simulation {
   std::optional<World> world_;
   std::optional<Audit> audit_;
 
+  PublishedSet published_{Scenario::kMaxSimulatedWorkers};
   std::deque<Frontend> frontends_;
   std::vector<Listener> listeners_;
   std::vector<Entry> entries_;

@@ -22,7 +22,7 @@ constexpr size_t kMaxRehearsalOutput = 16 << 10;
 constexpr size_t kMaxQuotedOutput = 600;
 
 // Unlike fork, posix_spawn leaves this process's memory alone, so the workers feel nothing.
-absl::StatusOr<pid_t> SpawnRehearsal(const Launch& launch, const Succession& succession,
+absl::StatusOr<pid_t> SpawnRehearsal(const ExecArguments& exec, const Succession& succession,
                                      std::vector<int> inherited, int output) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -32,7 +32,7 @@ absl::StatusOr<pid_t> SpawnRehearsal(const Launch& launch, const Succession& suc
   posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
   pid_t child = 0;
   errno = posix_spawn(&child, absl::StrCat("/proc/self/fd/", succession.new_binary).c_str(),
-                      &actions, nullptr, launch.argv(), launch.environment());
+                      &actions, nullptr, exec.argv(), exec.environment());
   absl::StatusOr<pid_t> result = child;
   if (errno != 0) result = ErrnoError("cannot run " + Printable(succession.path));
   posix_spawn_file_actions_destroy(&actions);
@@ -69,16 +69,17 @@ absl::Status JudgeRehearsal(const std::string& path, const std::string& output, 
 }  // namespace
 
 absl::Status Rehearse(const std::vector<std::string>& argv, Succession succession,
-                      const Handover& handover, const std::function<absl::Status()>& proceed) {
-  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover));
+                      const Handover& handover, uint32_t version,
+                      const std::function<absl::Status()>& proceed) {
+  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover, version));
   succession.step = Succession::Step::kRehearse;
   succession.handover = file.get();
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return ErrnoError("cannot start the rehearsal");
   const Descriptor from_child(ends[0]);
   APILB_ASSIGN_OR_RETURN(const pid_t child,
-                         SpawnRehearsal(Launch(argv, succession), succession, SocketsOf(handover),
-                                        Descriptor(ends[1]).get()));
+                         SpawnRehearsal(ExecArguments(argv, succession), succession,
+                                        SocketsOf(handover), Descriptor(ends[1]).get()));
   const absl::StatusOr<std::string> output = ReadRehearsal(from_child.get(), proceed);
   // A child that has closed its output by exiting keeps its status.
   kill(child, SIGKILL);

@@ -13,6 +13,7 @@
 #include "control/base/text.h"
 #include "control/base/version.h"
 #include "control/runtime/balancer.h"
+#include "control/runtime/takeover.h"
 #include "tools/apilb/rehearsal.h"
 #include "tools/apilb/systemd.h"
 
@@ -46,7 +47,7 @@ std::vector<int> NumbersOf(const std::vector<Descriptor>& descriptors) {
 
 void ReportFailedReload(Balancer& balancer, const std::vector<int>& clients,
                         const std::string& why) {
-  balancer.CountFailedReload();
+  balancer.With([](Parts& parts) { ++parts.totals.events[ProcessEvent::kFailedReload]; });
   balancer.log().Error("reload_failed", {{"reason", why}});
   for (const int client : clients) SendDetachedReply(client, ErrorReply(500, why));
 }
@@ -76,18 +77,9 @@ absl::StatusOr<std::unique_ptr<Server>> Reloader::StartFromHandover(const Succes
   prctl(PR_SET_NAME, std::filesystem::path(path_).filename().c_str());
   if (succession.new_binary >= 0) close(succession.new_binary);
 
-  Handover handover;
-  absl::StatusOr<std::unique_ptr<Balancer>> balancer = Prepare(succession, handover);
-  if (!balancer.ok()) {
-    const bool can_return = succession.step == Succession::Step::kAdopt;
-    return can_return ? ReturnToOldBinary(succession, balancer.status()) : balancer.status();
-  }
-  if (succession.step != Succession::Step::kRehearse) {
-    return TakeOver(succession, *std::move(balancer), std::move(handover));
-  }
-  balancer->reset();
-  WriteWhole(STDOUT_FILENO, kRehearsalPassed);
-  return std::unique_ptr<Server>();
+  absl::StatusOr<std::unique_ptr<Server>> server = TakeOver(succession);
+  if (server.ok() || succession.step != Succession::Step::kAdopt) return server;
+  return ReturnToOldBinary(succession, server.status());
 }
 
 absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& succession,
@@ -101,24 +93,31 @@ absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& su
   if (succession.step == Succession::Step::kRehearse) {
     invocation.options.log_sink = [](std::string_view) {};
   }
-  APILB_ASSIGN_OR_RETURN(
-      std::unique_ptr<Balancer> balancer,
-      Balancer::Prepare(invocation.options, {.reload = hook()}, handover.listeners));
-  const absl::Status inherited = balancer->Inherit(handover);
+  APILB_ASSIGN_OR_RETURN(std::unique_ptr<Balancer> balancer,
+                         Balancer::Prepare(invocation.options, {.reload = hook()}, &handover));
+  const absl::Status inherited =
+      balancer->With([&handover](Parts& parts) { return CheckTakeover(parts, handover); });
   // After a return there is nobody else to take the connections.
   if (!inherited.ok() && succession.step != Succession::Step::kReturn) return inherited;
   return balancer;
 }
 
-std::unique_ptr<Server> Reloader::TakeOver(const Succession& succession,
-                                           std::unique_ptr<Balancer> balancer, Handover handover) {
+absl::StatusOr<std::unique_ptr<Server>> Reloader::TakeOver(const Succession& succession) {
+  Handover handover;
+  APILB_ASSIGN_OR_RETURN(std::unique_ptr<Balancer> balancer, Prepare(succession, handover));
+  if (succession.step == Succession::Step::kRehearse) {
+    balancer.reset();
+    WriteWhole(STDOUT_FILENO, kRehearsalPassed);
+    return std::unique_ptr<Server>();
+  }
   const bool returned = succession.step == Succession::Step::kReturn;
-  handover.totals.reloads += returned ? 0 : 1;
+  handover.totals.events[ProcessEvent::kReload] += returned ? 0 : 1;
   const std::vector<int> sockets = SocketsOf(handover);
-  const std::vector<int> clients = handover.replies;
+  const std::vector<int>& clients = handover.replies;
   const size_t connections = handover.connections.size();
+  APILB_RETURN_IF_ERROR(balancer->Adopt(handover));
+  auto server = std::make_unique<Server>(std::move(balancer));
   for (const int client : handover.queued) Enqueue(Descriptor(client));
-  balancer->Adopt(std::move(handover));
 
   // Traffic flows again. A number that was closed and reused by now is close-on-exec anyway.
   SetInherited(sockets, false);
@@ -126,22 +125,23 @@ std::unique_ptr<Server> Reloader::TakeOver(const Succession& succession,
   close(succession.old_binary);
   if (returned) {
     ReportFailedReload(
-        *balancer, clients,
+        server->balancer(), clients,
         "the new binary could not take over, so the old one has resumed: " + succession.failure);
   } else {
-    balancer->log().Info("reloaded", {{"version", Version()}, {"connections", connections}});
-    for (const int client : clients) SendDetachedReply(client, ReloadReply(balancer->Status()));
+    server->balancer().log().Info("reloaded",
+                                  {{"version", Version()}, {"connections", connections}});
+    for (const int client : clients) SendDetachedReply(client, ReloadReply(server->status()));
   }
   for (const int client : clients) close(client);
-  return std::make_unique<Server>(std::move(balancer));
+  return server;
 }
 
 absl::Status Reloader::ReturnToOldBinary(Succession succession, const absl::Status& failure) const {
   succession.step = Succession::Step::kReturn;
   succession.new_binary = -1;
   succession.failure = Printable(std::string(failure.message()));
-  const Launch launch(argv_, succession);
-  fexecve(succession.old_binary, launch.argv(), launch.environment());
+  const ExecArguments exec(argv_, succession);
+  fexecve(succession.old_binary, exec.argv(), exec.environment());
   return ErrnoError(succession.failure + "; and the old binary cannot run");
 }
 
@@ -162,33 +162,41 @@ absl::Status Reloader::Replace(Server& server, const std::vector<Descriptor>& cl
   const Succession succession{
       .old_binary = old_binary.get(), .new_binary = new_binary.get(), .path = path_};
 
-  APILB_RETURN_IF_ERROR(Rehearse(argv_, succession, server.balancer().Describe(), [&server] {
-    if (server.live()) FeedWatchdog();
-    return UnlessAskedToStop();
-  }));
+  const auto rehearse = [&](uint32_t version) {
+    const Handover handover =
+        server.balancer().With([](Parts& parts) { return DescribeParts(parts, {}); });
+    return Rehearse(argv_, succession, handover, version, [&server] {
+      if (server.live()) FeedWatchdog();
+      return UnlessAskedToStop();
+    });
+  };
+  uint32_t version = kHandoverVersion;
+  absl::Status rehearsed = rehearse(version);
+  if (AsksForVersion1(rehearsed)) rehearsed = rehearse(version = 1);
+  APILB_RETURN_IF_ERROR(rehearsed);
   std::vector<int> inherited;
   absl::Status failure = server.balancer().HandOver([&](Handover& handover) {
     handover.replies = NumbersOf(clients);
-    return Exec(succession, handover, inherited);
+    return Exec(succession, handover, version, inherited);
   });
   SetInherited(inherited, false);
   return failure;
 }
 
-absl::Status Reloader::Exec(Succession succession, Handover& handover,
+absl::Status Reloader::Exec(Succession succession, Handover& handover, uint32_t version,
                             std::vector<int>& inherited) {
   // A signal that comes after this stays pending, and the new binary takes it.
   APILB_RETURN_IF_ERROR(UnlessAskedToStop());
   const std::lock_guard lock(mutex_);
   handover.queued = NumbersOf(queued_);
   handover.arguments = arguments_;
-  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover));
+  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover, version));
   succession.handover = file.get();
   inherited = SocketsOf(handover);
   inherited.insert(inherited.end(), {file.get(), succession.old_binary, succession.new_binary});
   SetInherited(inherited, true);
-  const Launch launch(argv_, succession);
-  fexecve(succession.new_binary, launch.argv(), launch.environment());
+  const ExecArguments exec(argv_, succession);
+  fexecve(succession.new_binary, exec.argv(), exec.environment());
   return ErrnoError("cannot run " + Printable(path_));
 }
 

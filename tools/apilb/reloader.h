@@ -35,11 +35,11 @@ class Reloader {
  private:
   absl::StatusOr<std::unique_ptr<Balancer>> Prepare(const Succession& succession,
                                                     Handover& handover);
-  std::unique_ptr<Server> TakeOver(const Succession& succession, std::unique_ptr<Balancer> balancer,
-                                   Handover handover);
+  absl::StatusOr<std::unique_ptr<Server>> TakeOver(const Succession& succession);
   absl::Status ReturnToOldBinary(Succession succession, const absl::Status& failure) const;
   absl::Status Replace(Server& server, const std::vector<Descriptor>& clients);
-  absl::Status Exec(Succession succession, Handover& handover, std::vector<int>& inherited);
+  absl::Status Exec(Succession succession, Handover& handover, uint32_t version,
+                    std::vector<int>& inherited);
   void Enqueue(Descriptor client);
   std::vector<Descriptor> TakeQueued();
   std::function<void(Descriptor)> hook();

@@ -53,7 +53,7 @@ absl::StatusOr<std::optional<Succession>> TakeSuccession() {
   return succession;
 }
 
-Launch::Launch(std::vector<std::string> argv, const Succession& succession)
+ExecArguments::ExecArguments(std::vector<std::string> argv, const Succession& succession)
     : argv_(std::move(argv)) {
   for (char** variable = environ; *variable != nullptr; ++variable)
     environment_.emplace_back(*variable);
@@ -66,9 +66,10 @@ Launch::Launch(std::vector<std::string> argv, const Succession& succession)
   environment_pointers_ = PointersTo(environment_);
 }
 
-absl::StatusOr<Descriptor> WriteHandover(const Handover& handover) {
+absl::StatusOr<Descriptor> WriteHandover(const Handover& handover, uint32_t version) {
+  APILB_ASSIGN_OR_RETURN(const std::string bytes, EncodeHandover(handover, version));
   Descriptor file(memfd_create("apilb-handover", MFD_CLOEXEC));
-  if (!file.valid() || !WriteWhole(file.get(), EncodeHandover(handover))) {
+  if (!file.valid() || !WriteWhole(file.get(), bytes)) {
     return ErrnoError("cannot write the handover");
   }
   return file;

@@ -34,11 +34,11 @@ struct Succession {
 absl::StatusOr<std::optional<Succession>> TakeSuccession();
 
 // A command line and this process's environment, with a Succession in it.
-class Launch {
+class ExecArguments {
  public:
-  Launch(std::vector<std::string> argv, const Succession& succession);
-  Launch(const Launch&) = delete;
-  Launch& operator=(const Launch&) = delete;
+  ExecArguments(std::vector<std::string> argv, const Succession& succession);
+  ExecArguments(const ExecArguments&) = delete;
+  ExecArguments& operator=(const ExecArguments&) = delete;
 
   char* const* argv() const { return argv_pointers_.data(); }
   char* const* environment() const { return environment_pointers_.data(); }
@@ -51,7 +51,7 @@ class Launch {
 };
 
 // A file in memory.
-absl::StatusOr<Descriptor> WriteHandover(const Handover& handover);
+absl::StatusOr<Descriptor> WriteHandover(const Handover& handover, uint32_t version);
 absl::StatusOr<Handover> ReadHandover(int file);
 
 // Whether these descriptors stay open across an exec.

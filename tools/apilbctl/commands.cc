@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
 #include "control/specs.h"
+#include "dataplane/backend_attributes.h"
 #include "tools/apilbctl/tables.h"
 #include "tools/apilbctl/waiting.h"
 
@@ -184,8 +185,12 @@ Flag TimeSpan(std::string_view name, std::string_view help) {
           [](std::string_view text, Options&) { return ParseDuration(text).status(); }};
 }
 
-Flag Number(std::string_view name, std::string_view help) {
-  return {name, "N", help, Flag::Kind::kValue};
+std::vector<Flag> AttributeFlags() {
+  std::vector<Flag> flags;
+  ForEachAttribute([&flags](const AttributeRule& rule) {
+    flags.push_back({rule.name, "N", rule.help, Flag::Kind::kValue});
+  });
+  return flags;
 }
 
 std::vector<Command> MakeCommands() {
@@ -201,10 +206,7 @@ std::vector<Command> MakeCommands() {
        {json}, RunConnections},
       {"add", kSome, "Add backends, or change their weight or priority.",
        "A drain stays in place.",
-       {Number("weight", "Share of the load, 1 to 1000. A new backend has 1."),
-        Number("priority", "0 to 1000. Among equally healthy backends, those with the lowest get "
-                           "all new connections. A new backend has 0.")},
-       RunAdd},
+       AttributeFlags(), RunAdd},
       {"remove", kOne, "Remove a backend.",
        "Its open connections carry on until they end. Removing an absent one is success.",
        {Switch("close", "Reset its open connections now."), force}, RunRemove},

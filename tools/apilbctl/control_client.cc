@@ -9,12 +9,13 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "control/api/status_json.h"
 #include "control/specs.h"
 
 namespace apilb {
 namespace {
 
-using Reply = nlohmann::ordered_json;
+using Reply = nlohmann::json;
 
 constexpr Duration kReloadPatience = std::chrono::seconds(90);
 
@@ -56,70 +57,12 @@ absl::StatusCode CodeOf(long http_status) {
   }
 }
 
-std::chrono::milliseconds ReadSeconds(const Reply& seconds) {
-  return std::chrono::round<std::chrono::milliseconds>(
-      std::chrono::duration<double>(seconds.get<double>()));
-}
-
 std::vector<BackendStatus> ReadBackends(const Reply& reply) {
-  std::vector<BackendStatus> backends;
-  for (const Reply& item : reply.at("backends")) {
-    backends.push_back({.address = item.at("address"),
-                        .name = item.at("name"),
-                        .health = item.at("health"),
-                        .reason = item.at("reason"),
-                        .intent = item.at("intent"),
-                        .source = item.at("source"),
-                        .weight = item.at("weight"),
-                        .priority = item.at("priority"),
-                        .usable = item.at("usable"),
-                        .connections = item.at("connections"),
-                        .connections_total = item.at("connections_total"),
-                        .closing = item.at("closing"),
-                        .health_age = ReadSeconds(item.at("health_age_seconds"))});
-    if (item.contains("drain_seconds_left")) {
-      backends.back().drain_left = ReadSeconds(item.at("drain_seconds_left"));
-    }
-  }
-  return backends;
-}
-
-ServerStatus ReadStatus(const Reply& reply) {
-  ServerStatus status{.version = reply.at("version"),
-                      .engine = reply.at("engine"),
-                      .workers = reply.at("workers"),
-                      .max_connections = reply.at("max_connections"),
-                      .admin_address = reply.at("admin_address"),
-                      .stopping = reply.at("stopping"),
-                      .reloads = reply.at("reloads"),
-                      .uptime = ReadSeconds(reply.at("uptime_seconds")),
-                      .backends = ReadBackends(reply)};
-  for (const Reply& item : reply.at("frontends")) {
-    status.frontends.push_back({.name = item.at("name"),
-                                .address = item.at("address"),
-                                .connections = item.at("connections"),
-                                .connections_total = item.at("connections_total")});
-  }
-  return status;
+  return FromJson<std::vector<BackendStatus>>(reply.at("backends"));
 }
 
 std::vector<ConnectionStatus> ReadConnections(const Reply& reply) {
-  std::vector<ConnectionStatus> connections;
-  for (const Reply& item : reply.at("connections")) {
-    connections.push_back({.frontend = item.at("frontend"),
-                           .client = item.at("client"),
-                           .backend = item.at("backend"),
-                           .age = ReadSeconds(item.at("age_seconds")),
-                           .bytes_to_backend = item.at("bytes_to_backend"),
-                           .bytes_to_client = item.at("bytes_to_client")});
-  }
-  return connections;
-}
-
-Change ReadChange(const Reply& reply) {
-  return {.changed = reply.at("changed"),
-          .persisted = reply.at("persisted"),
-          .warning = reply.value("warning", "")};
+  return FromJson<std::vector<ConnectionStatus>>(reply.at("connections"));
 }
 
 }  // namespace
@@ -195,7 +138,7 @@ absl::StatusOr<std::string> ControlClient::Json(const std::string& path) const {
 }
 
 absl::StatusOr<ServerStatus> ControlClient::Status() const {
-  return Call<ServerStatus>({"GET", "/v1/status"}, ReadStatus);
+  return Call<ServerStatus>({"GET", "/v1/status"}, FromJson<ServerStatus>);
 }
 
 absl::StatusOr<std::vector<ConnectionStatus>> ControlClient::Connections() const {
@@ -210,14 +153,14 @@ absl::StatusOr<std::vector<BackendStatus>> ControlClient::Backends(
 
 absl::StatusOr<Change> ControlClient::Order(const char* method, const std::string& path,
                                             const Query& query) const {
-  return Call<Change>({method, path, query}, ReadChange);
+  return Call<Change>({method, path, query}, FromJson<Change>);
 }
 
 absl::StatusOr<Change> ControlClient::Set(const std::vector<std::string>& addresses,
                                           const Query& query) const {
   Reply body = {{"backends", Reply::array()}};
   for (const std::string& address : addresses) body["backends"].push_back({{"address", address}});
-  return Call<Change>({"PUT", "/v1/backends", query, body.dump()}, ReadChange);
+  return Call<Change>({"PUT", "/v1/backends", query, body.dump()}, FromJson<Change>);
 }
 
 absl::StatusOr<uint32_t> ControlClient::Rebalance(const Query& query) const {

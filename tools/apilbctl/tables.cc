@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "control/base/text.h"
+#include "dataplane/backend_attributes.h"
 
 namespace apilb {
 namespace {
@@ -62,19 +64,43 @@ std::string Headline(const ServerStatus& status) {
                       ready == 0 ? " New connections still try the best of them." : "");
 }
 
-std::string BackendsTable(const std::vector<BackendStatus>& backends) {
-  const bool weighted = std::ranges::any_of(backends, [](auto& b) { return b.weight != 1; });
-  const bool ordered = std::ranges::any_of(backends, [](auto& b) { return b.priority != 0; });
-  std::vector<Row> rows = {{"BACKEND", "NAME", "HEALTH", "FOR", "INTENT", "DEADLINE", "OPEN",
-                            "CLOSING", "TOTAL", "WEIGHT", "PRIORITY", "SOURCE", "REASON"}};
+// One for each attribute in which some backend differs from a new one.
+void AddAttributeColumns(const std::vector<BackendStatus>& backends, std::vector<Row>& rows) {
+  const BackendAttributes usual;
+  std::set<std::string_view> shown;
   for (const BackendStatus& backend : backends) {
-    rows.push_back(
-        {backend.address, backend.name, backend.health, RoughDuration(backend.health_age),
-         backend.intent, backend.drain_left ? RoughDuration(*backend.drain_left) : "",
-         absl::StrCat(backend.connections),
-         backend.closing > 0 ? absl::StrCat(backend.closing) : "",
-         absl::StrCat(backend.connections_total), weighted ? absl::StrCat(backend.weight) : "",
-         ordered ? absl::StrCat(backend.priority) : "", backend.source, backend.reason});
+    ForEachAttribute(
+        [&shown](const AttributeRule& rule, auto value, auto usual_value) {
+          if (value != usual_value) shown.insert(rule.name);
+        },
+        backend, usual);
+  }
+  ForEachAttribute(
+      [&rows](const AttributeRule& rule) { rows[0].push_back(absl::AsciiStrToUpper(rule.name)); });
+  for (size_t i = 0; i < backends.size(); ++i) {
+    ForEachAttribute(
+        [&](const AttributeRule& rule, auto value) {
+          rows[i + 1].push_back(shown.contains(rule.name) ? absl::StrCat(value) : "");
+        },
+        backends[i]);
+  }
+}
+
+std::string BackendsTable(const std::vector<BackendStatus>& backends) {
+  std::vector<Row> rows = {
+      {"BACKEND", "NAME", "HEALTH", "FOR", "INTENT", "DEADLINE", "OPEN", "CLOSING", "TOTAL"}};
+  for (const BackendStatus& backend : backends) {
+    rows.push_back({backend.address, backend.name, backend.health,
+                    RoughDuration(backend.health_age), backend.intent,
+                    backend.drain_left ? RoughDuration(*backend.drain_left) : "",
+                    absl::StrCat(backend.connections),
+                    backend.closing > 0 ? absl::StrCat(backend.closing) : "",
+                    absl::StrCat(backend.connections_total)});
+  }
+  AddAttributeColumns(backends, rows);
+  rows[0].insert(rows[0].end(), {"SOURCE", "REASON"});
+  for (size_t i = 0; i < backends.size(); ++i) {
+    rows[i + 1].insert(rows[i + 1].end(), {backends[i].source, backends[i].reason});
   }
   return AlignColumns(std::move(rows));
 }

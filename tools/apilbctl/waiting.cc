@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
 #include "control/specs.h"
+#include "dataplane/backend_attributes.h"
 #include "tools/apilbctl/tables.h"
 
 namespace apilb {
@@ -103,8 +104,10 @@ absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout) 
     for (const BackendStatus& backend : *backends) {
       if (backend.intent != "active") continue;
       closing += backend.closing;
-      absl::StrAppend(&seen, backend.address, " ", backend.health, " ", backend.weight, " ",
-                      backend.priority, "\n");
+      absl::StrAppend(&seen, "\n", backend.address, " ", backend.health);
+      ForEachAttribute(
+          [&seen](const AttributeRule&, auto value) { absl::StrAppend(&seen, " ", value); },
+          backend);
     }
     const bool changed = std::exchange(last_seen, seen).value_or(seen) != seen;
     if (closing > 0) return NotYet(Counted(closing, "connection") + " to close");

@@ -267,7 +267,8 @@ TEST_F(RegistryTest, DiscoveredBackendGoesOnlyWhenUnlistedAndFailing) {
 TEST_F(RegistryTest, LocalBackendGetsTheBestPriority) {
   options_.prefer_local = true;
   Start({kA, kC});
-  EXPECT_LT(registry_->Set().members[1].priority, registry_->Set().members[0].priority);
+  EXPECT_LT(registry_->Set().members[1].attributes.priority,
+            registry_->Set().members[0].attributes.priority);
 }
 
 TEST_F(RegistryTest, AnyOrderGivenTwiceChangesNothingTheSecondTime) {

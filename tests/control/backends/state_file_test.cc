@@ -103,6 +103,31 @@ TEST_F(StateFileTest, DoesNotOverwriteWhatItCouldNotReadAtTheStart) {
   EXPECT_FALSE(std::filesystem::exists(folder_ / "state.json.unread.2"));
 }
 
+TEST_F(StateFileTest, DoesNotOverwriteAFileThatAppearedAfterTheStart) {
+  const std::unique_ptr<StateFile> file = Open();
+  file->Save(file->Load());
+  ASSERT_TRUE(NextTry(*file).ok());
+  std::ofstream(path_) << EncodeState(SampleState());
+  file->Save({.drained = {{"cp", 1}}});
+  ASSERT_TRUE(NextTry(*file).ok());
+  EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
+}
+
+TEST_F(StateFileTest, AfterAHandoverReplacesOnlyTheFileThatWasRead) {
+  std::ofstream(path_) << EncodeState(SampleState());
+  const std::unique_ptr<StateFile> reader = Open();
+  reader->Load();
+  for (const StateFileRecord& previous :
+       {reader->record(), {.unreadable = true}, {.known_path = "/another"}, {}}) {
+    std::ofstream(path_) << EncodeState(SampleState());
+    const std::unique_ptr<StateFile> file = Open();
+    file->Inherit(previous);
+    file->Save({});
+    ASSERT_TRUE(NextTry(*file).ok());
+    EXPECT_EQ(std::filesystem::remove(folder_ / "state.json.unread"), previous != reader->record());
+  }
+}
+
 TEST_F(StateFileTest, LeavesWhatIsNotAFileAloneAndKeepsTrying) {
   std::filesystem::create_directory(path_);
   const std::unique_ptr<StateFile> file = Open();

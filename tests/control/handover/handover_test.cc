@@ -3,7 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <protozero/pbf_writer.hpp>
+#include <variant>
 
+#include "control/handover/field.h"
 #include "tests/control/file_text.h"
 
 namespace apilb {
@@ -11,8 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Neighbouring fields have different values, so that a swap of two changes the bytes.
-Handover SampleHandover() {
+// What the sample of version 1 holds. Neighbouring fields have different values, so that a swap of
+// two shows.
+Handover SampleOfVersion1() {
   const Address first = *Address::Parse("127.0.0.11:6443");
   const Address second = *Address::Parse("[::1]:6443");
   const BackendSnapshot draining{
@@ -22,8 +26,8 @@ Handover SampleHandover() {
                  true, 12ms},
       .eviction = {Time(13s), kNever},
       .closing = {.evict = true, .drain = CloseSchedule{Time(14s), Time(15s), 16, 0, 1}},
-      .totals = {17, 18, 19, 20, {1, 2, 3, 4}, {5, 6}, 21ms},
-      .probes = {22, {7, 8}, 23ms},
+      .totals = {{{17, 18}}, 19, 20, {{1, 2, 3, 4}}, {5, 6}, 21ms},
+      .probes = {{{22}}, {7, 8}, 23ms},
       .last_heard = Time(24s)};
   const ConnectionRecord relaying{.client_socket = 10,
                                   .accepted_at = Time(30s),
@@ -41,37 +45,137 @@ Handover SampleHandover() {
   return {.arguments = {"--listen=public=:443", "--backends=cp-1"},
           .replies = {3},
           .queued = {4},
-          .totals = {Time(1s), 2, 3, 4},
+          .totals = {Time(1s), {{2, 3, 4}}},
           .listeners = {{ListenerRecord::Role::kFrontend, "public", Address().WithPort(443), 5},
                         {ListenerRecord::Role::kControl, "/run/apilb/control.sock", {}, 6}},
-          .frontends = {{"public", {5, 6, 7, {8, 9}}}},
-          .registry = {.saved = {.drained = {{"cp-1", 6443}}},
-                       .answers = {{"cp-1", {first.WithPort(0)}}},
-                       .ever_admitted = true,
-                       .backends = {draining, {.address = second}}},
+          .frontends = {{"public", {{{5}}, 6, 7, {{8, 9}}}}},
+          .pools = {{"default",
+                     {.saved = {.drained = {{"cp-1", 6443}}},
+                      .answers = {{"cp-1", {first.WithPort(0)}}},
+                      .ever_admitted = true,
+                      .backends = {draining, {.address = second}}}}},
           .connections = {{relaying, 0, 0}, {dialling, 0, {}, {0, 1}}}};
 }
 
-// Every later release must pass this with the sample as it is.
-TEST(Handover, ReadsTheSampleOfVersion1) {
-  const absl::StatusOr<Handover> read = DecodeHandover(FileText(SAMPLES_DIR "/handover-1.bin"));
-  ASSERT_TRUE(read.ok()) << read.status();
-  EXPECT_EQ(EncodeHandover(*read), EncodeHandover(SampleHandover()));
-  EXPECT_EQ(read->registry.backends[0].health, SampleHandover().registry.backends[0].health);
-  EXPECT_EQ(read->connections[0].record.to_client.unsent, std::string("un\0sent", 7));
-  EXPECT_EQ(SocketsOf(*read), (std::vector{3, 4, 5, 6, 10, 11, 12, 13, 14}));
+// What the sample of version 2 holds: no field of its time has its default everywhere.
+Handover SampleOfVersion2() {
+  Handover handover = SampleOfVersion1();
+  handover.state_file = {"/var/lib/apilb/state.json", true};
+  RegistrySnapshot& registry = handover.pools[0].registry;
+  const Address first = registry.backends[0].address, second = registry.backends[1].address;
+  registry.saved = {{{{"cp-2", 1}, {4, 5}}}, {{"::1", 2}}, {first}, {{"cp-1", 6443}}, {second}};
+  BackendSnapshot other = registry.backends[0];
+  other.health.recovered_at = Time(40s);
+  other.eviction.alone_since = Time(41s);
+  other.closing = {.remove = true,
+                   .move_off = CloseSchedule{Time(42s), Time(43s), 44, 3, 2},
+                   .rebalance = CloseSchedule{Time(45s), Time(46s), 47, 5, 4}};
+  handover.pools.push_back({"other", {.backends = {other}}});
+  handover.connections[0].backend = 2;
+  return handover;
+}
+
+std::string Encoded(const Handover& handover, uint32_t version = kHandoverVersion) {
+  return EncodeHandover(handover, version).value();
+}
+
+// Every later release must pass these two with the samples as they are.
+TEST(Handover, ReadsAndWritesTheSampleOfVersion1) {
+  const std::string sample = FileText(SAMPLES_DIR "/handover-1.bin");
+  EXPECT_TRUE(DecodeHandover(sample).value() == SampleOfVersion1());
+  EXPECT_EQ(Encoded(SampleOfVersion1(), 1), sample);
+  EXPECT_EQ(SocketsOf(SampleOfVersion1()), (std::vector{3, 4, 5, 6, 10, 11, 12, 13, 14}));
+}
+
+TEST(Handover, ReadsTheSampleOfVersion2) {
+  EXPECT_TRUE(DecodeHandover(FileText(SAMPLES_DIR "/handover-2.bin")).value() ==
+              SampleOfVersion2());
+}
+
+TEST(Handover, ReadsBackEveryField) {
+  EXPECT_TRUE(DecodeHandover(Encoded(SampleOfVersion2())).value() == SampleOfVersion2());
+}
+
+TEST(Handover, AForgottenMemberOrARepeatedTagFailsTheCheckThatTheBuildMakes) {
+  struct Pair {
+    std::optional<int> left;
+    std::optional<int> right;
+  };
+  const Field left(1, &Pair::left);
+  EXPECT_TRUE(ListsEveryMember<Pair>(std::tuple(left, Field(2, &Pair::right))));
+  EXPECT_FALSE(ListsEveryMember<Pair>(std::tuple(left)));
+  EXPECT_FALSE(ListsEveryMember<Pair>(std::tuple(left, Field(2, &Pair::left))));
+  EXPECT_FALSE(ListsEveryMember<Pair>(std::tuple(left, Field(1, &Pair::right))));
+}
+
+// A message from another release: `fields`, and then one of each wire type that is unknown here.
+std::string Foreign(
+    const std::vector<std::pair<uint32_t, std::variant<uint64_t, std::string>>>& fields) {
+  std::string bytes;
+  protozero::pbf_writer out(bytes);
+  for (const auto& [tag, value] : fields) {
+    value.index() == 0 ? out.add_uint64(tag, std::get<0>(value))
+                       : out.add_bytes(tag, std::get<1>(value));
+  }
+  out.add_uint64(1000, 1);
+  out.add_bytes(1001, "\xff\xff");
+  out.add_fixed32(1002, 1);
+  out.add_double(1003, 1);
+  return bytes;
+}
+
+absl::StatusOr<Handover> DecodeBody(const std::string& body) {
+  std::string bytes = "apilb handover\n\2";
+  protozero::pbf_writer(bytes).add_bytes(1, body);
+  return DecodeHandover(bytes);
+}
+
+TEST(Handover, SkipsWhatItDoesNotKnowAndDefaultsWhatIsMissing) {
+  const auto entry = [](const char* name, uint64_t value) {
+    return Foreign({{1, name}, {2, value}});
+  };
+  const std::string listing =
+      Foreign({{2, 99U}, {4, entry("colour", 1)}, {4, entry("priority", 6)}});
+  const std::string totals = Foreign({{1, entry("sneeze", 7)}, {1, entry("attempt", 8)}});
+  const std::string backend = Foreign({{1, "127.0.0.1:1"}, {2, listing}, {6, totals}});
+  const std::string pool = Foreign({{1, "default"}, {2, Foreign({{4, backend}})}});
+
+  BackendSnapshot expected{.address = *Address::Parse("127.0.0.1:1")};
+  expected.listing.attributes.priority = 3;
+  expected.totals.events[BackendEvent::kAttempt] = 8;
+  EXPECT_TRUE((DecodeBody(Foreign({{8, pool}})).value() ==
+               Handover{.pools = {{"default", {.backends = {expected}}}}}));
+  EXPECT_FALSE(DecodeBody(Foreign({{8, 1U}})).ok()) << "a known tag has a known type";
+}
+
+TEST(Handover, RefusesToBuildMuchFromLittle) {
+  std::string empty_connections;
+  for (int i = 0; i < 100'000; ++i) protozero::pbf_writer(empty_connections).add_bytes(9, "");
+  EXPECT_EQ(DecodeBody(empty_connections).status().message(),
+            "the handover is damaged: it has too many empty items");
+}
+
+TEST(Handover, Version1IsNotWrittenWhereThatWouldLoseSomething) {
+  Handover handover = SampleOfVersion1();
+  handover.state_file.unreadable = true;
+  EXPECT_FALSE(EncodeHandover(handover, 1).ok());
+  handover = SampleOfVersion1();
+  handover.pools.push_back({"other"});
+  EXPECT_FALSE(EncodeHandover(handover, 1).ok());
 }
 
 TEST(Handover, RefusesEveryTruncationAndExtraBytes) {
-  const std::string bytes = EncodeHandover(SampleHandover());
-  for (size_t size = 0; size < bytes.size(); ++size) {
-    ASSERT_FALSE(DecodeHandover(bytes.substr(0, size)).ok()) << size;
+  for (const uint32_t version : {1, 2}) {
+    const std::string bytes = Encoded(SampleOfVersion1(), version);
+    for (size_t size = 0; size < bytes.size(); ++size) {
+      ASSERT_FALSE(DecodeHandover(bytes.substr(0, size)).ok()) << size;
+    }
+    EXPECT_FALSE(DecodeHandover(bytes + '\0').ok());
   }
-  EXPECT_FALSE(DecodeHandover(bytes + '\0').ok());
 }
 
 TEST(Handover, NamesAVersionThatItCannotRead) {
-  std::string bytes = EncodeHandover(SampleHandover());
+  std::string bytes = Encoded(SampleOfVersion1());
   ++bytes[bytes.find('\n') + 1];
   EXPECT_TRUE(absl::IsUnimplemented(DecodeHandover(bytes).status()));
 }
@@ -85,15 +189,19 @@ TEST(Handover, RefusesWhatWouldBeUnsafeToAdopt) {
       [](Handover& x) { x.connections[0].record.accepted_at = kNever; },
       [](Handover& x) { x.connections[1].attempt_backends.pop_back(); },
       [](Handover& x) { x.connections[1].record.attempts[0].sent = 6; },
-      [](Handover& x) { x.registry.backends[1].address = x.registry.backends[0].address; },
-      [](Handover& x) { x.registry.backends[0].listing.share.weight = 0; },
-      [](Handover& x) { x.registry.backends[0].health.state = HealthState::kUnresolved; },
-      [](Handover& x) { x.registry.backends[0].closing.drain->keep = 17; },
+      [](Handover& x) {
+        x.pools[0].registry.backends[1].address = x.pools[0].registry.backends[0].address;
+      },
+      [](Handover& x) { x.pools[0].registry.backends[0].listing.attributes.weight = 0; },
+      [](Handover& x) { x.pools[0].registry.backends[0].health.state = HealthState::kUnresolved; },
+      [](Handover& x) { x.pools[0].registry.backends[0].closing.drain->keep = 17; },
   };
   for (size_t i = 0; i < faults.size(); ++i) {
-    Handover handover = SampleHandover();
+    Handover handover = SampleOfVersion1();
     faults[i](handover);
-    EXPECT_FALSE(DecodeHandover(EncodeHandover(handover)).ok()) << "fault " << i;
+    for (const uint32_t version : {1, 2}) {
+      EXPECT_FALSE(DecodeHandover(Encoded(handover, version)).ok()) << "fault " << i;
+    }
   }
 }
 

@@ -9,25 +9,26 @@
 #include "dataplane/clock.h"
 #include "healthcheck/channel.h"
 #include "healthcheck/probe.h"
-#include "healthcheck/prober.h"
+#include "healthcheck/verdict.h"
 
 namespace apilb {
 
-// Keeps watch over one backend: when to probe it, and what its answers and silences mean.
+// Decides for one backend when to probe it, and what its answers and silences mean.
 //
 // Slow is not dead. While a probe goes unanswered, a fresh handshake starts every second. If one
 // works the backend is merely late; if none does it is unreachable, and its silence is measured
 // until any byte comes on any of them.
 //
-// Used only on the prober's thread. Its times are those of the prober, which stand still while
-// apilb is paused.
-class Vigil {
+// It reads no clock, and reaches the network only through Channels. The prober hands it times that
+// stand still while apilb is paused.
+class ProbePolicy {
  public:
   // How often it looks at a probe that is under way.
   static constexpr Duration kTick = std::chrono::milliseconds(100);
 
   // Appends to `reports`, which outlives it.
-  Vigil(const ProbeContext& context, const Address& backend, std::vector<ProbeReport>& reports)
+  ProbePolicy(const ProbeContext& context, const Address& backend,
+              std::vector<ProbeReport>& reports)
       : context_(context), backend_(backend), reports_(reports), probe_(context, backend) {}
 
   // A client could not connect, which the kept connection would not show.

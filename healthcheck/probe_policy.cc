@@ -1,4 +1,4 @@
-#include "healthcheck/vigil.h"
+#include "healthcheck/probe_policy.h"
 
 #include <algorithm>
 #include <utility>
@@ -14,14 +14,14 @@ std::string Within(Duration limit) {
 
 }  // namespace
 
-void Vigil::Suspect(Time now) {
+void ProbePolicy::Suspect(Time now) {
   suspect_ = true;
   if (probe_.busy() || now < last_extra_probe_ + context_.options.interval) return;
   last_extra_probe_ = now;
   next_probe_ = now;
 }
 
-Time Vigil::Advance(Time now) {
+Time ProbePolicy::Advance(Time now) {
   FollowProbe(now);
   FollowHandshakes(now);
 
@@ -38,7 +38,7 @@ Time Vigil::Advance(Time now) {
   return next_handshake_ == kNever ? next_probe_ : std::min(next_probe_, now + kTick);
 }
 
-void Vigil::StartProbe(Time now) {
+void ProbePolicy::StartProbe(Time now) {
   if (std::exchange(suspect_, false)) probe_.Disconnect();
   probe_.Start();
   probe_started_ = now;
@@ -47,7 +47,7 @@ void Vigil::StartProbe(Time now) {
   next_handshake_ = std::min(next_handshake_, now + kLateAfter);
 }
 
-void Vigil::FollowProbe(Time now) {
+void ProbePolicy::FollowProbe(Time now) {
   if (const auto outcome = probe_.TakeOutcome()) return FinishProbe(*outcome, now);
   if (!probe_.busy()) return;
   if (probe_.TakeProgress()) OnSignOfLife();
@@ -70,7 +70,7 @@ void Vigil::FollowProbe(Time now) {
   ScheduleProbe(now);
 }
 
-void Vigil::FinishProbe(const Outcome& outcome, Time now) {
+void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
   ScheduleProbe(now);
   if (outcome.kind != Outcome::Kind::kNoRoute) {
     handshakes_.clear();
@@ -84,28 +84,27 @@ void Vigil::FinishProbe(const Outcome& outcome, Time now) {
          now - probe_started_);
 }
 
-void Vigil::ScheduleProbe(Time now) {
+void ProbePolicy::ScheduleProbe(Time now) {
   // All backends are probed at the same moments. That saves wake-ups, and when apilb's own network
   // fails they all go silent together, so that none is evicted for another that only seems ready.
   const Duration interval = context_.options.interval;
   next_probe_ = now - now.time_since_epoch() % interval + interval;
 }
 
-void Vigil::StartHandshake(Time now) {
+void ProbePolicy::StartHandshake(Time now) {
   // At the limit the newest makes room, since a very slow backend answers the oldest first.
   if (handshakes_.size() == kMaxHandshakes) handshakes_.pop_back();
   // Any byte shows that the backend is alive, so this verifies nothing and sends no credentials.
   auto anonymous = std::make_shared<Credentials>(
       Credentials{.server_name = context_.credentials()->server_name});
-  auto channel = std::make_unique<Channel>(context_.transfers, backend_, context_.options.mode,
-                                           std::move(anonymous));
+  auto channel = context_.open(backend_, context_.options.mode, std::move(anonymous));
   channel->Handshake();
   handshakes_.push_back({.channel = std::move(channel), .started = now});
   silent_since_ = std::min(silent_since_, now);
   next_handshake_ = now + kLateAfter;
 }
 
-void Vigil::FollowHandshakes(Time now) {
+void ProbePolicy::FollowHandshakes(Time now) {
   // Newest first: what it finds makes the older ones moot.
   for (size_t i = handshakes_.size(); i-- > 0;) {
     Handshake& handshake = handshakes_[i];
@@ -126,7 +125,7 @@ void Vigil::FollowHandshakes(Time now) {
   }
 }
 
-void Vigil::OnHandshakeWorked(bool overdue, Time now) {
+void ProbePolicy::OnHandshakeWorked(bool overdue, Time now) {
   handshakes_.clear();
   OnSignOfLife();
   const bool is_back = !overdue && !unreachable_reason_.empty();
@@ -145,11 +144,11 @@ void Vigil::OnHandshakeWorked(bool overdue, Time now) {
 }
 
 // How long a handshake stays open. A byte that comes after it is overdue still stops an eviction.
-Duration Vigil::Patience() const {
+Duration ProbePolicy::Patience() const {
   return context_.options.connect_timeout + context_.options.evict_after;
 }
 
-void Vigil::OnFailure(const Outcome& outcome, Time now) {
+void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
   using Kind = Outcome::Kind;
   // A reset shows a live host, whose kernel ends dead connections by itself. And a backend that we
   // could not ask has not been silent.
@@ -173,7 +172,7 @@ void Vigil::OnFailure(const Outcome& outcome, Time now) {
   }
 }
 
-void Vigil::OnOverdue(Time now) {
+void ProbePolicy::OnOverdue(Time now) {
   const CheckOptions& options = context_.options;
   const char* missing = options.mode == CheckMode::kHttps  ? "no TLS handshake"
                         : options.mode == CheckMode::kHttp ? "no sign of life"
@@ -181,18 +180,18 @@ void Vigil::OnOverdue(Time now) {
   ReportUnreachable(missing + Within(options.connect_timeout), now);
 }
 
-void Vigil::OnSignOfLife() {
+void ProbePolicy::OnSignOfLife() {
   silent_since_ = kNever;
   if (reported_silence_ > Duration::zero()) Report({.kind = Verdict::Kind::kSignOfLife});
 }
 
-void Vigil::ReportUnreachable(std::string reason, Time now) {
+void ProbePolicy::ReportUnreachable(std::string reason, Time now) {
   Report({.kind = Verdict::Kind::kUnreachable,
           .reason = std::move(reason),
           .silence = now - std::min(silent_since_, now)});
 }
 
-void Vigil::Report(Verdict verdict, std::optional<Duration> latency) {
+void ProbePolicy::Report(Verdict verdict, std::optional<Duration> latency) {
   reported_silence_ = verdict.silence;
   if (verdict.kind != Verdict::Kind::kSignOfLife) {
     unreachable_reason_ = verdict.kind == Verdict::Kind::kUnreachable ? verdict.reason : "";

@@ -1,6 +1,6 @@
-"""Runs a command under a seccomp filter that forbids io_uring, as container runtimes do.
+"""Runs a command under a seccomp filter that forbids system calls, as container runtimes do.
 
-Usage: deny_io_uring.py EPERM|ENOSYS|KILL SYSCALL,... COMMAND...
+Usage: deny_calls.py ERRNO|KILL SYSCALL,... COMMAND...
 """
 
 import errno

@@ -1,4 +1,4 @@
-#include "healthcheck/channel.h"
+#include "healthcheck/curl_channel.h"
 
 #include <curl/curl.h>
 #include <linux/tcp.h>
@@ -42,9 +42,9 @@ Outcome ConnectFailure(int error, int family) {
 
 }  // namespace
 
-struct Channel::Callbacks {
+struct CurlChannel::Callbacks {
   static curl_socket_t OnOpen(void* self, curlsocktype /*purpose*/, curl_sockaddr* address) {
-    auto& channel = *static_cast<Channel*>(self);
+    auto& channel = *static_cast<CurlChannel*>(self);
     channel.socket_ = channel.transfers_.OpenSocket(address->family);
     channel.socket_errno_ = channel.socket_ < 0 ? errno : 0;
     channel.bytes_received_ = 0;
@@ -54,18 +54,18 @@ struct Channel::Callbacks {
 
   static int OnConnected(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
                          int /*own_port*/) {
-    static_cast<Channel*>(self)->connected_ = true;
+    static_cast<CurlChannel*>(self)->connected_ = true;
     return CURL_PREREQFUNC_OK;
   }
 
   static size_t OnHeader(char* /*line*/, size_t /*one*/, size_t size, void* self) {
-    auto& channel = *static_cast<Channel*>(self);
+    auto& channel = *static_cast<CurlChannel*>(self);
     channel.header_size_ += size;
     return channel.header_size_ > kMaxHeaderSize ? 0 : size;
   }
 
   static size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* self) {
-    auto& channel = *static_cast<Channel*>(self);
+    auto& channel = *static_cast<CurlChannel*>(self);
     const size_t room = channel.max_body_ - channel.body_.size();
     channel.body_.append(bytes, std::min(size, room));
     channel.cut_short_ = size > room;
@@ -73,8 +73,8 @@ struct Channel::Callbacks {
   }
 };
 
-Channel::Channel(Transfers& transfers, const Address& backend, CheckMode mode,
-                 std::shared_ptr<const Credentials> credentials)
+CurlChannel::CurlChannel(Transfers& transfers, const Address& backend, CheckMode mode,
+                         std::shared_ptr<const Credentials> credentials)
     : transfers_(transfers),
       backend_(backend),
       mode_(mode),
@@ -87,14 +87,14 @@ Channel::Channel(Transfers& transfers, const Address& backend, CheckMode mode,
   if (mode_ == CheckMode::kHttps) ConfigureTls();
 }
 
-Channel::~Channel() {
+CurlChannel::~CurlChannel() {
   if (running_) curl_multi_remove_handle(transfers_.multi_, easy_);
   curl_easy_cleanup(easy_);
   curl_share_cleanup(share_);
   curl_slist_free_all(connect_to_);
 }
 
-void Channel::ConfigureHttp() {
+void CurlChannel::ConfigureHttp() {
   static_assert(sizeof(error_) >= CURL_ERROR_SIZE);
   curl_easy_setopt(easy_, CURLOPT_PRIVATE, this);
   curl_easy_setopt(easy_, CURLOPT_ERRORBUFFER, error_.data());
@@ -113,7 +113,7 @@ void Channel::ConfigureHttp() {
   curl_easy_setopt(easy_, CURLOPT_WRITEDATA, this);
 }
 
-void Channel::ConfigureTls() {
+void CurlChannel::ConfigureTls() {
   // The URL carries the name to verify. Only the address is dialled, so libcurl resolves nothing.
   connect_to_ = curl_slist_append(nullptr, ("::" + backend_.ToString()).c_str());
   curl_easy_setopt(easy_, CURLOPT_CONNECT_TO, connect_to_);
@@ -136,7 +136,7 @@ void Channel::ConfigureTls() {
   }
 }
 
-void Channel::Handshake() {
+void CurlChannel::Handshake() {
   if (mode_ == CheckMode::kHttp) {
     curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, "OPTIONS");
     curl_easy_setopt(easy_, CURLOPT_REQUEST_TARGET, "*");
@@ -146,7 +146,7 @@ void Channel::Handshake() {
   Get("/", 0);
 }
 
-void Channel::Get(const std::string& path, size_t max_body) {
+void CurlChannel::Get(const std::string& path, size_t max_body) {
   APILB_INVARIANT(!busy());
   std::string origin = "http://" + backend_.ToString();
   if (mode_ == CheckMode::kHttps) {
@@ -166,7 +166,7 @@ void Channel::Get(const std::string& path, size_t max_body) {
   if (curl_multi_add_handle(transfers_.multi_, easy_) != CURLM_OK) Finish(CURLE_OUT_OF_MEMORY);
 }
 
-bool Channel::TakeProgress() {
+bool CurlChannel::TakeProgress() {
   // libcurl tells nothing of a handshake until it is over, but the kernel counts its bytes.
   tcp_info info{};
   socklen_t size = sizeof(info);
@@ -174,7 +174,7 @@ bool Channel::TakeProgress() {
   return std::exchange(bytes_received_, info.tcpi_bytes_received) < info.tcpi_bytes_received;
 }
 
-void Channel::Finish(int result) {
+void CurlChannel::Finish(int result) {
   if (result == CURLE_OK || cut_short_) {
     long status = 0;
     curl_easy_getinfo(easy_, CURLINFO_RESPONSE_CODE, &status);
@@ -188,7 +188,7 @@ void Channel::Finish(int result) {
   running_ = false;
 }
 
-Outcome Channel::Failure(int result) const {
+Outcome CurlChannel::Failure(int result) const {
   using Kind = Outcome::Kind;
   if (socket_errno_ != 0) return ConnectFailure(socket_errno_, backend_.family());
   const std::string detail =

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "control/api/api_request.h"
+#include "control/api/http_server.h"
+#include "control/api/readings.h"
+#include "control/backends/pool.h"
+
+namespace apilb {
+
+// Answers HTTP on the control socket and the admin port, from its owner's event loop.
+class ControlApi {
+ public:
+  // What it asks of the Server around it.
+  struct Hooks {
+    std::function<Readings(Time now)> read;
+    std::function<std::vector<ConnectionStatus>(Time now)> connections;
+    std::function<void(Descriptor)> reload;  // See Surroundings.
+  };
+
+  // `pools` must outlive it.
+  ControlApi(Pools& pools, Hooks hooks) : pools_(pools), hooks_(std::move(hooks)) {}
+
+  // Does nothing for -1. Otherwise see HttpServer::Start.
+  absl::Status Serve(int listener, Access access);
+
+  // Does what is due. Returns when to call again, unless one of `sockets` is readable before.
+  Time Advance(Time now);
+  std::vector<int> sockets() const;
+
+  // See HttpServer.
+  void set_accepting(bool accepting);
+  bool busy() const;
+
+ private:
+  void Handle(const HttpRequest& request, Access access, HttpServer::Exchange exchange);
+  void Reload(HttpServer::Exchange exchange, Time now);
+
+  Pools& pools_;
+  const Hooks hooks_;
+  std::vector<std::unique_ptr<HttpServer>> servers_;
+};
+
+}  // namespace apilb

@@ -1,0 +1,184 @@
+// The tag of every field in version 2 of the handover. The build fails until each member of these
+// structs is listed.
+//
+// A new field takes a tag that its struct has never used. Its default must be right for a sender
+// that does not know it, and leaving it out must be harmless to a reader that does not. Counters
+// and backend attributes travel by name, and need no line here.
+#pragma once
+
+#include <tuple>
+
+#include "control/handover/field.h"
+#include "control/handover/handover.h"
+
+namespace apilb {
+
+// clang-format off
+template <>
+inline constexpr auto kFields<Handover> = std::tuple(
+    Field(1, &Handover::arguments),
+    Field(2, &Handover::replies),
+    Field(3, &Handover::queued),
+    Field(4, &Handover::totals),
+    Field(5, &Handover::listeners),
+    Field(6, &Handover::frontends),
+    Field(7, &Handover::state_file),
+    Field(8, &Handover::pools),
+    Field(9, &Handover::connections));
+
+template <>
+inline constexpr auto kFields<ProcessTotals> = std::tuple(
+    Field(1, &ProcessTotals::started_at),
+    Field(2, &ProcessTotals::events));
+
+template <>
+inline constexpr auto kFields<ListenerRecord> = std::tuple(
+    Field(1, &ListenerRecord::role),
+    Field(2, &ListenerRecord::name),
+    Field(3, &ListenerRecord::requested),
+    Field(4, &ListenerRecord::socket));
+
+template <>
+inline constexpr auto kFields<FrontendSnapshot> = std::tuple(
+    Field(1, &FrontendSnapshot::name),
+    Field(2, &FrontendSnapshot::totals));
+
+template <>
+inline constexpr auto kFields<FrontendTotals> = std::tuple(
+    Field(1, &FrontendTotals::events),
+    Field(2, &FrontendTotals::bytes_to_backend),
+    Field(3, &FrontendTotals::bytes_to_client),
+    Field(4, &FrontendTotals::closes));
+
+template <>
+inline constexpr auto kFields<StateFileRecord> = std::tuple(
+    Field(1, &StateFileRecord::known_path),
+    Field(2, &StateFileRecord::unreadable));
+
+template <>
+inline constexpr auto kFields<PoolSnapshot> = std::tuple(
+    Field(1, &PoolSnapshot::name),
+    Field(2, &PoolSnapshot::registry));
+
+template <>
+inline constexpr auto kFields<RegistrySnapshot> = std::tuple(
+    Field(1, &RegistrySnapshot::saved),
+    Field(2, &RegistrySnapshot::answers),
+    Field(3, &RegistrySnapshot::ever_admitted),
+    Field(4, &RegistrySnapshot::backends));
+
+template <>
+inline constexpr auto kFields<SavedState> = std::tuple(
+    Field(1, &SavedState::added),
+    Field(2, &SavedState::removed),
+    Field(3, &SavedState::excluded),
+    Field(4, &SavedState::drained),
+    Field(5, &SavedState::discovered));
+
+template <>
+inline constexpr auto kFields<BackendSnapshot> = std::tuple(
+    Field(1, &BackendSnapshot::address),
+    Field(2, &BackendSnapshot::listing),
+    Field(3, &BackendSnapshot::health),
+    Field(4, &BackendSnapshot::eviction),
+    Field(5, &BackendSnapshot::closing),
+    Field(6, &BackendSnapshot::totals),
+    Field(7, &BackendSnapshot::probes),
+    Field(8, &BackendSnapshot::last_heard));
+
+template <>
+inline constexpr auto kFields<Listing> = std::tuple(
+    Field(1, &Listing::name),
+    Field(2, &Listing::source),
+    Field(3, &Listing::intent),
+    Field(4, &Listing::attributes));
+
+template <>
+inline constexpr auto kFields<Health::Snapshot> = std::tuple(
+    Field(1, &Health::Snapshot::state),
+    Field(2, &Health::Snapshot::reason),
+    Field(3, &Health::Snapshot::since),
+    Field(4, &Health::Snapshot::probed_at),
+    Field(5, &Health::Snapshot::recovered_at),
+    Field(6, &Health::Snapshot::passes),
+    Field(7, &Health::Snapshot::failures),
+    Field(8, &Health::Snapshot::etcd_failed),
+    Field(9, &Health::Snapshot::silence));
+
+template <>
+inline constexpr auto kFields<Eviction::Snapshot> = std::tuple(
+    Field(1, &Eviction::Snapshot::alternative_since),
+    Field(2, &Eviction::Snapshot::alone_since));
+
+template <>
+inline constexpr auto kFields<ClosingPlan> = std::tuple(
+    Field(1, &ClosingPlan::evict),
+    Field(2, &ClosingPlan::remove),
+    Field(3, &ClosingPlan::drain),
+    Field(4, &ClosingPlan::move_off),
+    Field(5, &ClosingPlan::rebalance));
+
+template <>
+inline constexpr auto kFields<CloseSchedule> = std::tuple(
+    Field(1, &CloseSchedule::start),
+    Field(2, &CloseSchedule::end),
+    Field(3, &CloseSchedule::initial),
+    Field(4, &CloseSchedule::keep),
+    Field(5, &CloseSchedule::closed));
+
+template <>
+inline constexpr auto kFields<BackendTotals> = std::tuple(
+    Field(1, &BackendTotals::events),
+    Field(2, &BackendTotals::bytes_to_backend),
+    Field(3, &BackendTotals::bytes_to_client),
+    Field(4, &BackendTotals::failovers),
+    Field(5, &BackendTotals::connect_latency),
+    Field(6, &BackendTotals::connect_latency_sum));
+
+template <>
+inline constexpr auto kFields<ProbeTotals> = std::tuple(
+    Field(1, &ProbeTotals::events),
+    Field(2, &ProbeTotals::latency),
+    Field(3, &ProbeTotals::latency_sum));
+
+template <>
+inline constexpr auto kFields<HandedConnection> = std::tuple(
+    Field(1, &HandedConnection::record),
+    Field(2, &HandedConnection::frontend),
+    Field(3, &HandedConnection::backend),
+    Field(4, &HandedConnection::attempt_backends));
+
+template <>
+inline constexpr auto kFields<ConnectionRecord> = std::tuple(
+    Field(kNotSent, &ConnectionRecord::frontend),
+    Field(kNotSent, &ConnectionRecord::backend),
+    Field(1, &ConnectionRecord::client_socket),
+    Field(2, &ConnectionRecord::accepted_at),
+    Field(3, &ConnectionRecord::active_at),
+    Field(4, &ConnectionRecord::to_backend),
+    Field(5, &ConnectionRecord::to_client),
+    Field(6, &ConnectionRecord::backend_socket),
+    Field(7, &ConnectionRecord::keeps_alive),
+    Field(8, &ConnectionRecord::attempts),
+    Field(9, &ConnectionRecord::tried),
+    Field(10, &ConnectionRecord::partial_exposed));
+
+template <>
+inline constexpr auto kFields<FlowRecord> = std::tuple(
+    Field(1, &FlowRecord::unsent),
+    Field(2, &FlowRecord::delivered),
+    Field(3, &FlowRecord::source_ended),
+    Field(4, &FlowRecord::source_failed),
+    Field(5, &FlowRecord::fin_sent));
+
+template <>
+inline constexpr auto kFields<AttemptRecord> = std::tuple(
+    Field(kNotSent, &AttemptRecord::backend),
+    Field(1, &AttemptRecord::socket),
+    Field(2, &AttemptRecord::rank),
+    Field(3, &AttemptRecord::connected),
+    Field(4, &AttemptRecord::sent),
+    Field(5, &AttemptRecord::since));
+// clang-format on
+
+}  // namespace apilb

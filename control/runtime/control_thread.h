@@ -1,0 +1,54 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "dataplane/clock.h"
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+// A thread that sleeps until there is news, and the lock that it holds whenever it is awake. Other
+// threads take that lock to touch what it works on.
+class ControlThread {
+ public:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // What ends the sleep after a turn, besides Wake.
+  struct Sleep {
+    Time until = kNever;
+    std::vector<int> readable;  // -1 is passed over.
+  };
+
+  ControlThread();
+  ~ControlThread() { Stop(); }
+
+  // The first turn waits for Release.
+  absl::Status Start(std::function<Sleep(Time now)> turn);
+  void Release();
+  bool released() const { return released_; }
+  // Waits for the thread to end.
+  void Stop();
+
+  // Brings on a turn. It never blocks, and needs no lock.
+  void Wake() const;
+  Lock lock() { return Lock(mutex_); }
+  // Notified after each turn.
+  std::condition_variable& turned() { return turned_; }
+
+ private:
+  void Run(const std::function<Sleep(Time)>& turn);
+
+  const Descriptor wakeup_;
+  std::mutex mutex_;
+  std::condition_variable turned_;
+  bool released_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace apilb

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "control/api/readings.h"
+#include "control/backends/pool.h"
+#include "control/backends/state_file.h"
+#include "control/base/log.h"
+#include "control/listen/listeners.h"
+#include "control/options.h"
+#include "control/runtime/stop_sequence.h"
+#include "dataplane/data_plane.h"
+
+namespace apilb {
+
+// What a Server is made of. Each part points only into those above it. start.h fills them in,
+// report.h reads them, and takeover.h turns them into a handover and back.
+struct Parts {
+  explicit Parts(const Options& given)
+      : options(given),
+        workers(WorkerCount(given)),
+        log(given.log_format, given.log_sink),
+        stop(given.shutdown_delay, given.shutdown_grace) {}
+
+  const Options options;
+  const int workers;
+  Log log;
+  ProcessTotals totals{.started_at = Clock::now()};
+  StopSequence stop;
+  LocalAddresses local_addresses;
+  Listeners listeners;
+  std::unique_ptr<StateFile> state_file;  // Null if there is none.
+  Pools pools;
+  std::atomic<bool> observing = true;  // Every pool is. It may be read without the lock.
+  std::list<Frontend> frontends;       // One that a reload dropped stays for its connections.
+  std::unique_ptr<DataPlane> data_plane;
+};
+
+}  // namespace apilb

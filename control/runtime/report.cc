@@ -1,0 +1,100 @@
+#include "control/runtime/report.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "control/base/version.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration kLongestTurn = std::chrono::seconds(5);
+
+std::chrono::milliseconds Elapsed(Time since, Time now) {
+  return std::chrono::floor<std::chrono::milliseconds>(std::max(now - since, Duration::zero()));
+}
+
+}  // namespace
+
+Readings ReadParts(Parts& parts, Time now) {
+  Readings readings{.process = {.version = std::string(Version()),
+                                .engine = std::string(Name(parts.data_plane->engine())),
+                                .workers = parts.workers,
+                                .max_connections = parts.data_plane->max_connections(),
+                                .admin_address = parts.listeners.AddressOf(Listeners::Role::kAdmin),
+                                .stopping = parts.stop.begun(),
+                                .reloads = parts.totals.events[ProcessEvent::kReload],
+                                .uptime = Elapsed(parts.totals.started_at, now)},
+                    .why_not_live = WhyNotLive(parts, now),
+                    .totals = TotalsOf(parts)};
+  if (parts.state_file) readings.state_saved = parts.state_file->progress().status.ok();
+  for (const Frontend& frontend : parts.frontends) {
+    const FrontendTotals totals = frontend.totals();
+    FrontendStatus status{frontend.name(),
+                          parts.listeners.AddressOf(Listeners::Role::kFrontend, frontend.name()),
+                          frontend.connections(), totals.events[FrontendEvent::kAdmit]};
+    if (status.address.empty() && status.connections == 0) continue;
+    readings.frontends.push_back({std::move(status), totals});
+  }
+  for (const auto& [name, pool] : parts.pools) {
+    std::ranges::move(pool->Rows(now), std::back_inserter(readings.backends));
+  }
+  return readings;
+}
+
+std::vector<ConnectionStatus> ListConnections(Parts& parts, Time now) {
+  std::vector<ConnectionSummary> summaries = parts.data_plane->Connections();
+  std::ranges::sort(summaries, {}, &ConnectionSummary::accepted_at);
+  std::vector<ConnectionStatus> connections;
+  connections.reserve(summaries.size());
+  for (const ConnectionSummary& summary : summaries) {
+    connections.push_back({summary.frontend->name(), summary.client.ToString(),
+                           summary.backend ? summary.backend->ToString() : "",
+                           Elapsed(summary.accepted_at, now), summary.bytes_to_backend,
+                           summary.bytes_to_client});
+  }
+  return connections;
+}
+
+ProcessTotals TotalsOf(const Parts& parts) {
+  ProcessTotals totals = parts.totals;
+  totals.events[ProcessEvent::kDroppedLogLine] +=
+      parts.log.dropped() + parts.data_plane->closed_dropped();
+  return totals;
+}
+
+const char* WhyNotLive(const Parts& parts, Time now) {
+  if (parts.data_plane->last_turn() + kLongestTurn <= now) return "a worker has stopped turning";
+  return parts.observing ? nullptr : "the probes have stopped, and cannot be started again";
+}
+
+void LogStart(Parts& parts) {
+  for (const Frontend& frontend : parts.frontends) {
+    const std::string address =
+        parts.listeners.AddressOf(Listeners::Role::kFrontend, frontend.name());
+    if (address.empty()) continue;
+    parts.log.Info("listening", {{"frontend", frontend.name()}, {"address", address}});
+  }
+  parts.log.Info("started", {{"version", Version()},
+                             {"engine", Name(parts.data_plane->engine())},
+                             {"workers", parts.workers},
+                             {"control_socket", parts.options.control_socket},
+                             {"admin", parts.listeners.AddressOf(Listeners::Role::kAdmin)}});
+}
+
+void LogClosedConnections(Parts& parts) {
+  if (!parts.options.log_connections) return;
+  for (const auto& [summary, closed_at, reason] : parts.data_plane->TakeClosed()) {
+    parts.log.Info(
+        "connection_closed",
+        {{"frontend", summary.frontend->name()},
+         {"client", summary.client.ToString()},
+         {"backend", summary.backend ? summary.backend->ToString() : ""},
+         {"age_seconds", std::chrono::duration<double>(closed_at - summary.accepted_at).count()},
+         {"bytes_to_backend", summary.bytes_to_backend},
+         {"bytes_to_client", summary.bytes_to_client},
+         {"reason", Name(reason)}});
+  }
+}
+
+}  // namespace apilb

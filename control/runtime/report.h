@@ -1,0 +1,23 @@
+// What a Server says of its Parts, when asked and in the log.
+#pragma once
+
+#include <vector>
+
+#include "control/api/readings.h"
+#include "control/runtime/parts.h"
+#include "control/status.h"
+
+namespace apilb {
+
+Readings ReadParts(Parts& parts, Time now);
+// Oldest first.
+std::vector<ConnectionStatus> ListConnections(Parts& parts, Time now);
+ProcessTotals TotalsOf(const Parts& parts);
+// Null if it is live. It needs no lock.
+const char* WhyNotLive(const Parts& parts, Time now);
+
+void LogStart(Parts& parts);
+// Those that have ended since the last call, under Options::log_connections.
+void LogClosedConnections(Parts& parts);
+
+}  // namespace apilb

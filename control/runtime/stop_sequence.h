@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "dataplane/clock.h"
+
+namespace apilb {
+
+// A graceful stop: serve on for a delay, stop accepting, and give the connections some time to end.
+// It does no I/O and reads no clock.
+class StopSequence {
+ public:
+  struct Step {
+    bool stop_accepting = false;  // True once.
+    Time next = kNever;           // When to call Advance again.
+  };
+
+  StopSequence(Duration delay, Duration grace) : delay_(delay), grace_(grace) {}
+
+  // Returns false if it had begun already.
+  bool Begin(Time now);
+  Step Advance(bool has_connections, Time now);
+
+  bool begun() const { return phase_ != Phase::kServing; }
+  bool over() const { return phase_ == Phase::kOver; }
+
+ private:
+  enum class Phase : uint8_t { kServing, kDelaying, kFinishing, kOver };
+
+  const Duration delay_;
+  const Duration grace_;
+  Phase phase_ = Phase::kServing;
+  Time phase_ends_ = kNever;
+};
+
+}  // namespace apilb

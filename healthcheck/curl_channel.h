@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "healthcheck/channel.h"
+#include "healthcheck/transfers.h"
+
+struct curl_slist;
+
+namespace apilb {
+
+// A Channel on libcurl. Used only on the thread of its Transfers.
+class CurlChannel final : public Channel {
+ public:
+  CurlChannel(Transfers& transfers, const Address& backend, CheckMode mode,
+              std::shared_ptr<const Credentials> credentials);
+  CurlChannel(const CurlChannel&) = delete;
+  CurlChannel& operator=(const CurlChannel&) = delete;
+  ~CurlChannel() override;
+
+  void Get(const std::string& path, size_t max_body) override;
+  void Handshake() override;
+  bool busy() const override { return running_ || outcome_.has_value(); }
+  bool connected() const override { return connected_; }
+  bool TakeProgress() override;
+  std::optional<Outcome> TakeOutcome() override { return std::exchange(outcome_, std::nullopt); }
+
+ private:
+  friend class Transfers;
+  struct Callbacks;
+
+  void ConfigureHttp();
+  void ConfigureTls();
+  void Finish(int result);
+  Outcome Failure(int result) const;
+
+  Transfers& transfers_;
+  const Address backend_;
+  const CheckMode mode_;
+  const std::shared_ptr<const Credentials> credentials_;
+
+  void* const easy_;   // A CURL.
+  void* const share_;  // A CURLSH that holds our connection, so that it closes when we do.
+  curl_slist* connect_to_ = nullptr;
+  std::array<char, 256> error_{};
+
+  bool running_ = false;
+  bool connected_ = false;
+  int socket_ = -1;  // libcurl owns it.
+  int socket_errno_ = 0;
+  uint64_t bytes_received_ = 0;
+  size_t header_size_ = 0;
+  size_t max_body_ = 0;
+  std::string body_;
+  bool cut_short_ = false;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace apilb

@@ -1,0 +1,123 @@
+#include "healthcheck/probe_policy.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "tests/healthcheck/fake_backend.h"
+
+namespace apilb {
+namespace {
+
+using namespace std::chrono_literals;
+
+class ProbePolicyTest : public testing::Test {
+ protected:
+  using Kind = Verdict::Kind;
+
+  // Wakes the policy only when it asks to be, and returns what it has reported meanwhile.
+  std::vector<Verdict> Pass(Duration span) {
+    const Time end = now_ + span;
+    for (Time next = policy_.Advance(now_); next <= end; next = policy_.Advance(now_)) now_ = next;
+    now_ = end;
+    std::vector<Verdict> verdicts;
+    for (const ProbeReport& report : std::exchange(reports_, {}))
+      verdicts.push_back(report.verdict);
+    return verdicts;
+  }
+  static int Count(const std::vector<Verdict>& verdicts, Kind kind) {
+    return static_cast<int>(std::ranges::count(verdicts, kind, &Verdict::kind));
+  }
+
+  Time now_{};
+  FakeBackend backend_{now_};
+  CheckOptions options_;
+  std::shared_ptr<const Credentials> credentials_ = std::make_shared<Credentials>();
+  const CurrentCredentials current_ = [this] { return credentials_; };
+  int warnings_ = 0;
+  const Warn warn_ = [this](const std::string&) { ++warnings_; };
+  const ProbeContext context_{backend_.opener(), options_, current_, warn_};
+  std::vector<ProbeReport> reports_;
+  ProbePolicy policy_{context_, Address(), reports_};
+};
+
+TEST_F(ProbePolicyTest, AHealthyBackendGetsOneProbeAnIntervalOnAKeptConnection) {
+  const std::vector<Verdict> verdicts = Pass(1h - 1ms);
+  EXPECT_EQ(verdicts.size(), 3600U);
+  EXPECT_EQ(Count(verdicts, Kind::kReady), 3600);
+  EXPECT_EQ(backend_.connects, 3600 / Probe::kProbesPerConnection);
+}
+
+TEST_F(ProbePolicyTest, AFrozenBackendIsUnreachableAndItsSilenceIsReportedInTimeToEvict) {
+  Pass(900ms);
+  backend_.frozen = true;
+  EXPECT_TRUE(Pass(3s).empty());
+  std::vector<Verdict> verdicts = Pass(200ms);
+  ASSERT_EQ(Count(verdicts, Kind::kUnreachable), 1);
+  EXPECT_LT(verdicts.back().silence, options_.evict_after);
+  verdicts = Pass(1s);
+  ASSERT_FALSE(verdicts.empty());
+  EXPECT_EQ(verdicts.back().silence, options_.evict_after);
+}
+
+TEST_F(ProbePolicyTest, ADayOfSilenceHoldsFewConnectionsAndRecoveryIsSeenAtOnce) {
+  backend_.frozen = true;
+  for (int hour = 0; hour < 24; ++hour) {
+    const std::vector<Verdict> verdicts = Pass(1h);
+    ASSERT_EQ(Count(verdicts, Kind::kUnreachable), std::ssize(verdicts));
+    ASSERT_LE(backend_.open_channels, 9);
+  }
+  backend_.frozen = false;
+  EXPECT_GE(Count(Pass(1200ms), Kind::kReady), 1);
+  EXPECT_EQ(backend_.open_channels, 1);
+}
+
+TEST_F(ProbePolicyTest, SlowAnswersAreNeverSilence) {
+  backend_.answer_time = 1h;
+  const std::vector<Verdict> verdicts = Pass(10min);
+  EXPECT_GT(verdicts.size(), 300U);
+  EXPECT_EQ(Count(verdicts, Kind::kLate), std::ssize(verdicts));
+}
+
+TEST_F(ProbePolicyTest, HandshakesThatOutlastTheirTimeoutStillKeepEvictionAway) {
+  backend_.handshake_time = 3s;
+  const std::vector<Verdict> verdicts = Pass(10min);
+  EXPECT_GT(Count(verdicts, Kind::kUnreachable), 0);
+  for (const Verdict& verdict : verdicts) ASSERT_LT(verdict.silence, options_.evict_after);
+}
+
+TEST_F(ProbePolicyTest, OneByteEndsTheSilence) {
+  backend_.frozen = true;
+  EXPECT_GE(Pass(10s).back().silence, 9s);
+  backend_.trickles = true;
+  EXPECT_EQ(Pass(0s).front().kind, Kind::kSignOfLife);
+  EXPECT_LT(Pass(2s).back().silence, 3s);
+}
+
+TEST_F(ProbePolicyTest, SuspicionBringsAFreshConnectionButOneAnInterval) {
+  options_.interval = 1min;
+  Pass(1s);
+  backend_.connect_failure = Outcome::Kind::kRefused;
+  int refused = 0;
+  for (int second = 0; second < 50; ++second) {
+    policy_.Suspect(now_);
+    refused += Count(Pass(1s), Kind::kRefused);
+  }
+  EXPECT_EQ(refused, 1);
+}
+
+TEST_F(ProbePolicyTest, OwnTroubleIsOneWarningAndNoVerdict) {
+  backend_.connect_failure = Outcome::Kind::kOwnTrouble;
+  EXPECT_TRUE(Pass(1h).empty());
+  EXPECT_EQ(warnings_, 1);
+}
+
+TEST_F(ProbePolicyTest, RejectedCredentialsAreOneWarningAndTheProbeGoesOnWithoutThem) {
+  credentials_ = std::make_shared<Credentials>(Credentials{.token = "lapsed"});
+  backend_.status_with_credentials = 401;
+  EXPECT_EQ(Count(Pass(1min - 1ms), Kind::kReady), 60);
+  EXPECT_EQ(warnings_, 1);
+}
+
+}  // namespace
+}  // namespace apilb
