@@ -54,6 +54,8 @@ struct Options {
   LogFormat log_format = LogFormat::kText;
   bool log_connections = false;
   LogSink log_sink;  // Not a flag. Empty is standard error.
+
+  uint32_t backend_max_connections = 0;  // Zero is no limit.
 };
 
 // Checks every value, and that they fit together. Opens no file and resolves no name. The error

@@ -31,6 +31,7 @@ struct BackendStatus {
   uint32_t closing = 0;                    // How many of its connections apilb is going to close.
   std::chrono::milliseconds health_age{};  // Since `health` last changed.
   std::optional<std::chrono::milliseconds> drain_left;  // Until the deadline of its drain.
+  std::string suspect;  // Why it is chosen last although its probes pass. Empty if it is not.
 };
 
 struct ServerStatus {

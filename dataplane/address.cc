@@ -136,6 +136,13 @@ bool Address::is_loopback() const {
   return std::memcmp(bytes_.data(), &in6addr_loopback, bytes_.size()) == 0;
 }
 
+// Addresses that differ only in their last six bits differ in those of the hash too.
+uint32_t Address::HashOfIp() const {
+  uint32_t hash = 0;
+  for (const uint8_t byte : bytes_) hash = hash * 31 + byte;
+  return hash;
+}
+
 bool Address::Covers(const Address& other) const {
   if (!is_wildcard()) return *this == other;
   return port_ == other.port_ && (family() == AF_INET6 || other.family() == AF_INET);

@@ -43,6 +43,7 @@ class Address {
   uint16_t port() const { return port_; }
   Address WithPort(uint16_t port) const;
   int family() const;  // AF_INET or AF_INET6.
+  uint32_t HashOfIp() const;
   bool is_wildcard() const;
   bool is_loopback() const;
   // Whether a socket that is bound to this takes connections to `other`, if that is of this host.

@@ -42,7 +42,7 @@ void Backend::CountConnect(Duration latency) {
 
 bool Backend::CountFailover(FailoverReason reason) {
   failovers_.Add(reason);
-  return !suspect_.exchange(true, std::memory_order_relaxed);
+  return !wants_probe_.exchange(true, std::memory_order_relaxed);
 }
 
 }  // namespace apilb

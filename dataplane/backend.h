@@ -8,6 +8,7 @@
 #include "dataplane/address.h"
 #include "dataplane/clock.h"
 #include "dataplane/counter.h"
+#include "dataplane/evidence.h"
 #include "dataplane/reasons.h"
 
 namespace apilb {
@@ -52,7 +53,7 @@ class Backend {
   // When a worker last read a byte from it, or kLongAgo. See also DataPlane::LastHeard.
   Time last_heard() const;
   // Whether an attempt has failed or stalled on it since the last call, which is worth a probe.
-  bool TakeSuspicion() { return suspect_.exchange(false, std::memory_order_relaxed); }
+  bool TakeProbeRequest() { return wants_probe_.exchange(false, std::memory_order_relaxed); }
 
   // The rest is for workers.
 
@@ -69,20 +70,18 @@ class Backend {
 
   void Count(BackendEvent event) { events_.Add(event); }
   void CountConnect(Duration latency);
-  // Returns whether the suspicion that this raises is new.
+  // Returns whether the request for a probe that this makes is new.
   bool CountFailover(FailoverReason reason);
 
-  // When it last sent the first byte of a connection.
-  Time last_answer() const { return last_answer_.load(std::memory_order_relaxed); }
-  void set_last_answer(Time now) { last_answer_.store(now, std::memory_order_relaxed); }
+  EvidenceCollector& evidence() { return evidence_; }
 
  private:
   const Address address_;
   std::vector<Lane> lanes_;
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
-  std::atomic<bool> suspect_ = false;
-  std::atomic<Time> last_answer_ = kLongAgo;
+  std::atomic<bool> wants_probe_ = false;
+  EvidenceCollector evidence_;
   SharedCounts<BackendEvent> events_;
   SharedCounts<FailoverReason> failovers_;
   SharedCounter connect_nanoseconds_;

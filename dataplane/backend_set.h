@@ -19,6 +19,7 @@ struct Member {
   int rank = 1;  // From its health. Lower is better, and counts before the priority.
   BackendAttributes attributes;
   Time recovered_at = kLongAgo;  // When its slow start began.
+  bool suspect = false;          // It comes after the others of its rank, whatever their priority.
 
   friend bool operator==(const Member&, const Member&) = default;
 };
@@ -28,6 +29,7 @@ struct BackendSet {
   std::vector<Member> members;  // At most kMaxBackends.
   Balance balance = Balance::kLeastConnections;
   Duration slow_start{};
+  uint32_t max_connections = 0;  // Of each member. Zero is no limit.
 
   friend bool operator==(const BackendSet&, const BackendSet&) = default;
 };

@@ -43,7 +43,8 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
                                         [](const Attempt& each) { return each.peer.socket(); });
   attempt.peer.Note(done);
   if (!BytesOf(done).empty()) {
-    if (attempt.sent > 0) attempt.backend->set_last_answer(context.now);
+    if (attempt.sent > 0)
+      attempt.backend->evidence().NoteAnswer(context.now - attempt.since, context.now);
     // If another backend has seen bytes that cannot be sent twice, this one may not win.
     if (!partial_exposed_ || attempt.sent > 0) return Commit(context, attempt);
     attempt.peer.Check(-EPROTO);
@@ -98,7 +99,7 @@ Time Dial::PatienceEnd(const Attempt& attempt) const {
   if (attempt.state == State::kHungUp) return kLongAgo;
   if (attempt.state == State::kConnecting) return attempt.since + kRaceAfter;
   if (flight_ != FirstFlight::kClientHello || attempt.sent == 0) return kNever;
-  return std::max(attempt.since, attempt.backend->last_answer()) + kHedgeAfter;
+  return std::max(attempt.since, attempt.backend->evidence().last_answer()) + kHedgeAfter;
 }
 
 Time Dial::NextAttemptAt() const {

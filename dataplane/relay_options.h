@@ -22,7 +22,7 @@ struct RelayOptions {
 
   // Whether to keep a ClosedConnection for each connection that ends.
   bool log_connections = false;
-  // Called on a worker's thread, so it must not block: a backend has come under suspicion, or there
+  // Called on a worker's thread, so it must not block: there is bad news of a backend, or there
   // are closed connections to take.
   std::function<void()> notify;
 

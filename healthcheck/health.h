@@ -55,6 +55,9 @@ class Health {
     int failures = 0;                       // In a row, toward --check-fall.
     bool etcd_failed = false;               // In its last answer.
     Duration silence{};                     // See Verdict::silence.
+    // Why new connections of probes fail while the kept one is answered. Empty if they do not.
+    std::string fresh_failure;
+    int64_t certificate_expiry = 0;  // Of the last one seen, in Unix seconds. 0 if none has been.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };

@@ -110,6 +110,8 @@ void ExposeStates(const BackendStatus& status, Exposition& out) {
     out.Gauge("apilb_backend_intent", "1 for what the operator wants.", status.intent == intent,
               {{"intent", intent}});
   }
+  out.Gauge("apilb_backend_suspect", "Whether it fails clients although its probes pass.",
+            !status.suspect.empty());
   out.Gauge("apilb_backend_connections", "Open connections and attempts.", status.connections);
 }
 
@@ -123,6 +125,10 @@ void ExposeBackendTotals(const BackendRow& backend, Exposition& out) {
   for (size_t i = 0; i < kFailoverReasonNames.size(); ++i) {
     out.Counter("apilb_backend_failovers_total", "New connections that looked beyond it.",
                 totals.failovers.values[i], {{"reason", kFailoverReasonNames[i]}});
+  }
+  for (size_t i = 0; i < kFateNames.size(); ++i) {
+    out.Counter("apilb_backend_handshakes_total", "Clients' TLS handshakes.",
+                backend.fates.values[i], {{"result", kFateNames[i]}});
   }
   out.Counter("apilb_backend_health_changes_total", "Changes of health.",
               backend.probes.events[ProbeEvent::kHealthChange]);

@@ -32,6 +32,7 @@ void ListKeys(auto& key, BackendStatus& x) {
   key("closing", x.closing);
   key("health_age_seconds", x.health_age);
   key.IfSet("drain_seconds_left", x.drain_left);
+  key.IfSet("suspect", x.suspect);
 }
 
 void ListKeys(auto& key, ServerStatus& x) {

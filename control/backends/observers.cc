@@ -51,7 +51,7 @@ void Observers::Report(Registry& registry, Time now) {
   if (prober_) {
     for (const ProbeReport& report : prober_->TakeReports()) registry.OnProbe(report, now);
     for (const auto& [address, tracked] : registry.backends()) {
-      if (tracked.backend().TakeSuspicion()) prober_->ProbeNow(address);
+      if (tracked.backend().TakeProbeRequest()) prober_->ProbeNow(address);
     }
   }
   if (discovery_) {

@@ -29,13 +29,14 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
   const Time restart_at = observers_.Restart(now);
   observers_.Report(*registry_, now);
   orders_.Apply(*registry_, now);
+  const Time judge_at = registry_->JudgeClients(now);
   Publish();
   const Time close_at = registry_->CloseDue(cutter, now);
   registry_->ForgetFinished(now);
   observers_.Follow(*registry_, orders_.names());
   if (host_.state_file != nullptr) host_.state_file->Save(registry_->saved());
   orders_.Answer(*registry_, host_.state_file, now);
-  return std::min({restart_at, close_at, orders_.next_deadline()});
+  return std::min({restart_at, judge_at, close_at, orders_.next_deadline()});
 }
 
 void Pool::Publish() {

@@ -154,17 +154,40 @@ void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
   Reconcile("the cluster's list of apiservers", now);
 }
 
+Time Registry::JudgeClients(Time now) {
+  if (now < judged_at_ + Suspicion::kTick) return judged_at_ + Suspicion::kTick;
+  int best_rank = kWorstUsableRank;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active()) best_rank = std::min(best_rank, tracked.health().rank());
+  }
+  std::vector<Suspicion::Case> cases;
+  for (auto& [address, tracked] : backends_) {
+    cases.push_back(tracked.OpenCase(tracked.active() && tracked.health().rank() == best_rank,
+                                     PriorityOf(tracked)));
+  }
+  const bool busy = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
+  auto judged = cases.begin();
+  for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
+  return busy ? now + Suspicion::kTick : kNever;
+}
+
+int Registry::PriorityOf(const TrackedBackend& tracked) const {
+  const bool preferred = options_.prefer_local && locality_.is_local(tracked.backend().address());
+  return preferred ? kLocalPriority : tracked.listing().attributes.priority;
+}
+
 BackendSet Registry::Set() const {
-  BackendSet set{.balance = options_.balance, .slow_start = options_.slow_start};
+  BackendSet set{.balance = options_.balance,
+                 .slow_start = options_.slow_start,
+                 .max_connections = options_.backend_max_connections};
   for (const auto& [address, tracked] : backends_) {
     if (!tracked.active()) continue;
     Member member{.backend = &tracked.backend(),
                   .rank = tracked.health().rank(),
                   .attributes = tracked.listing().attributes,
-                  .recovered_at = tracked.health().recovered_at()};
-    if (options_.prefer_local && locality_.is_local(address)) {
-      member.attributes.priority = kLocalPriority;
-    }
+                  .recovered_at = tracked.health().recovered_at(),
+                  .suspect = tracked.suspect()};
+    member.attributes.priority = PriorityOf(tracked);
     set.members.push_back(member);
   }
   // Orders cannot pass the limit, but names and discovery can.
@@ -179,7 +202,7 @@ std::vector<Member> Registry::BestTier() const {
   std::vector<Member> members = Set().members;
   if (members.empty()) return members;
   const auto tier = [](const Member& member) {
-    return std::pair(member.rank, member.attributes.priority);
+    return std::tuple(member.rank, member.suspect, member.attributes.priority);
   };
   const auto best = tier(std::ranges::min(members, {}, tier));
   std::erase_if(members, [&](const Member& member) {

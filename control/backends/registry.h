@@ -33,8 +33,8 @@ struct Locality {
 };
 
 // Every backend, with its membership, intent and health. It does no I/O but the log, and reads no
-// clock. Its owner hands it events, and after them publishes Set, then calls CloseDue and
-// ForgetFinished.
+// clock. Its owner hands it events, and after them calls JudgeClients, publishes Set, then calls
+// CloseDue and ForgetFinished.
 class Registry {
  public:
   // `options` must be valid. They and `log` must outlive it.
@@ -49,6 +49,9 @@ class Registry {
   void OnResolution(const Resolution& resolution, Time now);
   // The cluster's own list of its apiservers.
   void OnDiscovery(const std::vector<Address>& listed, Time now);
+
+  // Weighs what has become of clients. Returns when to call again, even if no event comes.
+  Time JudgeClients(Time now);
 
   // The active backends.
   BackendSet Set() const;
@@ -81,6 +84,7 @@ class Registry {
   absl::Status CheckOutcome(const Order& order, const Listings& next) const;
   std::vector<Address> BackendsOf(const BackendSpec& spec) const;
   BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
+  int PriorityOf(const TrackedBackend& tracked) const;
   std::vector<Member> BestTier() const;
 
   const Options& options_;
@@ -95,6 +99,7 @@ class Registry {
   // Holds each of `listings_.resolved`, and removed backends that still have connections.
   std::map<Address, TrackedBackend> backends_;
   bool ever_admitted_;
+  Time judged_at_ = kLongAgo;
   std::vector<Member> rebalancing_;  // The tier that a rebalance was last planned for.
 };
 

@@ -1,6 +1,7 @@
 #include "control/backends/tracked_backend.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace apilb {
 namespace {
@@ -27,6 +28,9 @@ TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log
       eviction_(snapshot.eviction),
       closing_(snapshot.closing),
       probes_(snapshot.probes),
+      suspicion_(snapshot.suspicion),
+      announced_suspect_(suspicion_.suspect()),
+      fates_(snapshot.fates),
       heard_before_reload_(snapshot.last_heard) {}
 
 void TrackedBackend::SetListing(const Listing& listing, std::string_view reason) {
@@ -69,6 +73,22 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
                          {"health", Name(health_.state())},
                          {"was", Name(was)},
                          {"reason", ready ? "its probes pass" : health_.reason()}});
+}
+
+Suspicion::Case TrackedBackend::OpenCase(bool in_service, int priority) {
+  const Evidence evidence = backend_.evidence().Take();
+  for (size_t i = 0; i < fates_.values.size(); ++i) fates_.values[i] += evidence.fates.values[i];
+  return {&suspicion_, in_service, priority, evidence, health_.snapshot().fresh_failure};
+}
+
+void TrackedBackend::CloseCase(const Suspicion::Case& judged) {
+  backend_.evidence().set_trial(judged.wants_trial);
+  if (std::exchange(announced_suspect_, suspect()) == suspect()) return;
+  if (suspect()) {
+    log_.Warning("backend_suspect", {{"backend", address()}, {"reason", suspicion_.reason()}});
+  } else {
+    log_.Info("backend_cleared", {{"backend", address()}});
+  }
 }
 
 void TrackedBackend::ForgetHealth(Time now) {
@@ -139,6 +159,7 @@ BackendRow TrackedBackend::Row(Time now) const {
   status.health = Name(health_.state());
   status.reason = finished() ? "removed, so not probed" : health_.reason();
   status.usable = usable();
+  status.suspect = suspicion_.reason();
   status.connections = backend_.connections();
   const BackendTotals totals = backend_.totals();
   status.connections_total = totals.events[BackendEvent::kCommit];
@@ -146,12 +167,12 @@ BackendRow TrackedBackend::Row(Time now) const {
   status.health_age = ceil<milliseconds>(now - health_.since());
   if (closing_.drain)
     status.drain_left = ceil<milliseconds>(std::max(closing_.drain->end, now) - now);
-  return {std::move(status), true, totals, probes_};
+  return {std::move(status), true, totals, probes_, fates_};
 }
 
 BackendSnapshot TrackedBackend::Snapshot() const {
-  return {backend_.address(), listing_, health_.snapshot(), eviction_.snapshot(), closing_,
-          backend_.totals(),  probes_,  LastHeard()};
+  return {backend_.address(), listing_, health_.snapshot(), eviction_.snapshot(),  closing_,
+          backend_.totals(),  probes_,  LastHeard(),        suspicion_.snapshot(), fates_};
 }
 
 Time TrackedBackend::LastHeard() const {

@@ -11,6 +11,7 @@
 #include "dataplane/backend.h"
 #include "healthcheck/eviction.h"
 #include "healthcheck/health.h"
+#include "healthcheck/suspicion.h"
 #include "healthcheck/verdict.h"
 
 namespace apilb {
@@ -44,6 +45,8 @@ struct BackendSnapshot {
   BackendTotals totals;
   ProbeTotals probes;
   Time last_heard = kLongAgo;  // When it last sent a client a byte.
+  Suspicion::Snapshot suspicion;
+  Counts<Fate> fates;
 
   friend bool operator==(const BackendSnapshot&, const BackendSnapshot&) = default;
 };
@@ -54,6 +57,7 @@ struct BackendRow {
   bool resolved = false;  // A name without an address has no counters.
   BackendTotals totals;
   ProbeTotals probes;
+  Counts<Fate> fates;
 };
 
 // Whether new clients can be expected to work there.
@@ -67,8 +71,8 @@ struct Cutter {
   std::function<Time(const Backend&)> last_heard;
 };
 
-// One backend of the Registry: what is wanted of it, what probes found, and the closes that follow
-// from the two. Each change gets a line in the log.
+// One backend of the Registry: what is wanted of it, what probes found, what became of its
+// clients, and the closes that follow. Each change gets a line in the log.
 class TrackedBackend {
  public:
   TrackedBackend(const BackendSnapshot& snapshot, int workers, Log& log);
@@ -76,6 +80,9 @@ class TrackedBackend {
   // `reason` says what led to a change.
   void SetListing(const Listing& listing, std::string_view reason);
   void OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted, Time now);
+  // Its part in a round of Suspicion::Judge, with the evidence since the last, and the outcome.
+  Suspicion::Case OpenCase(bool in_service, int priority);
+  void CloseCase(const Suspicion::Case& judged);
   // For one that is no longer probed.
   void ForgetHealth(Time now);
 
@@ -93,6 +100,7 @@ class TrackedBackend {
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
   }
+  bool suspect() const { return suspicion_.suspect(); }
   bool rebalancing() const { return closing_.rebalance.has_value(); }
   bool closing_all() const { return closing_.remove && backend_.connections() > 0; }
 
@@ -116,6 +124,9 @@ class TrackedBackend {
   Eviction eviction_;
   ClosingPlan closing_;
   ProbeTotals probes_;
+  Suspicion suspicion_;
+  bool announced_suspect_;
+  Counts<Fate> fates_;
   const Time heard_before_reload_;
   Time confirmed_at_ = kLongAgo;  // When the data plane was last asked what it has heard.
   Time confirmed_heard_ = kLongAgo;

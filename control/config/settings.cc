@@ -122,6 +122,10 @@ std::vector<Flag> MakeFlags() {
       MakeFlag("max-connections", NumberValue{1, kMaxConnectionsLimit},
                "Reset new clients past this many. Each frontend has a reserved share.",
                &Options::max_connections),
+      MakeFlag("backend-max-connections", NumberValue{0, kMaxConnectionsLimit},
+               "Give one backend no more than this many. New clients then wait for room, up to "
+               "--connect-timeout. 0 is no limit.",
+               &Options::backend_max_connections),
 
       MakeFlag("workers", NumberValue{0, kMaxWorkers},
                "Threads that relay. 0 is one for each CPU within affinity and quota, up to 4.",

@@ -84,7 +84,16 @@ inline constexpr auto kFields<BackendSnapshot> = std::tuple(
     Field(5, &BackendSnapshot::closing),
     Field(6, &BackendSnapshot::totals),
     Field(7, &BackendSnapshot::probes),
-    Field(8, &BackendSnapshot::last_heard));
+    Field(8, &BackendSnapshot::last_heard),
+    Field(9, &BackendSnapshot::suspicion),
+    Field(10, &BackendSnapshot::fates));
+
+template <>
+inline constexpr auto kFields<Suspicion::Snapshot> = std::tuple(
+    Field(1, &Suspicion::Snapshot::reason),
+    Field(2, &Suspicion::Snapshot::by_clients),
+    Field(3, &Suspicion::Snapshot::relapses),
+    Field(4, &Suspicion::Snapshot::failed_at));
 
 template <>
 inline constexpr auto kFields<Listing> = std::tuple(
@@ -103,7 +112,9 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(6, &Health::Snapshot::passes),
     Field(7, &Health::Snapshot::failures),
     Field(8, &Health::Snapshot::etcd_failed),
-    Field(9, &Health::Snapshot::silence));
+    Field(9, &Health::Snapshot::silence),
+    Field(10, &Health::Snapshot::fresh_failure),
+    Field(11, &Health::Snapshot::certificate_expiry));
 
 template <>
 inline constexpr auto kFields<Eviction::Snapshot> = std::tuple(

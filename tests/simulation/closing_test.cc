@@ -192,7 +192,7 @@ TEST_F(ClosingTest, OutOfDescriptorsClientsAreShedAndNoBackendIsBlamed) {
     EXPECT_TRUE(ConnectClient("?").failed());
   }
   EXPECT_EQ(Closes(CloseReason::kNoDescriptors), 2);
-  EXPECT_FALSE(backends_[0].TakeSuspicion());
+  EXPECT_FALSE(backends_[0].TakeProbeRequest());
   Close(call.client, Ending::kReset);
   Connect();
 }

@@ -17,9 +17,9 @@ TEST_F(FailoverTest, RefusedOrFailedConnectMovesOnAtOnce) {
   EXPECT_EQ(Accept(2).Read(), "GET /");
   for (const int backend : {0, 1}) {
     EXPECT_EQ(Failovers(backend, FailoverReason::kConnectFailed), 1);
-    EXPECT_TRUE(backends_[backend].TakeSuspicion());
+    EXPECT_TRUE(backends_[backend].TakeProbeRequest());
   }
-  EXPECT_FALSE(backends_[2].TakeSuspicion());
+  EXPECT_FALSE(backends_[2].TakeProbeRequest());
 }
 
 TEST_F(FailoverTest, SlowConnectIsRacedAfter250Milliseconds) {

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "dataplane/clock.h"
+#include "dataplane/evidence.h"
+
+namespace apilb {
+
+// Whether one backend fails its clients although its probes pass. It is judged against its peers,
+// since scanners abort handshakes everywhere. It does no I/O and reads no clock.
+//
+// Each kind of trouble has a score: the logarithm of how much likelier its recent clients' fate is
+// on a bad backend than on one like its peers (a CUSUM test). A high score convicts. A suspect gets
+// a trial client now and then, and a few in a row that fare well clear it.
+class Suspicion {
+ public:
+  // How often to call Judge while it asks for that.
+  static constexpr Duration kTick = std::chrono::milliseconds(250);
+
+  // What outlasts a reload. The times stay valid across exec.
+  struct Snapshot {
+    std::string reason;         // Empty unless it is suspect.
+    bool by_clients = false;    // They have convicted it, and so only they can clear it.
+    int relapses = 0;           // Convictions that came soon after it was cleared.
+    Time failed_at = kLongAgo;  // Its conviction, or its last failed trial.
+
+    friend bool operator==(const Snapshot&, const Snapshot&) = default;
+  };
+
+  // One backend's part in a round.
+  struct Case {
+    Suspicion* suspicion = nullptr;
+    bool in_service = false;  // Active, usable and of the best rank. No other is suspect.
+    int priority = 0;
+    Evidence evidence;          // Since the last round.
+    std::string fresh_failure;  // See Health::Snapshot.
+    bool wants_trial = false;   // The outcome: send it one client.
+  };
+
+  Suspicion() = default;
+  explicit Suspicion(Snapshot snapshot) : known_(std::move(snapshot)) {}
+
+  // Judges the backends of one pool, `elapsed` after the last round. At most half of those in
+  // service become suspect. Returns whether the next round is due in kTick, even with no news.
+  static bool Judge(std::span<Case> cases, Duration elapsed, Time now);
+
+  bool suspect() const { return !known_.reason.empty(); }
+  const std::string& reason() const { return known_.reason; }
+  const Snapshot& snapshot() const { return known_; }
+
+ private:
+  enum Trouble : uint8_t { kFailures, kSlowness, kLoss, kTroubles };
+
+  // Averages in which each sample fades with those that follow it, and with time.
+  struct Average {
+    void Add(double total, double count, double fade);
+    double sum = 0;
+    double weight = 0;
+  };
+  struct Peers;
+
+  void Remember(const Evidence& evidence, double fade);
+  void Score(const Evidence& evidence, const Peers& peers, double fade);
+  std::string Accusation(const Peers& peers) const;
+  void Convict(std::string reason, Time now);
+  bool Try(const Evidence& evidence, const Peers& peers, Time now);
+  void Acquit();
+
+  Snapshot known_;
+  std::array<Average, kTroubles> recent_;  // Of slowness, the seconds to the first byte.
+  std::array<double, kTroubles> scores_{};
+
+  // Since the score for failures left zero.
+  Counts<Fate> charges_;
+  ClientSet accusers_ = 0;
+  ClientSet served_here_ = 0;
+  ClientSet served_by_peers_ = 0;
+
+  int trials_passed_ = 0;
+  uint64_t clients_elsewhere_ = 0;  // Since `failed_at`.
+};
+
+}  // namespace apilb
