@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 
 import pytest
 
@@ -25,6 +26,25 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("cluster"))
+
+
+def fail_if_skipped_in_ci(report):
+    """Catches what does not go through rig.needs: marks, importorskip, xfail and plain skips."""
+    if report.skipped and os.environ.get("CI") == "true":
+        # pytest does not count a failure that has `wasxfail`.
+        reason = vars(report).pop("wasxfail") if hasattr(report, "wasxfail") else report.longrepr[2]
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped when CI=true: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    fail_if_skipped_in_ci((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    fail_if_skipped_in_ci((yield).get_result())
 
 
 @pytest.fixture

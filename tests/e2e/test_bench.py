@@ -12,7 +12,7 @@ import pytest
 
 from rig.address import join, split
 from rig.apilb import BUILD, ROOT
-from rig.needs import require, require_io_uring, require_namespaces
+from rig.needs import require, require_io_uring, require_namespaces, unavailable
 from rig.process import run
 
 sys.path.append(str(ROOT))
@@ -26,7 +26,7 @@ TINY = ("--rounds=1", "--seconds=0.1", "--shrink=100")
 @pytest.fixture
 def generator():
     if not (BUILD / "apilb_load").exists():
-        pytest.skip("this build has no benchmarks; configure it with -DAPILB_BENCH=ON")
+        unavailable("this build has no benchmarks; configure it with -DAPILB_BENCH=ON")
 
 
 def bench(*arguments, **options):

@@ -1,10 +1,17 @@
-"""Sums up the stages that run_stages in script.sh has run. Exits 1 if any failed."""
+"""Sums up the stages that run_stages in script.sh has run.
+
+Exits 1 if any failed. With CI=true, a stage that skipped a test has failed.
+"""
 
 import collections
+import os
 import re
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
+
+# Reasons for skipping a case of a parameterised test that no machine could run.
+NOT_APPLICABLE = {"fake sockets have no copies"}
 
 
 def cpu_seconds(times: Path) -> float:
@@ -46,14 +53,17 @@ def main(reports: Path) -> int:
         stage, status, seconds = line.split()
         outcomes, reasons = read_report(reports / f"{stage}.xml")
         total += outcomes
-        if status != "0":
+        forbidden = reasons.keys() - NOT_APPLICABLE if os.environ.get("CI") == "true" else set()
+        if status != "0" or forbidden:
             failed.append(stage)
-        result = "ok" if status == "0" else "FAILED"
+        result = "FAILED" if stage in failed else "ok"
         cpu = cpu_seconds(reports / f"{stage}.times")
         tests = counts(outcomes) if outcomes else ""
         print(f"{stage:<12}{result:<8}{seconds:>5} s{cpu:>5.0f} s  {tests}".rstrip())
         for reason, count in reasons.items():
             print(f"  skipped {count}: {reason}")
+        if forbidden:
+            print("  nothing may be skipped when CI=true")
     if total:
         print(counts(total))
     if failed:
