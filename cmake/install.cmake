@@ -2,6 +2,26 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
+# Installs these headers, and those of this project that they include, however indirectly.
+function(apilb_install_headers)
+  set(pending ${ARGN})
+  set(installed "")
+  while(pending)
+    list(POP_FRONT pending header)
+    set(path ${PROJECT_SOURCE_DIR}/${header})
+    if(header IN_LIST installed OR NOT EXISTS ${path})
+      continue()
+    endif()
+    list(APPEND installed ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${path} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/apilb/${folder})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(STRINGS ${path} includes REGEX "^#include \"")
+    list(TRANSFORM includes REPLACE "^#include \"([^\"]+)\".*" "\\1")
+    list(APPEND pending ${includes})
+  endwhile()
+endfunction()
+
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 install(TARGETS apilb apilbctl)
 # systemd looks in lib, whatever the architecture's library folder is.
@@ -28,8 +48,7 @@ set_target_properties(apilb_control PROPERTIES EXPORT_NAME Server)
 add_library(apilb::Server ALIAS apilb_control)
 install(TARGETS apilb_control apilb_healthcheck apilb_dataplane EXPORT apilb-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/apilb)
-install(DIRECTORY control dataplane healthcheck DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/apilb
-        FILES_MATCHING PATTERN "*.h")
+apilb_install_headers(control/options.h control/server.h control/status.h)
 install(EXPORT apilb-targets NAMESPACE apilb:: DESTINATION ${package_dir})
 write_basic_package_version_file(apilb-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/apilb-config.cmake cmake/dependencies.cmake

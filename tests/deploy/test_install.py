@@ -1,5 +1,6 @@
 """What `cmake --install` installs, used from outside the tree."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -34,6 +35,16 @@ def test_example_config_is_valid_with_each_key_uncommented(prefix, tmp_path):
     # All but those that name a file, which would have to exist.
     (tmp_path / "apilb.yaml").write_text(re.sub(r"(?m)^#(?=  - |[a-z-]+: [^/])", "", text))
     run(prefix / "bin/apilb", f"--config={tmp_path}/apilb.yaml", "--check-config")
+
+
+def test_headers_are_exactly_those_that_the_public_ones_need(prefix):
+    include = prefix / "include/apilb"
+    source = "".join(f'#include "control/{name}.h"\n' for name in ("options", "server", "status"))
+    # A header that is missing fails here.
+    rule = run(os.environ.get("CXX", "c++"), "-std=c++20", "-M", f"-I{include}", "-xc++", "-",
+               input=source, cwd=prefix).stdout
+    needed = {word for word in rule.split() if word.startswith(f"{include}/")}
+    assert {str(file) for file in (prefix / "include").rglob("*") if file.is_file()} == needed
 
 
 def test_example_embeds_the_library(prefix, tmp_path, start_stand_in, own):
