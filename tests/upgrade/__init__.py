@@ -1,0 +1,1 @@
+"""Today's build against the last release. `.ci/full upgrade` builds both."""
