@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <list>
-#include <set>
+#include <optional>
+#include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "control/base/result.h"
 #include "control/base/text.h"
 
 namespace apilb {
@@ -41,6 +42,7 @@ void Register(const Flag& flag) {
                                                            &slot.value, &slot.default_value);
 }
 
+// The registry also has flags that are not this program's, such as gflags' own --flagfile.
 absl::StatusOr<const Flag*> FlagNamed(const std::string& written, std::span<const Flag> flags) {
   const std::string name =
       absl::StrReplaceAll(written.substr(written.starts_with("--") ? 2 : 1), {{"_", "-"}});
@@ -54,33 +56,23 @@ absl::StatusOr<const Flag*> FlagNamed(const std::string& written, std::span<cons
                   nearest.empty() ? "see --help" : "did you mean --" + nearest + "?");
 }
 
-// Refuses what gflags would exit on, and what it would take in silence: a repeated flag, a flag as
-// the value of another, and flags of its own such as --flagfile.
-absl::Status Screen(const std::vector<std::string>& arguments, std::span<const Flag> flags) {
-  std::set<const Flag*> seen;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!arguments[i].starts_with('-')) continue;
-    const size_t equals = arguments[i].find('=');
-    const absl::StatusOr<const Flag*> flag = FlagNamed(arguments[i].substr(0, equals), flags);
-    if (!flag.ok()) return flag.status();
-    const std::string name = "--" + std::string((*flag)->name);
-    if (!seen.insert(*flag).second) {
-      return BadUsage(
-          name, " is given twice; ",
-          (*flag)->kind == Flag::Kind::kList ? "join the values with commas" : "keep one of them");
-    }
-    if ((*flag)->kind == Flag::Kind::kSwitch) {
-      if (bool on = false;
-          equals != std::string::npos && !absl::SimpleAtob(arguments[i].substr(equals + 1), &on)) {
-        return BadUsage(name, ": ", Quoted(arguments[i].substr(equals + 1)),
-                        " is not one of true, false");
-      }
-    } else if (equals == std::string::npos &&
-               (++i == arguments.size() || arguments[i].starts_with('-'))) {
-      return BadUsage(name, " needs a value; write ", name, "=", std::string((*flag)->placeholder));
-    }
+// Has gflags parse and keep `value`, and returns it as gflags writes it.
+absl::StatusOr<std::string> SetFlag(const Flag& flag, const std::optional<std::string>& value) {
+  const std::string name = "--" + std::string(flag.name);
+  const std::string key = GflagsName(flag);
+  if (!gflags::GetCommandLineFlagInfoOrDie(key.c_str()).is_default) {
+    return BadUsage(
+        name, " is given twice; ",
+        flag.kind == Flag::Kind::kList ? "join the values with commas" : "keep one of them");
   }
-  return absl::OkStatus();
+  if (!value) {
+    return BadUsage(name, " needs a value; write ", name, "=", std::string(flag.placeholder));
+  }
+  // Only a switch can fail, since every other flag is a string to gflags.
+  if (gflags::SetCommandLineOption(key.c_str(), value->c_str()).empty()) {
+    return BadUsage(name, ": ", Quoted(*value), " is not one of true, false");
+  }
+  return gflags::GetCommandLineFlagInfoOrDie(key.c_str()).current_value;
 }
 
 }  // namespace
@@ -93,23 +85,32 @@ bool CommandLine::is_on(std::string_view name) const {
 absl::StatusOr<CommandLine> ParseCommandLine(std::vector<std::string> arguments,
                                              std::span<const Flag> flags) {
   std::ranges::replace(arguments, std::string("-h"), std::string("--help"));
-  if (absl::Status status = Screen(arguments, flags); !status.ok()) return status;
   for (const Flag& flag : flags) {
     flag.kind == Flag::Kind::kSwitch ? Register<bool>(flag) : Register<std::string>(flag);
   }
-
-  std::string program = "apilb";
-  std::vector<char*> pointers = {program.data()};
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  int argc = static_cast<int>(pointers.size());
-  char** argv = pointers.data();
   const gflags::FlagSaver restores_defaults;
-  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
 
-  CommandLine line{.operands = {argv + 1, argv + argc}};
-  for (const Flag& flag : flags) {
-    const auto info = gflags::GetCommandLineFlagInfoOrDie(GflagsName(flag).c_str());
-    if (!info.is_default) line.flags.emplace(flag.name, info.current_value);
+  // gflags' own walk would exit on an error, and take a repeated flag, or a flag as the value of
+  // another, in silence.
+  CommandLine line;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& argument = arguments[i];
+    if (!argument.starts_with('-')) {
+      line.operands.push_back(argument);
+      continue;
+    }
+    const size_t equals = argument.find('=');
+    APILB_ASSIGN_OR_RETURN(const Flag* flag, FlagNamed(argument.substr(0, equals), flags));
+    std::optional<std::string> value;
+    if (equals != std::string::npos) {
+      value = argument.substr(equals + 1);
+    } else if (flag->kind == Flag::Kind::kSwitch) {
+      value = "true";
+    } else if (i + 1 < arguments.size() && !arguments[i + 1].starts_with('-')) {
+      value = arguments[++i];
+    }
+    APILB_ASSIGN_OR_RETURN(std::string parsed, SetFlag(*flag, value));
+    line.flags.emplace(flag->name, std::move(parsed));
   }
   return line;
 }
