@@ -3,13 +3,14 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "control/base/encoding.h"
 #include "control/base/result.h"
 
 namespace apilb {
 namespace {
 
 // The library has no limits of its own, and its callback, which could count, takes quadratic time.
-absl::Status CheckJsonLimits(std::string_view text) {
+absl::Status CheckJsonLimits(std::string_view text, JsonLimits limits) {
   int depth = 0;
   int values = 0;
   bool in_string = false;
@@ -18,14 +19,14 @@ absl::Status CheckJsonLimits(std::string_view text) {
     if (c == '"') in_string = !in_string;
     if (in_string) {
       i += c == '\\';
-    } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
+    } else if ((c == '[' || c == '{') && ++depth > limits.depth) {
       return absl::InvalidArgumentError(
-          absl::StrCat("the JSON nests deeper than ", kMaxJsonDepth, " levels"));
+          absl::StrCat("the JSON nests deeper than ", limits.depth, " levels"));
     } else if (c == ']' || c == '}') {
       --depth;
-    } else if (c == ',' && ++values > kMaxJsonValues) {
+    } else if (c == ',' && ++values > limits.values) {
       return absl::InvalidArgumentError(
-          absl::StrCat("the JSON has more than ", kMaxJsonValues, " values"));
+          absl::StrCat("the JSON has more than ", limits.values, " values"));
     }
   }
   return absl::OkStatus();
@@ -33,8 +34,11 @@ absl::Status CheckJsonLimits(std::string_view text) {
 
 }  // namespace
 
-absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text) {
-  APILB_RETURN_IF_ERROR(CheckJsonLimits(text));
+absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text, JsonLimits limits) {
+  if (const Encoding encoding = EncodingOf(text); encoding.is_wide()) {
+    return absl::InvalidArgumentError("the JSON " + encoding.Refusal());
+  }
+  APILB_RETURN_IF_ERROR(CheckJsonLimits(text, limits));
   try {
     nlohmann::json json = nlohmann::json::parse(text);
     if (json.is_object()) {

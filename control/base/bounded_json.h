@@ -10,7 +10,12 @@ namespace apilb {
 inline constexpr int kMaxJsonDepth = 8;
 inline constexpr int kMaxJsonValues = 16384;
 
-// Parses a JSON object. Text past the limits above is refused before any of it is built.
-absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text);
+struct JsonLimits {
+  int depth = kMaxJsonDepth;
+  int values = kMaxJsonValues;
+};
+
+// Parses a JSON object in UTF-8. Text past the limits is refused before any of it is built.
+absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text, JsonLimits limits = {});
 
 }  // namespace apilb

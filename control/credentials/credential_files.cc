@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "control/base/encoding.h"
 #include "control/base/files.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
@@ -45,6 +46,7 @@ struct CredentialFiles::Part {
   CredentialSource source;
   std::string label;  // How the user knows it.
   std::string text;
+  Encoding encoding;  // Of the text as it was read, before any of it was stripped.
 
   void Inherit(CredentialSource from_kubeconfig, const std::string& field) {
     source = std::move(from_kubeconfig);
@@ -54,7 +56,9 @@ struct CredentialFiles::Part {
   absl::Status Blame(const absl::Status& problem) const {
     if (source.empty() || problem.ok()) return absl::OkStatus();
     const std::string file = source.file.empty() ? "" : " (" + Printable(source.file) + ")";
-    return absl::InvalidArgumentError(label + file + " " + std::string(problem.message()));
+    const std::string why =
+        encoding.is_wide() ? encoding.Refusal() : std::string(problem.message());
+    return absl::InvalidArgumentError(label + file + " " + why);
   }
 };
 
@@ -127,6 +131,7 @@ absl::StatusOr<std::string> CredentialFiles::Read(const std::string& path,
 absl::Status CredentialFiles::Fetch(Part& part) {
   auto text = part.source.file.empty() ? part.source.data : Read(part.source.file, part.label);
   if (!text.ok()) return text.status();
+  part.encoding = EncodingOf(*text);
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   part.text = text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   return absl::OkStatus();
