@@ -4,13 +4,15 @@
 #include <set>
 #include <string>
 
+#include "control/base/bounded_json.h"
 #include "control/base/text.h"
 #include "dataplane/backend_set.h"
 
 namespace apilb {
 namespace {
 
-constexpr int kMaxSliceDepth = 32;
+// Kubernetes allows a slice 1,000 endpoints, of about a dozen values each.
+constexpr JsonLimits kSliceLimits{.depth = 32, .values = 65536};
 
 absl::Status BadSlice(const std::string& problem) {
   return absl::InvalidArgumentError("the EndpointSlice " + problem);
@@ -62,17 +64,10 @@ absl::StatusOr<std::vector<Address>> SliceAddresses(const nlohmann::json& slice)
 
 absl::StatusOr<std::vector<Address>> ParseEndpointSlice(std::string_view json) {
   if (json.size() > kMaxEndpointSliceBytes) return BadSlice("is over 1 MiB");
-  struct TooDeep {};
-  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > kMaxSliceDepth) throw TooDeep();
-    return true;
-  };
+  const absl::StatusOr<nlohmann::json> slice = ParseJsonObject(json, kSliceLimits);
+  if (!slice.ok()) return BadSlice("cannot be read: " + std::string(slice.status().message()));
   try {
-    return SliceAddresses(nlohmann::json::parse(json, limit_depth));
-  } catch (const TooDeep&) {
-    return BadSlice("is nested too deeply");
-  } catch (const nlohmann::json::parse_error&) {
-    return BadSlice("is not JSON");
+    return SliceAddresses(*slice);
   } catch (const nlohmann::json::exception&) {
     return BadSlice("lacks a field, or has one of the wrong type");
   }

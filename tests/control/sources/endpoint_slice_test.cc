@@ -43,13 +43,19 @@ TEST(EndpointSliceTest, RefusesWhatItCannotTrust) {
             "the EndpointSlice lists 'cp\\x1b', which is not a host's IP address");
   EXPECT_EQ(ReadSlice(R"([{"addresses": [7]}])"),
             "the EndpointSlice lacks a field, or has one of the wrong type");
-  EXPECT_EQ(ReadSlice("[{"), "the EndpointSlice is not JSON");
+  EXPECT_EQ(ReadSlice("[{"), "the EndpointSlice cannot be read: malformed JSON at byte 42");
   EXPECT_FALSE(ParseEndpointSlice(R"({"kind": "Status"})").ok());
   EXPECT_FALSE(ParseEndpointSlice("[]").ok());
 }
 
 TEST(EndpointSliceTest, HasLimits) {
-  EXPECT_EQ(ReadSlice(std::string(100'000, '[')), "the EndpointSlice is nested too deeply");
+  EXPECT_EQ(ReadSlice(std::string(100'000, '[')),
+            "the EndpointSlice cannot be read: the JSON nests deeper than 32 levels");
+  std::string objects;
+  for (int i = 0; i < 65'000; ++i) objects += "{},";
+  EXPECT_EQ(ReadSlice("[" + objects + "{}]"), "");
+  EXPECT_EQ(ReadSlice("[" + objects + objects + "{}]"),
+            "the EndpointSlice cannot be read: the JSON has more than 65536 values");
   EXPECT_EQ(ReadSlice(std::string(kMaxEndpointSliceBytes, ' ')), "the EndpointSlice is over 1 MiB");
   std::string most = R"([{"addresses": ["::1")";
   for (int i = 1; i < 256; ++i) most += ", \"127.0.0." + std::to_string(i) + "\"";
