@@ -1,20 +1,15 @@
 #include "control/config/config_file.h"
 
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/exceptions.h>
-#include <yaml-cpp/parser.h>
-
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "control/base/bounded_yaml.h"
 #include "control/base/text.h"
 
 namespace apilb {
@@ -22,121 +17,121 @@ namespace {
 
 constexpr const char* kQuotingAdvice = "put quotes around a value that starts with '[', ':' or '*'";
 
-// Builds a Config from the parser's events, and throws at the first that does not fit. A tree of
-// YAML::Node would hide repeated keys, and be built in full however deep it is.
-class ConfigBuilder final : public YAML::EventHandler {
+// Builds a Config from YAML's events, and throws at the first that does not fit.
+class ConfigBuilder {
  public:
   Config Take() { return std::move(config_); }
 
- private:
-  enum class Expect : uint8_t { kMapping, kKey, kValue, kItem, kNothing };
-
-  [[noreturn]] static void Refuse(const YAML::Mark& mark, const std::string& why) {
-    throw YAML::Exception(mark, why);
+  void OnEvent(const YamlEvent& event) {
+    const int line = event.line;
+    switch (event.kind) {
+      case YamlEvent::Kind::kDocument:
+        if (std::exchange(has_document_, true)) {
+          throw YamlError(line, "expected one YAML document; join them");
+        }
+        return;
+      case YamlEvent::Kind::kMapping:
+        if (expect_ != Expect::kMapping) RefuseShape(line);
+        expect_ = Expect::kKey;
+        return;
+      case YamlEvent::Kind::kSequence:
+        if (expect_ != Expect::kValue || flag_->kind != Flag::Kind::kList) RefuseShape(line);
+        expect_ = Expect::kItem;
+        return;
+      case YamlEvent::Kind::kEnd:
+        if (expect_ == Expect::kItem) Set(absl::StrJoin(std::exchange(items_, {}), ","));
+        return;
+      case YamlEvent::Kind::kScalar:
+        return OnScalar(line, std::string(event.text));
+      case YamlEvent::Kind::kNull:
+        if (expect_ == Expect::kKey) RefuseShape(line);
+        if (expect_ == Expect::kValue) Set("");
+        return;
+      case YamlEvent::Kind::kAlias:
+        throw YamlError(line, "aliases are not supported; write the value out");
+    }
   }
 
-  [[noreturn]] void RefuseShape(const YAML::Mark& mark) const {
+ private:
+  enum class Expect : uint8_t { kMapping, kKey, kValue, kItem };
+
+  [[noreturn]] void RefuseShape(int line) const {
     if (expect_ == Expect::kMapping || expect_ == Expect::kKey) {
-      Refuse(mark, "expected 'flag-name: value', with a space after the colon");
+      throw YamlError(line, "expected 'flag-name: value', with a space after the colon");
     }
     const char* wanted = flag_->kind == Flag::Kind::kList ? "a flat list" : "a single value";
-    Refuse(mark, absl::StrCat(std::string(flag_->name), ": expected ", wanted,
-                              "; check brackets and indentation, and ", kQuotingAdvice));
+    throw YamlError(line, absl::StrCat(std::string(flag_->name), ": expected ", wanted,
+                                       "; check brackets and indentation, and ", kQuotingAdvice));
   }
 
-  void OnDocumentStart(const YAML::Mark& mark) override {
-    if (expect_ == Expect::kNothing) Refuse(mark, "expected one YAML document; join them");
-  }
-  void OnDocumentEnd() override { expect_ = Expect::kNothing; }
-
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                  YAML::EmitterStyle::value /*style*/) override {
-    if (expect_ != Expect::kMapping) RefuseShape(mark);
-    expect_ = Expect::kKey;
-  }
-  void OnMapEnd() override {}
-
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/,
-                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {
-    if (expect_ != Expect::kValue || flag_->kind != Flag::Kind::kList) RefuseShape(mark);
-    expect_ = Expect::kItem;
-  }
-  void OnSequenceEnd() override { Set(absl::StrJoin(std::exchange(items_, {}), ",")); }
-
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                const std::string& text) override {
-    if (expect_ == Expect::kKey) return OnKey(mark, text);
+  void OnScalar(int line, const std::string& text) {
+    if (expect_ == Expect::kKey) return OnKey(line, text);
     if (expect_ == Expect::kValue) return Set(text);
-    if (expect_ != Expect::kItem) RefuseShape(mark);
-    Check(mark, text);
+    if (expect_ != Expect::kItem) RefuseShape(line);
+    Check(line, text);
     items_.push_back(text);
   }
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override {
-    if (expect_ == Expect::kKey) RefuseShape(mark);
-    if (expect_ == Expect::kValue) Set("");
-  }
-  void OnAlias(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override {
-    Refuse(mark, "aliases are not supported; write the value out");
-  }
 
-  void OnKey(const YAML::Mark& mark, const std::string& key) {
+  void OnKey(int line, const std::string& key) {
     flag_ = FindFlag(key);
     if (flag_ == nullptr) {
       std::vector<std::string_view> names;
       for (const Flag& flag : Flags()) names.push_back(flag.name);
       const std::string nearest(Nearest(key, names));
-      Refuse(mark, absl::StrCat("unknown key ", Quoted(key), "; ",
-                                nearest.empty() ? "the keys are the flags in 'apilb --help'"
-                                                : "did you mean '" + nearest + "'?"));
+      throw YamlError(line,
+                      absl::StrCat("unknown key ", Quoted(key), "; ",
+                                   nearest.empty() ? "the keys are the flags in 'apilb --help'"
+                                                   : "did you mean '" + nearest + "'?"));
     }
-    const auto [first, is_new] = config_.lines.emplace(flag_->name, mark.line + 1);
+    const auto [first, is_new] = config_.lines.emplace(flag_->name, line);
     if (!is_new) {
-      Refuse(mark, absl::StrCat(first->first, ": already set on line ", first->second,
-                                "; keep one of them"));
+      throw YamlError(line, absl::StrCat(first->first, ": already set on line ", first->second,
+                                         "; keep one of them"));
     }
-    key_mark_ = mark;
+    key_line_ = line;
     expect_ = Expect::kValue;
   }
 
-  void Check(const YAML::Mark& mark, const std::string& text) const {
+  void Require(int line, const absl::Status& status) const {
+    if (status.ok()) return;
+    throw YamlError(line, absl::StrCat(std::string(flag_->name), ": ", status.message()));
+  }
+
+  void Check(int line, const std::string& text) const {
     Options scratch;
-    if (const absl::Status status = flag_->read(text, scratch); !status.ok()) {
-      Refuse(mark, absl::StrCat(std::string(flag_->name), ": ", status.message()));
-    }
+    Require(line, flag_->read(text, scratch));
   }
 
   void Set(const std::string& text) {
-    Check(key_mark_, text);
+    Check(key_line_, text);
     config_.settings.emplace(flag_->name, text);
     expect_ = Expect::kKey;
   }
 
   Config config_;
+  bool has_document_ = false;
   Expect expect_ = Expect::kMapping;
   const Flag* flag_ = nullptr;  // Of the last key.
-  YAML::Mark key_mark_;
+  int key_line_ = 0;
   std::vector<std::string> items_;
 };
 
 }  // namespace
 
 absl::StatusOr<Config> ParseConfig(const std::string& text, std::string_view path) {
-  const auto error_at = [&](const YAML::Mark& mark, const std::string& message) {
+  const auto error_at = [&](int line, const std::string& message) {
     return absl::InvalidArgumentError(
-        Printable(absl::StrCat(std::string(path), ":", std::max(mark.line, 0) + 1, ": ", message)));
+        Printable(absl::StrCat(std::string(path), ":", line, ": ", message)));
   };
   ConfigBuilder builder;
   try {
-    // YAML ends a line at a lone CR too. To yaml-cpp, a comment would swallow the whole file.
-    std::istringstream stream(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));
-    YAML::Parser parser(stream);
-    while (parser.HandleNextDocument(builder)) {
-    }
-  } catch (const YAML::ParserException& error) {
-    return error_at(error.mark, absl::StrCat("not valid YAML (", error.msg.substr(0, 100),
-                                             "); indent with spaces, and ", kQuotingAdvice));
-  } catch (const YAML::Exception& error) {
-    return error_at(error.mark, error.msg);
+    ReadYaml(text, [&](const YamlEvent& event) { builder.OnEvent(event); });
+  } catch (const YamlSyntaxError& error) {
+    return error_at(error.line,
+                    absl::StrCat("not valid YAML (", std::string(error.what()).substr(0, 100),
+                                 "); indent with spaces, and ", kQuotingAdvice));
+  } catch (const YamlError& error) {
+    return error_at(error.line, error.what());
   }
   return builder.Take();
 }

@@ -4,6 +4,7 @@
 
 #include "control/config/config_file.h"
 #include "control/config/settings.h"
+#include "tests/control/wide_text.h"
 
 namespace apilb {
 namespace {
@@ -179,6 +180,16 @@ TEST(ConfigTest, ErrorPointsAtTheLine) {
   };
   for (const auto& [yaml, expected] : kCases) {
     EXPECT_EQ(StartOf(ParseConfig(yaml, "f").status(), expected), expected);
+  }
+}
+
+TEST(ConfigTest, WideTextHasTheSameValuesAndLines) {
+  for (const std::string end : {"\n", "\r\n", "\r"}) {
+    for (const auto& [name, bytes] : WideForms("# Note" + end + end + "backends: a" + end)) {
+      const Config config = ParseConfig(bytes, "f").value();
+      EXPECT_EQ(config.settings.at("backends"), "a") << name;
+      EXPECT_EQ(config.lines.at("backends"), 3) << name;
+    }
   }
 }
 
