@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "control/base/bounded_yaml.h"
 #include "control/base/text.h"
+#include "control/config/list_words.h"
 
 namespace apilb {
 namespace {
@@ -68,6 +69,7 @@ class ConfigBuilder {
     if (expect_ == Expect::kKey) return OnKey(line, text);
     if (expect_ == Expect::kValue) return Set(text);
     if (expect_ != Expect::kItem) RefuseShape(line);
+    Require(line, CheckSequenceItem(flag_->name, text));
     Check(line, text);
     items_.push_back(text);
   }

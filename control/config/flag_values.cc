@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/specs.h"
 
@@ -70,6 +71,7 @@ absl::StatusOr<std::string> TextValue::Read(std::string_view text) const {
 }
 
 absl::StatusOr<std::vector<std::string>> ListValue::Read(std::string_view text) const {
+  if (check_whole != nullptr) APILB_RETURN_IF_ERROR(check_whole(text));
   std::vector<std::string> items = ItemsOf(text);
   for (const std::string& item : items) {
     if (absl::Status status = check(item); !status.ok()) return status;

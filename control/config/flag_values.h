@@ -69,7 +69,8 @@ struct TextValue {
 struct ListValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kList;
   std::string_view placeholder;
-  TextCheck check = nullptr;  // Of each item.
+  TextCheck check = nullptr;        // Of each item.
+  TextCheck check_whole = nullptr;  // Of the text before it is split.
 
   absl::StatusOr<std::vector<std::string>> Read(std::string_view text) const;
   static std::string Write(const std::vector<std::string>& items);

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "control/base/text.h"
 #include "control/config/flag_values.h"
+#include "control/config/list_words.h"
 #include "dataplane/relay_options.h"
 
 namespace apilb {
@@ -58,7 +59,7 @@ std::vector<Flag> MakeFlags() {
                "The frontends. No host is all addresses, and no port is --backend-port. "
                "NAME=systemd takes a socket from systemd. May be empty.",
                &Options::listen),
-      MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText},
+      MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText, CheckNoServerWords},
                "The apiservers, if any yet. [V6]:PORT and https://HOST:PORT work too.",
                &Options::backends),
       MakeFlag("backend-port", NumberValue{1, 65535, "PORT"},

@@ -31,6 +31,7 @@ def test_help_and_version_succeed():
     (["--backends=a", "--backends=b"], "join the values with commas"),
     (["--slow-start=1s", "--slow_start=2s"], "--slow-start is given twice"),
     (["--backends=a,", "b"], "unexpected argument 'b'"),
+    (["--backends=192.0.2.13 backup"], "apilbctl add 192.0.2.13 --priority=1"),
     (["--prefer-local", "false"], "unexpected argument 'false'"),
     (["--prefer-local=maybe"], "true, false"),
     (["--backends"], "--backends needs a value"),
@@ -71,8 +72,10 @@ def test_flag_at_its_default_still_wins(start_apilb, tmp_path):
     ("# Two\n\nlisten: [a=:1, b=:1]\n", ":3: listen: [::]:1 and [::]:1 overlap"),
     ("listen: :6443\nbackends: 127.0.0.1\n", ":2: backends: 127.0.0.1:6443 is apilb's own"),
     ("\ncheck-ca: /nonexistent\n", ":2: check-ca (/nonexistent)"),
+    ("backends:\n- a\n- b backup\n", ":3: backends: 'b backup' has several words"),
+    ("listen: [" + "," * 200_000 + "]", ":1: the YAML has more than 131072 lines and punctuation"),
     ("#" * (256 * 1024 + 1), ": it is over the limit of 256 KiB"),
-], ids=["key", "between-values", "loop", "credential", "size"])
+], ids=["key", "between-values", "loop", "credential", "words", "marks", "size"])
 def test_config_error_names_the_file_and_line(tmp_path, text, where):
     config = tmp_path / "apilb.yaml"
     config.write_text(text)

@@ -1,0 +1,78 @@
+#include "control/config/list_words.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "control/base/text.h"
+#include "control/specs.h"
+
+namespace apilb {
+namespace {
+
+std::vector<std::string> SplitAtAny(std::string_view text, const char* separators) {
+  return absl::StrSplit(std::string(text), absl::ByAnyChar(separators), absl::SkipEmpty());
+}
+
+bool IsServerWord(const std::string& word) {
+  // clang-format off
+  constexpr std::string_view kWords[] = {
+      // Of both programs.
+      "server", "backup", "weight",
+      // Of HAProxy.
+      "check", "check-ssl", "no-check", "disabled", "enabled", "inter", "fastinter", "downinter",
+      "rise", "fall", "maxconn", "maxqueue", "slowstart", "ssl", "verify", "resolvers",
+      "send-proxy", "send-proxy-v2", "on-marked-down", "default-server",
+      // Of nginx.
+      "down", "drain", "resolve", "max_fails", "max_conns", "fail_timeout", "slow_start"};
+  // clang-format on
+  // nginx writes "weight=5" and "backup;".
+  const std::string name = absl::AsciiStrToLower(word.substr(0, word.find_first_of("=;")));
+  return std::ranges::count(kWords, name) != 0;
+}
+
+// HAProxy puts a label before the address, so a word that looks like an address is preferred.
+std::string BackendAmong(const std::vector<std::string>& words) {
+  std::string backend;
+  for (const std::string& word : words) {
+    if (IsServerWord(word) || !ParseBackendSpec(word, 1).ok()) continue;
+    if (absl::StrContains(word, '.') || absl::StrContains(word, ':')) return word;
+    if (backend.empty()) backend = word;
+  }
+  return backend.empty() ? "ADDR" : backend;
+}
+
+absl::Status SeveralWords(const std::vector<std::string>& words, bool of_backends) {
+  const std::string problem = Quoted(absl::StrJoin(words, " ")) + " has several words; write one ";
+  if (!of_backends) return absl::InvalidArgumentError(problem + "value per item");
+  return absl::InvalidArgumentError(absl::StrCat(
+      problem, "backend per item, with no options, and for a backup run 'apilbctl add ",
+      Printable(BackendAmong(words)), " --priority=1'"));
+}
+
+}  // namespace
+
+absl::Status CheckSequenceItem(std::string_view flag, std::string_view item) {
+  for (const std::string& line : SplitAtAny(item, "\r\n")) {
+    const std::vector<std::string> words = SplitAtAny(line, " \t");
+    if (words.size() > 1) return SeveralWords(words, flag == "backends");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNoServerWords(std::string_view list) {
+  for (const std::string& part : SplitAtAny(list, ",\r\n")) {
+    const std::vector<std::string> words = SplitAtAny(part, " \t");
+    if (words.size() > 1 && std::ranges::any_of(words, IsServerWord)) {
+      return SeveralWords(words, /*of_backends=*/true);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace apilb
