@@ -1,45 +1,68 @@
 #include "control/credentials/kubeconfig.h"
 
-#include <yaml-cpp/yaml.h>
-
 #include <filesystem>
 #include <stdexcept>
+#include <string_view>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "control/base/bounded_yaml.h"
 #include "control/base/text.h"
+#include "control/base/yaml_tree.h"
+#include "control/credentials/stray_ca.h"
 #include "control/specs.h"
 
 namespace apilb {
 namespace {
 
-// yaml-cpp reports by exception, and so do the functions here, up to ParseKubeconfig.
+// Those that an error may quote. Any other key could be a secret that has lost its own key.
+// clang-format off
+constexpr std::string_view kKubeconfigKeys[] = {
+    "apiVersion", "kind", "current-context", "contexts", "context", "clusters", "cluster", "users",
+    "user", "name", "server", "tls-server-name", "certificate-authority",
+    "certificate-authority-data", "client-certificate", "client-certificate-data", "client-key",
+    "client-key-data", "token", "tokenFile"};
+// clang-format on
+
+// A fault that has no line. The functions here throw it or a YamlError, up to ParseKubeconfig.
 struct KubeconfigError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Null if `map` is no mapping or lacks `key`.
-YAML::Node KubeconfigField(const YAML::Node& map, const std::string& key) {
-  return map.IsMap() && map[key].IsDefined() ? map[key] : YAML::Node();
-}
-
-std::string KubeconfigText(const YAML::Node& map, const std::string& key) {
-  const YAML::Node value = KubeconfigField(map, key);
-  if (value.IsNull()) return "";
-  if (!value.IsScalar()) throw KubeconfigError(key + " must be a string");
-  return value.Scalar();
-}
-
-// For `kind` "user", the `user` of the entry of `users` that has `name`.
-YAML::Node KubeconfigEntry(const YAML::Node& root, const std::string& kind,
-                           const std::string& name) {
-  const YAML::Node entries = KubeconfigField(root, kind + "s");
-  if (entries.IsSequence()) {
-    for (const YAML::Node& entry : entries) {
-      if (KubeconfigText(entry, "name") == name) return KubeconfigField(entry, kind);
-    }
+std::string KubeconfigText(const YamlNode& map, const std::string& key) {
+  const YamlNode& value = map[key];
+  if (value.kind == YamlNode::Kind::kNull || value.kind == YamlNode::Kind::kScalar) {
+    return value.text;
   }
-  throw KubeconfigError("there is no " + kind + " named " + Quoted(name) + " under " + kind + "s");
+  throw YamlError(value.line, key + " must be a string");
+}
+
+// For `kind` "user", the item of `users` that has `name`. Its `user` is a mapping, or null.
+const YamlNode& KubeconfigEntry(const YamlNode& root, const std::string& kind,
+                                const std::string& name) {
+  const std::string what = kind + " named " + Quoted(name);
+  const YamlNode* found = nullptr;
+  for (const YamlNode::Pointer& entry : root[kind + "s"].items) {
+    if (KubeconfigText(*entry, "name") != name) continue;
+    if (found != nullptr) {
+      throw YamlError(entry->line, absl::StrCat("there is already a ", what, " on line ",
+                                                found->line, "; keep one of them"));
+    }
+    found = entry.get();
+  }
+  if (found == nullptr) throw KubeconfigError("there is no " + what + " under " + kind + "s");
+
+  // An entry may be empty, but then it has no other keys: they were meant to be inside.
+  const YamlNode::Kind body = (*found)[kind].kind;
+  const bool is_empty =
+      body == YamlNode::Kind::kNull &&
+      found->fields.size() == found->fields.count("name") + found->fields.count(kind);
+  if (body == YamlNode::Kind::kMapping || is_empty) return *found;
+  throw YamlError(found->line,
+                  absl::StrCat("the ", what, " needs a mapping under '", kind,
+                               ":'; indent its keys below that, as 'key: value' with no dash"));
 }
 
 CredentialSource FileBeside(const std::string& kubeconfig, const std::string& file) {
@@ -48,7 +71,7 @@ CredentialSource FileBeside(const std::string& kubeconfig, const std::string& fi
 }
 
 // As with kubectl, inline data wins over a file.
-CredentialSource PemSource(const YAML::Node& map, const std::string& key, const std::string& path) {
+CredentialSource PemSource(const YamlNode& map, const std::string& key, const std::string& path) {
   const std::string encoded = KubeconfigText(map, key + "-data");
   if (encoded.empty()) return FileBeside(path, KubeconfigText(map, key));
   CredentialSource source;
@@ -58,17 +81,18 @@ CredentialSource PemSource(const YAML::Node& map, const std::string& key, const 
   return source;
 }
 
-std::string TlsServerName(const YAML::Node& cluster) {
+std::string TlsServerName(const YamlNode& cluster) {
   std::string name = absl::AsciiStrToLower(KubeconfigText(cluster, "tls-server-name"));
   const auto spec = ParseBackendSpec(name, 1);
   if (name.empty() || (spec.ok() && spec->host == name)) return name;
   throw KubeconfigError("tls-server-name " + Quoted(name) + " is not a host name");
 }
 
-void ReadKubeconfigUser(const YAML::Node& user, const std::string& path, Kubeconfig& config) {
+void ReadKubeconfigUser(const YamlNode& user, const std::string& path, Kubeconfig& config) {
   for (const std::string key : {"exec", "auth-provider", "password"}) {
-    const YAML::Node value = KubeconfigField(user, key);
-    if (value.IsNull() || (value.IsScalar() && value.Scalar().empty())) continue;
+    const YamlNode& value = user[key];
+    if (value.kind == YamlNode::Kind::kNull) continue;
+    if (value.kind == YamlNode::Kind::kScalar && value.text.empty()) continue;
     throw KubeconfigError("its user logs in with '" + key +
                           "', which apilb does not do: use a client certificate or a token");
   }
@@ -79,17 +103,23 @@ void ReadKubeconfigUser(const YAML::Node& user, const std::string& path, Kubecon
   if (config.token.empty()) config.token.data = KubeconfigText(user, "token");
 }
 
-Kubeconfig ReadCurrentContext(const YAML::Node& root, const std::string& path) {
+Kubeconfig ReadCurrentContext(const YamlNode& root, const std::string& path) {
   const std::string current = KubeconfigText(root, "current-context");
   if (current.empty()) {
     throw KubeconfigError("it has no current-context: set one with kubectl config use-context");
   }
-  const YAML::Node context = KubeconfigEntry(root, "context", current);
-  const YAML::Node cluster = KubeconfigEntry(root, "cluster", KubeconfigText(context, "cluster"));
+  std::vector entries = {&KubeconfigEntry(root, "context", current)};
+  const YamlNode& context = (*entries.back())["context"];
+  entries.push_back(&KubeconfigEntry(root, "cluster", KubeconfigText(context, "cluster")));
+  const YamlNode& cluster = (*entries.back())["cluster"];
   Kubeconfig config{.server_name = TlsServerName(cluster),
                     .ca = PemSource(cluster, "certificate-authority", path)};
   const std::string user = KubeconfigText(context, "user");
-  if (!user.empty()) ReadKubeconfigUser(KubeconfigEntry(root, "user", user), path, config);
+  if (!user.empty()) {
+    entries.push_back(&KubeconfigEntry(root, "user", user));
+    ReadKubeconfigUser((*entries.back())["user"], path, config);
+  }
+  if (config.ca.empty()) RefuseStrayCa(root, cluster, entries);
   return config;
 }
 
@@ -98,11 +128,12 @@ Kubeconfig ReadCurrentContext(const YAML::Node& root, const std::string& path) {
 absl::StatusOr<Kubeconfig> ParseKubeconfig(const std::string& text, const std::string& path) {
   const std::string where = "--kubeconfig " + Printable(path);
   try {
-    return ReadCurrentContext(YAML::Load(text), path);
-  } catch (const YAML::Exception& error) {
+    return ReadCurrentContext(*ParseYamlTree(text, kKubeconfigKeys), path);
+  } catch (const YamlSyntaxError& error) {
     // Its own message may quote the file.
-    return absl::InvalidArgumentError(where + ":" + std::to_string(error.mark.line + 1) +
-                                      ": not valid YAML");
+    return absl::InvalidArgumentError(absl::StrCat(where, ":", error.line, ": not valid YAML"));
+  } catch (const YamlError& error) {
+    return absl::InvalidArgumentError(absl::StrCat(where, ":", error.line, ": ", error.what()));
   } catch (const KubeconfigError& error) {
     return absl::InvalidArgumentError(where + ": " + error.what());
   }

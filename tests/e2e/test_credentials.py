@@ -1,6 +1,7 @@
 """Probe credentials: verification, kubeconfigs, rotation, and where a token may go."""
 
 import base64
+import json
 import os
 import shutil
 
@@ -10,7 +11,7 @@ import yaml
 from rig.apilb import APILB
 from rig.certificates import Authority, authority
 from rig.client import get
-from rig.process import run
+from rig.process import Process, run
 from rig.wait import wait_until
 
 QUICK = "--check-interval=50ms"
@@ -152,6 +153,24 @@ def test_a_kubeconfig_with_inline_data_rotates(start_apilb, start_stand_in, stra
     wait_probe(backend, user="new")
 
 
+def test_a_merged_ca_is_in_force(start_apilb, start_stand_in, stranger, tmp_path):
+    backend, foreign = start_stand_in(), start_stand_in(ca=stranger)
+    config = put(tmp_path / "config", f"""
+base: &base
+  certificate-authority-data: {inline(authority().cert)}
+current-context: default
+contexts: [{{name: default, context: {{cluster: default}}}}]
+clusters:
+- name: default
+  cluster:
+    <<: *base
+    server: https://127.0.0.1:1
+""")
+    apilb = start_apilb(QUICK, f"--kubeconfig={config}", backends=[backend, foreign])
+    apilb.wait_ready(backend)
+    apilb.wait_backend(foreign, health="untrusted")
+
+
 def test_a_kubelets_kubeconfig_follows_its_link(start_apilb, start_stand_in, tmp_path):
     def issue(user):
         pem = put(tmp_path / f"pki/{user}.pem",
@@ -228,3 +247,78 @@ def test_check_config_names_what_is_wrong(tmp_path, flags, cause):
     assert result.returncode == 2
     assert cause in result.stderr and result.stderr.count("\n") == 1
     assert "s3cret" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
+@pytest.mark.parametrize("encoding", ["UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"])
+def test_a_wide_encoding_is_named(tmp_path, encoding, mark):
+    cert, key = authority().client("old")
+    files = {"--check-ca": authority().cert, "--check-cert": cert, "--check-key": key,
+             "--check-token-file": put(tmp_path / "token", "\ns3cret\n")}
+
+    def refusal(flags):
+        result = run(APILB, "--check-config", *(f"{k}={v}" for k, v in flags.items()), check=False)
+        assert result.returncode == 2
+        return result.stderr
+
+    def widened(path):
+        return put(tmp_path / "wide", (mark + path.read_text()).encode(encoding))
+
+    cause = f"is in {encoding}; save it as UTF-8"
+    for flag, path in files.items():
+        wide = widened(path)
+        assert f"{flag} ({wide}) {cause}" in refusal({**files, flag: wide})
+    config = kubeconfig({"certificate-authority-data": inline(widened(authority().cert))}, {})
+    assert cause in refusal({"--kubeconfig": put(tmp_path / "config", config)})
+
+
+def check_kubeconfig(path, text):
+    """The exit status, the output and the peak resident bytes of --check-config."""
+    # AddressSanitizer would count memory that has been freed.
+    env = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
+    process = Process([APILB, "--check-config", f"--kubeconfig={put(path, text)}"], env)
+    try:
+        _, status, usage = wait_until(
+            lambda: (ended := os.wait4(process.pid, os.WNOHANG))[0] and ended, "apilb to exit")
+        return os.waitstatus_to_exitcode(status), process.log, usage.ru_maxrss * 1024
+    finally:
+        process.close()
+
+
+# A cap on the address space would stop a sanitizer, so this compares with a small file instead.
+@pytest.mark.parametrize("text, cause", [
+    ("x: [" + "," * 1_000_000 + "]", "punctuation marks"),
+    ("[" * 1_000_000, "punctuation marks"),
+    ("[" * 131_000, "nests deeper"),
+    ("x: [" + "a," * 131_000 + "]", "no current-context"),
+    ("x: {" + "a," * 131_000 + "}", "already set"),
+    ("s: &s " + "s" * 500_000 + "\nx: [" + "*s," * 60_000 + "]", "16 MiB"),
+    ("%TAG ! " + "t" * 500_000 + "\n---\n[" + "!a b," * 60_000 + "]", "tag"),
+], ids=["commas", "brackets", "most-brackets", "most-items", "most-keys", "aliases", "tags"])
+def test_no_kubeconfig_comes_near_a_cap_of_256_mib(tmp_path, text, cause):
+    _, _, usual = check_kubeconfig(tmp_path / "config", inline_kubeconfig("old"))
+    status, output, peak = check_kubeconfig(tmp_path / "config", text)
+    assert status == 2 and cause in output
+    assert peak - usual < 128 << 20
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, lambda config: json.dumps(config, indent=2)],
+                         ids=["yaml", "json"])
+def test_a_kubeconfig_of_hundreds_of_contexts_loads(tmp_path, dump):
+    ca = inline(authority().cert)
+
+    def with_contexts(count):
+        names = [f"arn:aws:eks:eu-west-1:000000000000:cluster/c{i:04}" for i in range(count)]
+        return dump({
+            "current-context": names[-1],
+            "clusters": [{"name": name, "cluster": {"server": "https://127.0.0.1:1",
+                                                    "certificate-authority-data": ca}}
+                         for name in names],
+            "users": [{"name": name, "user": {"token": "t" * 200}} for name in names],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}
+                         for name in names]})
+
+    count = 100 * (1 << 20) // len(with_contexts(100))
+    assert count > 300
+    status, output, _ = check_kubeconfig(tmp_path / "config", with_contexts(count))
+    assert status == 0, output

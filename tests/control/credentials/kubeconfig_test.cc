@@ -2,7 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <string>
+#include <utility>
+
 #include "absl/strings/str_replace.h"
+#include "tests/control/wide_text.h"
 
 namespace apilb {
 namespace {
@@ -74,7 +78,7 @@ TEST(KubeconfigTest, ErrorsNameTheCauseAndQuoteNoSecret) {
       {"current-context: gone", "no context named 'gone'"},
       {"current-context: a\ncontexts: [{name: a, context: {cluster: b}}]", "no cluster named 'b'"},
       {"kind: Config\ntoken: \"\\secret\"", "config:2: not valid YAML"},
-      {std::string(100'000, '['), "not valid YAML"},
+      {std::string(100'000, '['), "nests deeper than 64"},
       {KubeconfigWith("", "client-key-data: 'secret!'"), "client-key-data is not base64"},
       {KubeconfigWith("", "token: [secret]"), "token must be a string"},
       {KubeconfigWith("tls-server-name: a/b", ""), "'a/b' is not a host name"}};
@@ -83,6 +87,73 @@ TEST(KubeconfigTest, ErrorsNameTheCauseAndQuoteNoSecret) {
     EXPECT_NE(problem.find(cause), std::string::npos) << problem;
     EXPECT_EQ(problem.find("secret"), std::string::npos) << problem;
   }
+}
+
+// `rest` starts on line 6, in the entry of the current cluster.
+std::string KubeconfigEndingIn(const std::string& rest) {
+  return R"(base: &base {certificate-authority: /ca}
+current-context: c
+contexts: [{name: c, context: {cluster: ours}}]
+clusters:
+- name: ours
+)" + rest;
+}
+
+TEST(KubeconfigTest, AMergedCaCountsHoweverTheFileIsSaved) {
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    const std::string text = absl::StrReplaceAll(
+        KubeconfigEndingIn("  cluster: # Note\n    <<: *base\n"), {{"\n", end}});
+    EXPECT_EQ(ReadKubeconfig(text).value().ca.file, "/ca");
+    for (const auto& [name, bytes] : WideForms(text)) {
+      EXPECT_EQ(ReadKubeconfig(bytes).value().ca.file, "/ca") << name;
+    }
+  }
+}
+
+TEST(KubeconfigTest, ACaIsNeverLostInSilence) {
+  const std::string cluster = "  cluster:\n    server: s\n";
+  const std::pair<std::string, std::string> cases[] = {
+      {cluster + "  cluster: *base", ":8: 'cluster' is already set on line 6"},
+      {cluster + "- {name: ours, cluster: *base}", ":8: there is already a cluster named 'ours'"},
+      {"  cluster:\n  - certificate-authority: secret", ":5: the cluster named 'ours' needs a map"},
+      {"  cluster: secret", "needs a mapping under 'cluster:'"},
+      {"  cluster:\n  certificate-authority: secret", "needs a mapping under 'cluster:'"},
+      {"  Cluster: *base", "needs a mapping under 'cluster:'"},
+      {cluster + "  certificate-authority: secret", ":8: 'certificate-authority' has no effect"},
+      {cluster + "certificate-authority-data: secret", ":8: 'certificate-authority-data' has no"},
+      {cluster + "- certificate-authority: secret", ":8: 'certificate-authority' has no effect"},
+      {cluster + "    extensions:\n    - certificate-authority: secret", ":9: 'certificate-auth"},
+      {cluster + "      certificate-authority:secret", ":7: 'certificate-authority' has no effect"},
+      {cluster + "    proxy-url: p\n      certificate-authority:secret", ":8: 'certificate-auth"},
+      {cluster + "    certificate-authority:\n    /secret\n", ":9: this value has no key"},
+      {cluster + "    certificate-authority-data:\nLS0tsecret\n", ":9: this value has no key"},
+      {cluster + "    '<<': *base", "'certificate-authority' has no effect"},
+      {cluster + "    Certificate-Authority: secret", "did you mean 'certificate-authority'"},
+      {cluster + "    certificateAuthorityData: secret", "mean 'certificate-authority-data'"},
+      {cluster + "    certifcate-authority: secret", ":8: unknown key; did you mean"},
+      {"  cluster: {certificate-authority-data:secret}", "with a space after the colon"},
+      {cluster + "---\ncertificate-authority: secret", "expected one YAML document"}};
+  for (const auto& [rest, cause] : cases) {
+    const std::string problem = KubeconfigProblem(KubeconfigEndingIn(rest));
+    EXPECT_NE(problem.find(cause), std::string::npos) << rest << "\n" << problem;
+    EXPECT_EQ(problem.find("secret"), std::string::npos) << problem;
+  }
+  EXPECT_NE(
+      KubeconfigProblem(absl::StrReplaceAll(KubeconfigWith("", ""), {{"user: {}", "user: []"}}))
+          .find("the user named 'me' needs a mapping under 'user:'"),
+      std::string::npos);
+}
+
+TEST(KubeconfigTest, AClusterMayHaveNoCa) {
+  for (const char* rest : {"", "  cluster:", "  cluster: {insecure-skip-tls-verify: true}",
+                           "  cluster: {certificate-authority-data: '', proxy-url: p}",
+                           "  cluster: {extensions: [{name: e, extension: {data: d}}]}",
+                           "  cluster: {}\n- {name: other, cluster: *base}"}) {
+    EXPECT_TRUE(ReadKubeconfig(KubeconfigEndingIn(rest)).value().ca.empty()) << rest;
+  }
+  EXPECT_TRUE(
+      ReadKubeconfig(KubeconfigWith("", "client-certificate: c, client-certificate-data: ''"))
+          .ok());
 }
 
 }  // namespace
