@@ -34,6 +34,14 @@ Time Backend::last_heard() const {
   return latest;
 }
 
+bool Backend::TryHold(uint32_t limit) {
+  for (uint32_t count = connections(); limit == 0 || count < limit;) {
+    if (connections_.compare_exchange_weak(count, count + 1, std::memory_order_relaxed))
+      return true;
+  }
+  return false;
+}
+
 void Backend::CountConnect(Duration latency) {
   const auto* bound = std::ranges::lower_bound(kConnectLatencyBounds, latency, std::less<>());
   connect_latency_[bound - kConnectLatencyBounds.data()].Add();

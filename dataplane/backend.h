@@ -65,6 +65,8 @@ class Backend {
   Lane& lane(int worker) { return lanes_[worker]; }
 
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
+  // Holds unless it has `limit` connections. Zero is no limit.
+  bool TryHold(uint32_t limit);
   // The caller must not touch the backend afterwards.
   void Release() { connections_.fetch_sub(1, std::memory_order_release); }
 

@@ -51,4 +51,18 @@ FirstFlight FirstFlightReader::Read(std::string_view bytes) {
   return FirstFlight::kPartial;
 }
 
+size_t SizeOfHelloRecord(std::string_view bytes) {
+  const bool is_hello = bytes.size() > kRecordHeader && bytes[0] == kHandshakeRecord &&
+                        bytes[1] == kMajorVersion && bytes[kRecordHeader] == kHelloMessage;
+  return is_hello ? kRecordHeader + BigEndian(bytes.substr(3, 2)) : 0;
+}
+
+bool IsFatalAlert(std::string_view bytes) {
+  constexpr uint8_t kAlertRecord = 21;
+  constexpr uint8_t kFatal = 2;
+  return bytes.size() == kRecordHeader + 2 && bytes[0] == kAlertRecord &&
+         bytes[1] == kMajorVersion && BigEndian(bytes.substr(3, 2)) == 2 &&
+         bytes[kRecordHeader] == kFatal;
+}
+
 }  // namespace apilb

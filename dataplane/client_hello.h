@@ -1,4 +1,5 @@
-// Finds the end of a TLS client's first flight, the only bytes that are safe to send twice.
+// The little of TLS that apilb reads: above all the end of a client's first flight, the only bytes
+// that are safe to send twice.
 #pragma once
 
 #include <array>
@@ -30,5 +31,11 @@ class FirstFlightReader {
   uint16_t received_ = 0;         // Of the handshake message, up to there.
   std::array<char, 4> header_{};  // Of the handshake message.
 };
+
+// The size of the record that `bytes` begin with, if a ClientHello begins in it. Otherwise 0.
+size_t SizeOfHelloRecord(std::string_view bytes);
+
+// Whether `bytes` are one fatal alert in plaintext.
+bool IsFatalAlert(std::string_view bytes);
 
 }  // namespace apilb

@@ -65,6 +65,17 @@ ClosingRules::Next ClosingRules::ApplyIdleTimeout(Next next) {
   return next;
 }
 
+ClosingRules::Next ClosingRules::ApplyDeliveryTimeout() const {
+  const Delivery to_client = context_.kernel.CheckDelivery(parts_.client.socket());
+  if (to_client.unanswered >= kVanishedAfter) return {.close = CloseReason::kClientReset};
+  const Delivery to_backend = context_.kernel.CheckDelivery(parts_.backend.socket());
+  if (to_backend.unanswered >= kVanishedAfter && !SparesFromEviction()) {
+    return {.close = CloseReason::kBackendReset};
+  }
+  return {.deadline =
+              to_client.pending || to_backend.pending ? context_.now + kVanishedAfter : kNever};
+}
+
 bool ClosingRules::SparesFromEviction() const {
   return !parts_.client.failed() &&
          (Owes(parts_.client) || context_.kernel.UnreadAge(parts_.backend.socket()));

@@ -18,6 +18,10 @@ class ClosingRules {
   // backend has to read the last bytes of a client that has failed.
   static constexpr Duration kLinger = std::chrono::seconds(30);
 
+  // A peer whose host has acknowledged nothing for this long has vanished. Keepalive takes about as
+  // long to find that, but does not run while bytes are on their way.
+  static constexpr Duration kVanishedAfter = std::chrono::seconds(100);
+
   // Either the connection is over and must be closed, or it must be looked at by the deadline.
   struct Next {
     Time deadline = kNever;
@@ -40,6 +44,8 @@ class ClosingRules {
   Next Apply();
   // Adds --idle-timeout, which also holds during the dial, to what another rule has decided.
   Next ApplyIdleTimeout(Next next);
+  // Asks the kernel whether a peer has vanished. The deadline is kNever if nothing is on its way.
+  Next ApplyDeliveryTimeout() const;
   // Whether the client has yet to get bytes that the backend sent.
   bool SparesFromEviction() const;
 

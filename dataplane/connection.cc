@@ -10,6 +10,8 @@ using std::chrono::seconds;
 
 // Keepalive takes four system calls, which a brief connection can do without.
 constexpr Duration kKeepAliveAfter = seconds(1);
+// Once the client has room again, what had queued up is read within this.
+constexpr Duration kCatchingUp = seconds(1);
 
 // Whether the client's first bytes have arrived. If so, they can travel with the last packet of the
 // backend's TCP handshake.
@@ -69,7 +71,9 @@ Connection::Connection(Context& context, ConnectionRecord record)
       backend_(record.backend),
       accepted_at_(record.accepted_at),
       active_at_(record.active_at),
-      keeps_alive_(record.keeps_alive) {
+      behind_until_(record.behind_until),
+      keeps_alive_(record.keeps_alive),
+      undelivered_(true) {
   if (context.options.log_connections) LearnClientAddress(context);
   if (backend_ == nullptr) {
     dial_ = std::make_unique<Dial>(frontend_->backends(),
@@ -77,7 +81,6 @@ Connection::Connection(Context& context, ConnectionRecord record)
     dial_->Restore(record);
     return;
   }
-  backend_->Hold();
   to_backend_.Restore(std::move(record.to_backend));
   to_client_.Restore(std::move(record.to_client));
 }
@@ -98,20 +101,23 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
       active_at_ = context.now;
       dial_->OnClientInput(done);
     } else if (is_input) {
+      if (handshake_.pending()) NoteFate(context, handshake_.OnClientBytes(BytesOf(done)));
       to_backend_.OnInput(context, {client_, backend_peer_}, done, sent);
+    } else {
+      behind_until_ = context.now + kCatchingUp;
     }
     return;
   }
 
   if (dial_) {
-    std::optional<Dial::Winner> winner = dial_->OnAttemptEvent(context, done);
+    if (dial_->has_hello() && is_input) LearnClientAddress(context);
+    std::optional<Dial::Winner> winner = dial_->OnAttemptEvent(context, done, client_address_);
     if (!winner) return;
     Commit(std::move(*winner));
   }
   backend_peer_.Note(done);
-  if (is_input && to_client_.OnInput(context, {backend_peer_, client_}, done, sent)) {
-    NoteHeard(context);
-  }
+  if (!BytesOf(done).empty()) NoteHeard(context);
+  if (is_input) to_client_.OnInput(context, {backend_peer_, client_}, done, sent);
 }
 
 size_t Connection::MoveChunks(Context& context) {
@@ -122,7 +128,14 @@ size_t Connection::MoveChunks(Context& context) {
   return from_client + from_backend;
 }
 
+void Connection::NoteFate(Context& context, std::optional<Fate> fate) {
+  if (fate && backend_->evidence().NoteFate(*fate, ClientSetOf(client_address_), context.now)) {
+    context.crew.Notify();
+  }
+}
+
 void Connection::NoteHeard(Context& context) {
+  if (behind(context.now)) return;
   backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
 }
 
@@ -132,6 +145,8 @@ void Connection::Commit(Dial::Winner winner) {
   backend_->Count(BackendEvent::kCommit);
   backend_peer_ = winner.peer;
   to_backend_.Restore(std::move(winner.to_backend));
+  to_client_.Restore(std::move(winner.to_client));
+  if (winner.accepted_hello) handshake_.Begin();
 }
 
 void Connection::OnDeadline(Context& context) {
@@ -141,10 +156,21 @@ void Connection::OnDeadline(Context& context) {
     backend_peer_.CheckForError(context);
   to_backend_.EndRest();
   to_client_.EndRest();
-  if (!keeps_alive_ && context.now >= accepted_at_ + kKeepAliveAfter) {
-    context.kernel.KeepAlive(backend_peer_.socket());
-    keeps_alive_ = true;
-  }
+  if (!keeps_alive_ && context.now >= accepted_at_ + kKeepAliveAfter) OnKept(context);
+}
+
+void Connection::OnKept(Context& context) {
+  context.kernel.KeepAlive(backend_peer_.socket());
+  keeps_alive_ = true;
+  NoteFate(context, handshake_.OnKept());
+  const bool lossy = context.kernel.CheckDelivery(backend_peer_.socket()).retransmissions > 0;
+  if (backend_->evidence().NoteKept(lossy)) context.crew.Notify();
+}
+
+std::optional<CloseReason> Connection::CheckDelivery(Context& context) {
+  const Next next = Rules(context).ApplyDeliveryTimeout();
+  undelivered_ = next.deadline != kNever;
+  return next.close;
 }
 
 Connection::Next Connection::Advance(Context& context) {
@@ -211,7 +237,10 @@ std::optional<Connection::Next> Connection::Cut(Context& context, const Backend&
     if (next.close) next.close = reason;
     return next;
   }
-  if (reason == CloseReason::kEvicted && Rules(context).SparesFromEviction()) return std::nullopt;
+  if (reason == CloseReason::kEvicted &&
+      (context.now < behind_until_ || Rules(context).SparesFromEviction())) {
+    return std::nullopt;
+  }
   return Next{.close = reason};
 }
 
@@ -223,6 +252,10 @@ void Connection::Close(Context& context, CloseReason reason) {
   if (dial_) {
     dial_->AbandonAll(context);
   } else {
+    if (orderly || reason == CloseReason::kClientReset || reason == CloseReason::kBackendReset) {
+      NoteFate(context, handshake_.OnEnd());
+      if (!keeps_alive_) backend_->evidence().NoteBrief(reason == CloseReason::kBackendReset);
+    }
     to_backend_.Discard(context);
     to_client_.Discard(context);
     context.kernel.Close(backend_peer_.socket(),
@@ -233,6 +266,7 @@ void Connection::Close(Context& context, CloseReason reason) {
 }
 
 Time Connection::UnreadArrival(Context& context, const Backend& backend) const {
+  if (behind(context.now)) return kLongAgo;
   const std::optional<Duration> age = context.kernel.UnreadAge(SocketTo(backend));
   return age ? context.now - *age : kLongAgo;
 }
@@ -261,15 +295,17 @@ bool Connection::StopReceiving(Context& context) {
 }
 
 ConnectionRecord Connection::Describe(Context& context) {
-  ConnectionRecord record{.frontend = frontend_,
-                          .client_socket = client_.socket(),
-                          .accepted_at = accepted_at_,
-                          .active_at = active_at_,
-                          .to_backend = to_backend_.Describe(context, client_),
-                          .to_client = to_client_.Describe(context, backend_peer_),
-                          .backend = backend_,
-                          .backend_socket = backend_peer_.socket(),
-                          .keeps_alive = keeps_alive_};
+  ConnectionRecord record{
+      .frontend = frontend_,
+      .client_socket = client_.socket(),
+      .accepted_at = accepted_at_,
+      .active_at = active_at_,
+      .to_backend = to_backend_.Describe(context, client_),
+      .to_client = to_client_.Describe(context, backend_peer_),
+      .backend = backend_,
+      .backend_socket = backend_peer_.socket(),
+      .keeps_alive = keeps_alive_,
+      .behind_until = client_.awaiting_room() ? context.now + kCatchingUp : behind_until_};
   context.kernel.Close(client_.socket(), Ending::kKeepOpen);
   if (dial_) {
     dial_->Describe(context, record);

@@ -8,6 +8,7 @@
 #include "dataplane/context.h"
 #include "dataplane/dial.h"
 #include "dataplane/flow.h"
+#include "dataplane/handshake_watch.h"
 #include "dataplane/peer.h"
 
 namespace apilb {
@@ -19,6 +20,8 @@ namespace apilb {
 class Connection {
  public:
   using Next = ClosingRules::Next;
+
+  static constexpr Duration kDeliveryCheckPeriod = std::chrono::seconds(10);
 
   Connection(Context& context, Arrival arrival);
   Connection(Context& context, ConnectionRecord record);
@@ -34,13 +37,21 @@ class Connection {
   void OnDeadline(Context& context);
   Next Advance(Context& context);
 
+  // Whether bytes may be on their way to a peer. If so, call CheckDelivery every
+  // kDeliveryCheckPeriod. It returns why the connection must be closed, if it must.
+  bool delivering(Time now) const {
+    return !dial_ && (undelivered_ || now < active_at_ + 2 * kDeliveryCheckPeriod);
+  }
+  std::optional<CloseReason> CheckDelivery(Context& context);
+
   // Whether it is committed to `backend`, or has an attempt on it.
   bool Uses(const Backend& backend) const { return SocketTo(backend) >= 0; }
   // Lets go of a backend that it uses, if it may. Returns nothing if it did not.
   std::optional<Next> Cut(Context& context, const Backend& backend, CloseReason reason);
   void Close(Context& context, CloseReason reason);
 
-  // When the latest unread byte arrived from a backend that it uses, or kLongAgo.
+  // When the latest unread byte that is a sign of life arrived from a backend that it uses, or
+  // kLongAgo.
   Time UnreadArrival(Context& context, const Backend& backend) const;
   ConnectionSummary Summarize(Context& context);
 
@@ -52,7 +63,12 @@ class Connection {
   class Meter;
 
   int SocketTo(const Backend& backend) const;
+  // Whether the client is, or just was, too slow for the backend. What arrives then may have waited
+  // in a kernel since before the backend died, and is no sign of life.
+  bool behind(Time now) const { return client_.awaiting_room() || now < behind_until_; }
   void NoteHeard(Context& context);
+  void NoteFate(Context& context, std::optional<Fate> fate);
+  void OnKept(Context& context);
   void Commit(Dial::Winner winner);
   Next AdvanceDial(Context& context);
   Next AdvanceFlows(Context& context);
@@ -67,9 +83,12 @@ class Connection {
   Backend* backend_ = nullptr;  // Set when the dial ends.
   std::unique_ptr<Dial> dial_;
   Time accepted_at_;
-  Time active_at_;          // When a byte last moved.
-  Address client_address_;  // Asked for only when somebody wants to know.
+  Time active_at_;  // When a byte last moved.
+  Time behind_until_ = kLongAgo;
+  Address client_address_;  // Asked for only when it matters.
+  HandshakeWatch handshake_;
   bool keeps_alive_ = false;
+  bool undelivered_ = false;  // At the last CheckDelivery.
 };
 
 }  // namespace apilb

@@ -46,8 +46,10 @@ struct AttemptRecord {
   int socket = -1;
   int rank = 1;
   bool connected = false;
-  uint32_t sent = 0;  // How much of the client's first bytes it has been given.
-  Time since;         // When it began to connect, or was last given bytes.
+  uint32_t sent = 0;    // How much of the client's first bytes it has been given.
+  Time since;           // When it began to connect, or was last given bytes.
+  std::string alert;    // If it has rejected the ClientHello, all that it has sent.
+  bool failed = false;  // Only one that has is kept after its socket has reported a reset.
 
   friend bool operator==(const AttemptRecord&, const AttemptRecord&) = default;
 };
@@ -71,7 +73,13 @@ struct ConnectionRecord {
   std::vector<Address> tried;    // Backends whose attempts have ended.
   bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
 
+  Time behind_until = kLongAgo;  // See Connection::behind.
+
   friend bool operator==(const ConnectionRecord&, const ConnectionRecord&) = default;
 };
+
+// Counts them all in their backends' connections(). It comes before any of them is adopted, or one
+// that is still dialling would find room where there is none.
+void HoldBackends(const std::vector<ConnectionRecord>& records);
 
 }  // namespace apilb

@@ -89,6 +89,7 @@ uint32_t DataPlane::max_connections() const { return crew_->options().max_connec
 const FastPaths& DataPlane::fast_paths() const { return threads_[0]->fast_paths(); }
 
 void DataPlane::Serve(std::vector<Listener> listeners, std::vector<ConnectionRecord> connections) {
+  HoldBackends(connections);
   for (size_t index = 0; index < threads_.size(); ++index) {
     threads_[index]->Begin([&, index](Worker& worker) {
       for (size_t i = index; i < connections.size(); i += threads_.size()) {
@@ -110,6 +111,13 @@ void DataPlane::StopAccepting() {
 
 std::vector<ConnectionRecord> DataPlane::Quiesce() {
   StopAccepting();
+  for (const auto& thread : threads_) {
+    thread->Begin([](Worker& worker) {
+      worker.BeginQuiesce();
+      return true;
+    });
+  }
+  for (const auto& thread : threads_) thread->Await();
   std::vector<std::vector<ConnectionRecord>> shares(threads_.size());
   for (size_t index = 0; index < threads_.size(); ++index) {
     threads_[index]->Begin([&, index](Worker& worker) { return worker.Quiesce(shares[index]); });

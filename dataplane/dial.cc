@@ -25,9 +25,52 @@ bool Dial::Drop(Context& context, Predicate predicate) {
          });
 }
 
+bool Dial::DropFailed(Context& context) {
+  return Drop(context, [](const Attempt& each) {
+    return each.peer.failed() && each.state != State::kRejected;
+  });
+}
+
 void Dial::Blame(Context& context, Attempt& attempt, FailoverReason reason) {
   if (std::exchange(attempt.blamed, true)) return;
   if (attempt.backend->CountFailover(reason)) context.crew.Notify();
+}
+
+// A backend is right to close on a client that is slow to speak, or stops half-way.
+void Dial::OnClosedEarly(Context& context, Attempt& attempt) {
+  const bool prompt = attempt.sent == 0 && context.now < attempt.since + kHedgeAfter;
+  if (!prompt && !(has_hello() && attempt.sent == bytes_.size())) {
+    attempt.blamed = true;
+    return;
+  }
+  Blame(context, attempt, FailoverReason::kClosedEarly);
+  closed_early_.push_back(attempt.backend->address());
+}
+
+// Only now is it certain that the ClientHello was good, and that the others were at fault.
+void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client) {
+  bool news = winner.backend->evidence().NoteAnswer(context.now - winner.since, context.now);
+  const auto note = [&](Backend& backend, Fate fate) {
+    news |= backend.evidence().NoteFate(fate, client, context.now);
+  };
+  for (Attempt& other : attempts_) {
+    if (other.state == State::kRejected) {
+      other.blamed = false;
+      Blame(context, other, FailoverReason::kAlert);
+      note(*other.backend, Fate::kRejected);
+    } else if (other.state == State::kConnected && other.sent > 0 && other.since < winner.since &&
+               context.now >= other.since + kHedgeAfter) {
+      note(*other.backend, Fate::kIgnored);
+    }
+  }
+  if (!closed_early_.empty()) {
+    const PublishedSet::View set(backends_, context.worker);
+    for (const Member& member : set->members) {
+      if (std::ranges::count(closed_early_, member.backend->address()) > 0)
+        note(*member.backend, Fate::kDropped);
+    }
+  }
+  if (news) context.crew.Notify();
 }
 
 void Dial::OnClientInput(const Completion& done) {
@@ -38,13 +81,33 @@ void Dial::OnClientInput(const Completion& done) {
   if (flight_ == FirstFlight::kClientHello) partial_exposed_ = false;
 }
 
-std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Completion& done) {
+std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Completion& done,
+                                                 const Address& client) {
   Attempt& attempt = *std::ranges::find(attempts_, done.socket,
                                         [](const Attempt& each) { return each.peer.socket(); });
   attempt.peer.Note(done);
-  if (!BytesOf(done).empty()) {
-    if (attempt.sent > 0)
-      attempt.backend->evidence().NoteAnswer(context.now - attempt.since, context.now);
+  const std::string_view bytes = BytesOf(done);
+  if (attempt.state == State::kRejected) {
+    attempt.answer.append(bytes);
+    return std::nullopt;
+  }
+  if (!bytes.empty() && has_hello() && attempt.sent == bytes_.size()) {
+    if (!IsFatalAlert(bytes)) {
+      OnHelloAccepted(context, attempt, ClientSetOf(client));
+      Winner winner = Commit(context, attempt);
+      winner.accepted_hello = true;
+      return winner;
+    }
+    if (replayable() &&
+        std::ranges::count(attempts_, State::kRejected, &Attempt::state) < kMostAlertReplays) {
+      attempt.state = State::kRejected;
+      attempt.answer = bytes;
+      attempt.blamed = true;
+      attempt.peer.StopReceiving(context);
+      return std::nullopt;
+    }
+  }
+  if (!bytes.empty()) {
     // If another backend has seen bytes that cannot be sent twice, this one may not win.
     if (!partial_exposed_ || attempt.sent > 0) return Commit(context, attempt);
     attempt.peer.Check(-EPROTO);
@@ -60,11 +123,11 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
       attempt.since = context.now;
     }
   } else if (EndsInput(done)) {
-    Blame(context, attempt, FailoverReason::kClosedEarly);
+    OnClosedEarly(context, attempt);
     attempt.state = State::kHungUp;
     attempt.since = context.now;
   }
-  Drop(context, [](const Attempt& each) { return each.peer.failed(); });
+  DropFailed(context);
   return std::nullopt;
 }
 
@@ -77,7 +140,7 @@ Dial::Progress Dial::Advance(Context& context) {
     if (partial_exposed_ && !replayable()) return {.failure = CloseReason::kBackendReset};
 
     const Time feed_at = Feed(context);
-    if (Drop(context, [](const Attempt& each) { return each.peer.failed(); })) continue;
+    if (DropFailed(context)) continue;
     const std::optional<Time> try_at = TryNextBackend(context);
     if (try_at) return Conclude(context, std::min(feed_at, *try_at));
   }
@@ -96,10 +159,14 @@ Dial::Attempt* Dial::SoleChoice() {
 
 // When this attempt has taken so long that another backend should be tried beside it.
 Time Dial::PatienceEnd(const Attempt& attempt) const {
-  if (attempt.state == State::kHungUp) return kLongAgo;
+  if (attempt.state == State::kHungUp || attempt.state == State::kRejected) return kLongAgo;
   if (attempt.state == State::kConnecting) return attempt.since + kRaceAfter;
   if (flight_ != FirstFlight::kClientHello || attempt.sent == 0) return kNever;
-  return std::max(attempt.since, attempt.backend->evidence().last_answer()) + kHedgeAfter;
+  // A backend that answers others is only busy, and a hedge would add to an overload. But if those
+  // answers take far less than this one already has, this ClientHello has been lost.
+  const EvidenceCollector& evidence = attempt.backend->evidence();
+  const Time overtaken_at = attempt.since + 2 * evidence.slowest_answer();
+  return std::max(attempt.since, std::min(evidence.last_answer(), overtaken_at)) + kHedgeAfter;
 }
 
 Time Dial::NextAttemptAt() const {
@@ -135,7 +202,7 @@ Time Dial::Feed(Context& context) {
       partial_exposed_ = flight_ != FirstFlight::kClientHello;
     }
     if (attempt.peer.failed()) {
-      Blame(context, attempt, FailoverReason::kClosedEarly);
+      OnClosedEarly(context, attempt);
     } else if (sent < rest.size()) {
       attempt.peer.AwaitRoom(context);
     }
@@ -143,7 +210,8 @@ Time Dial::Feed(Context& context) {
   return deadline;
 }
 
-// Returns nothing if it has tried a backend, and otherwise when to ask again.
+// Returns nothing if it is to be called again at once, as when it has tried a backend, and
+// otherwise when to ask again.
 std::optional<Time> Dial::TryNextBackend(Context& context) {
   if (expired_) return kNever;
   if (const Time next = NextAttemptAt(); context.now < next) return next;
@@ -154,6 +222,8 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
   {
     const PublishedSet::View set(backends_, context.worker);
     const Member* picked = context.picker.Pick(*set, backends_.turn(), excluded, context.now);
+    awaits_room_ = picked == nullptr && Picker::HasUntried(*set, excluded);
+    if (awaits_room_) return context.now + kRoomTick;
     if (picked == nullptr) return context.now + kRaceAfter;  // One may yet be added.
     member = *picked;
     for (const Attempt& attempt : attempts_) {
@@ -161,7 +231,8 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
       const bool better = attempt.state == State::kConnecting && attempt.rank < member.rank;
       if (better && context.now < silent_at) return silent_at;
     }
-    member.backend->Hold();  // While the view still keeps it alive.
+    // While the view still keeps it alive. Another worker may have taken its last place.
+    if (!member.backend->TryHold(set->max_connections)) return std::nullopt;
   }
   for (Attempt& attempt : attempts_) {
     const bool connecting = attempt.state == State::kConnecting;
@@ -195,6 +266,7 @@ void Dial::Connect(Context& context, Backend& backend, int rank) {
 // What has connected stays, however long its backend takes to answer.
 void Dial::Expire(Context& context) {
   expired_ = true;
+  if (std::exchange(awaits_room_, false)) failure_ = CloseReason::kConnectTimeout;
   for (Attempt& attempt : attempts_) {
     if (attempt.state == State::kConnecting) {
       Blame(context, attempt, FailoverReason::kConnectSlow);
@@ -210,7 +282,7 @@ void Dial::Expire(Context& context) {
 // Decides what to do when no further attempt can start now.
 Dial::Progress Dial::Conclude(Context& context, Time deadline) {
   const auto hung_up = [](const Attempt& each) { return each.state == State::kHungUp; };
-  if (attempts_.size() == 1 && hung_up(attempts_[0]) && attempts_[0].sent == 0) {
+  if (!awaits_room_ && attempts_.size() == 1 && hung_up(attempts_[0]) && attempts_[0].sent == 0) {
     // With nowhere else to go, a TLS client is best reset. Any other is owed the FIN, which may be
     // a half-close. So wait a moment to learn which this is.
     const Time decide_at = attempts_[0].since + kRaceAfter;
@@ -220,12 +292,19 @@ Dial::Progress Dial::Conclude(Context& context, Time deadline) {
     if (bytes_.empty()) return {.deadline = decide_at};
   }
   Drop(context, hung_up);
-  if (attempts_.empty()) return {.failure = failure_};
+  const auto rejected = [](const Attempt& each) { return each.state == State::kRejected; };
+  const bool hopeless = !awaits_room_ && std::ranges::all_of(attempts_, rejected);
+  if (const auto first = std::ranges::find_if(attempts_, rejected);
+      first != attempts_.end() && (hopeless || expired_)) {
+    return {.winner = Commit(context, *first)};
+  }
+  if (hopeless) return {.failure = failure_};
   return {.deadline = expired_ ? deadline : std::min(deadline, give_up_at_)};
 }
 
 Dial::Winner Dial::Commit(Context& context, Attempt& attempt) {
-  Winner winner{attempt.backend, attempt.peer, {.delivered = attempt.sent}};
+  Winner winner{
+      attempt.backend, attempt.peer, {.delivered = attempt.sent}, {std::move(attempt.answer)}};
   winner.to_backend.unsent = std::move(bytes_.erase(0, attempt.sent));
   winner.to_backend.source_ended = client_ended_;
   attempts_.erase(attempts_.begin() + (&attempt - attempts_.data()));
@@ -263,7 +342,9 @@ void Dial::Describe(Context& context, ConnectionRecord& record) {
                                .rank = attempt.rank,
                                .connected = attempt.state != State::kConnecting,
                                .sent = attempt.sent,
-                               .since = attempt.since});
+                               .since = attempt.since,
+                               .alert = attempt.answer,
+                               .failed = attempt.peer.failed()});
     context.kernel.Close(attempt.peer.socket(), Ending::kKeepOpen);
     attempt.backend->Release();
   }
@@ -281,13 +362,16 @@ void Dial::Restore(ConnectionRecord& record) {
   tried_ = std::move(record.tried);
   partial_exposed_ = record.partial_exposed;
   for (const AttemptRecord& attempt : record.attempts) {
-    attempt.backend->Hold();
     attempts_.push_back({.backend = attempt.backend,
-                         .peer = Peer(attempt.socket),
+                         .peer = Peer(attempt.socket, attempt.failed),
                          .since = attempt.since,
                          .sent = std::min<uint32_t>(attempt.sent, bytes_.size()),
                          .rank = static_cast<uint8_t>(attempt.rank),
-                         .state = attempt.connected ? State::kConnected : State::kConnecting});
+                         .state = !attempt.alert.empty() ? State::kRejected
+                                  : attempt.connected    ? State::kConnected
+                                                         : State::kConnecting,
+                         .blamed = !attempt.alert.empty(),
+                         .answer = attempt.alert});
   }
 }
 

@@ -17,21 +17,26 @@ namespace apilb {
 // A Dial finds a backend for a new connection, and hides the ones that fail from the client.
 //
 // It makes attempts, at most one on each backend. A failed attempt is replaced at once, a slow
-// connect is raced, and a ClientHello that meets silence is hedged. The first backend to send a
-// byte wins. Client bytes that are not a ClientHello go to one backend only, so they end the search
-// too.
+// connect is raced, and a ClientHello that meets silence is hedged. The first backend to send
+// anything but a fatal alert wins. Client bytes that are not a ClientHello go to one backend only,
+// so they end the search too.
 //
 // It owns its attempts' sockets, and counts in their backends' connections().
 class Dial {
  public:
   static constexpr Duration kRaceAfter = std::chrono::milliseconds(250);
   static constexpr Duration kHedgeAfter = std::chrono::seconds(1);
+  static constexpr int kMostAlertReplays = 2;
+  // How often a client that waits for room looks for it.
+  static constexpr Duration kRoomTick = std::chrono::milliseconds(100);
 
   // The attempt that the connection commits to. The caller takes over its socket and its count.
   struct Winner {
     Backend* backend = nullptr;
     Peer peer;
     FlowRecord to_backend;
+    FlowRecord to_client;
+    bool accepted_hello = false;  // It has answered a ClientHello, and not with an alert.
   };
 
   // Exactly one of: there is a winner, there is nowhere to go, or call again by the deadline.
@@ -48,8 +53,11 @@ class Dial {
   void OnClientInput(const Completion& done);
   // Whether to go on reading the client.
   bool wants_client_bytes() const { return !client_ended_ && bytes_.size() <= kMaxClientHello; }
-  // Takes a completion of an attempt's socket. If that carries bytes, the attempt has won.
-  std::optional<Winner> OnAttemptEvent(Context& context, const Completion& done);
+  bool has_hello() const { return flight_ == FirstFlight::kClientHello; }
+  // Takes a completion of an attempt's socket. If the attempt has won, the caller relays the bytes
+  // that it carries. `client` matters only if has_hello.
+  std::optional<Winner> OnAttemptEvent(Context& context, const Completion& done,
+                                       const Address& client);
   Progress Advance(Context& context);
 
   // Ends the attempt on `backend`.
@@ -69,7 +77,8 @@ class Dial {
   enum class State : uint8_t {
     kConnecting,
     kConnected,
-    kHungUp,  // It sent FIN before either side had sent a byte.
+    kHungUp,    // It sent FIN before either side had sent a byte.
+    kRejected,  // It sent an alert, which the client gets if no other does better.
   };
 
   struct Attempt {
@@ -79,7 +88,8 @@ class Dial {
     uint32_t sent = 0;  // Of `bytes_`.
     uint8_t rank = 0;
     State state = State::kConnecting;
-    bool blamed = false;  // It has been counted as a failover.
+    bool blamed = false;  // It has been counted as a failover, or is not to be.
+    std::string answer;   // What it has sent, if kRejected.
   };
 
   bool replayable() const { return flight_ != FirstFlight::kOther && !client_ended_; }
@@ -93,6 +103,9 @@ class Dial {
   Progress Conclude(Context& context, Time deadline);
 
   Winner Commit(Context& context, Attempt& attempt);
+  void OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client);
+  void OnClosedEarly(Context& context, Attempt& attempt);
+  bool DropFailed(Context& context);
   static void Blame(Context& context, Attempt& attempt, FailoverReason reason);
   template <typename Predicate>
   bool Drop(Context& context, Predicate predicate);
@@ -101,7 +114,8 @@ class Dial {
   const Time give_up_at_;
   std::string bytes_;  // All that the client has sent.
   std::vector<Attempt> attempts_;
-  std::vector<Address> tried_;  // Backends whose attempts have ended.
+  std::vector<Address> tried_;         // Backends whose attempts have ended.
+  std::vector<Address> closed_early_;  // Those of them that are to blame, if another answers.
   FirstFlightReader reader_;
   FirstFlight flight_ = FirstFlight::kPartial;
   const bool client_has_spoken_;
@@ -109,6 +123,7 @@ class Dial {
   // A backend has been given bytes that are not known to be a ClientHello, so no other may be.
   bool partial_exposed_ = false;
   bool expired_ = false;
+  bool awaits_room_ = false;
   CloseReason failure_ = CloseReason::kNoBackend;
 };
 

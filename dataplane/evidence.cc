@@ -11,12 +11,19 @@ uint64_t Evidence::failed() const {
   return std::accumulate(fates.values.begin(), fates.values.end(), uint64_t{0}) - completed();
 }
 
-bool EvidenceCollector::NoteFate(Fate fate, ClientSet client) {
+bool EvidenceCollector::NoteFate(Fate fate, ClientSet client, Time now) {
   const bool completed = fate == Fate::kCompleted;
   (completed ? served_ : let_down_) |= client;
   ++fates_[static_cast<size_t>(fate)];
-  failures_in_a_row_ = completed ? 0 : std::min(failures_in_a_row_ + 1, kManyFailures);
-  return !completed && RaiseNews();
+  if (completed) {
+    failures_in_a_row_ = 0;
+    return false;
+  }
+  // Health checkers leave unused connections all day, which must not send clients to a backup.
+  const uint32_t most = fate == Fate::kUnused ? 1 : kManyFailures;
+  if (failures_in_a_row_ < most) ++failures_in_a_row_;
+  if (fate != Fate::kUnused) failed_at_ = now;
+  return RaiseNews();
 }
 
 bool EvidenceCollector::NoteAnswer(Duration took, Time now) {
@@ -41,7 +48,7 @@ void EvidenceCollector::NoteBrief(bool reset_by_backend) {
 
 Evidence EvidenceCollector::Take() {
   has_news_ = false;
-  Evidence evidence;
+  Evidence evidence{.trial_unused = trial_};
   for (size_t i = 0; i < fates_.size(); ++i) evidence.fates.values[i] = fates_[i].exchange(0);
   evidence.served = served_.exchange(0);
   evidence.let_down = let_down_.exchange(0);

@@ -16,12 +16,13 @@ namespace apilb {
 enum class Fate : uint8_t {
   kCompleted,
   kAborted,   // It ended after the backend's first flight, as when a certificate is refused.
+  kUnused,    // The client finished it and left, as one does that checks the name only then.
   kRejected,  // With an alert.
   kIgnored,
   kDropped,  // The backend closed without a byte.
 };
-inline constexpr auto kFateNames =
-    std::to_array<std::string_view>({"completed", "aborted", "rejected", "ignored", "dropped"});
+inline constexpr auto kFateNames = std::to_array<std::string_view>(
+    {"completed", "aborted", "unused", "rejected", "ignored", "dropped"});
 constexpr const auto& NamesOf(Fate /*any*/) { return kFateNames; }
 
 // Clients' IP addresses, each as one of 64 bits. It tells one client from several.
@@ -35,10 +36,11 @@ struct Evidence {
   Counts<Fate> fates;
   ClientSet served = 0;
   ClientSet let_down = 0;
-  uint64_t answers = 0;    // To ClientHellos.
-  Duration answer_time{};  // Their sum.
-  uint64_t kept = 0;       // Connections that outlived their first second.
-  uint64_t lossy = 0;      // Those of them that had retransmitted to the backend by then.
+  uint64_t answers = 0;       // To ClientHellos.
+  Duration answer_time{};     // Their sum.
+  uint64_t kept = 0;          // Connections that outlived their first second.
+  uint64_t lossy = 0;         // Those of them that had retransmitted to the backend by then.
+  bool trial_unused = false;  // One has been granted, and no client has come for it.
 };
 
 // Gathers one backend's Evidence from the workers, and gives them what they must act on at once.
@@ -49,19 +51,23 @@ class EvidenceCollector {
   static constexpr Duration kQuickAnswer = std::chrono::milliseconds(100);
 
   // These three return whether there is now bad news, and none had been waiting for Take.
-  bool NoteFate(Fate fate, ClientSet client);
+  bool NoteFate(Fate fate, ClientSet client, Time now);
   bool NoteAnswer(Duration took, Time now);
   bool NoteKept(bool lossy);
   // A connection ended within its first second.
   void NoteBrief(bool reset_by_backend);
 
+  // Whether a failure, a slow answer or a loss waits to be taken.
+  bool has_news() const { return has_news_; }
   // All since the last call.
   Evidence Take();
 
   // Whether its latest connections ended at once, so that having few says nothing of its load.
   bool sheds() const { return failures_in_a_row_ > 0 || brief_in_a_row_ >= kManyBrief; }
-  // Whether several handshakes have failed, with no success between.
-  bool keeps_failing() const { return failures_in_a_row_ >= kManyFailures; }
+  // Whether several handshakes have just failed, with no success between.
+  bool keeps_failing(Time now) const {
+    return failures_in_a_row_ >= kManyFailures && now < failed_at_.load() + kFailuresMatterFor;
+  }
   // When it last answered a ClientHello, and the longest that recent answers took.
   Time last_answer() const { return last_answer_; }
   Duration slowest_answer() const { return slowest_answer_; }
@@ -74,6 +80,7 @@ class EvidenceCollector {
   // So many that a backend which keeps a tenth of its clients seldom gets there.
   static constexpr uint32_t kManyBrief = 32;
   static constexpr uint32_t kManyFailures = 4;
+  static constexpr Duration kFailuresMatterFor = std::chrono::seconds(15);
 
   bool RaiseNews() { return !has_news_.exchange(true); }
 
@@ -84,6 +91,7 @@ class EvidenceCollector {
   std::atomic<Duration::rep> answer_time_ = 0;
   std::atomic<uint64_t> kept_ = 0;
   std::atomic<uint64_t> lossy_ = 0;
+  std::atomic<Time> failed_at_ = kLongAgo;
   std::atomic<Time> last_answer_ = kLongAgo;
   std::atomic<Duration> slowest_answer_{};
   std::atomic<uint32_t> failures_in_a_row_ = 0;

@@ -11,14 +11,13 @@ constexpr size_t kChunksBeforeRest = 4;
 
 }  // namespace
 
-bool Flow::OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent) {
+void Flow::OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent) {
   if (done.request == Request::kReadable) readable_ = true;
   if (EndsInput(done)) state_ = State::kFlushing;
   const std::string_view bytes = BytesOf(done);
-  if (bytes.empty()) return false;
+  if (bytes.empty()) return;
   if (bytes.size() >= context.options.bulk_threshold) bulk_credit_ = kBulkCredit;
   Forward(context, ends.sink, bytes, sent);
-  return true;
 }
 
 void Flow::Advance(Context& context, Ends ends) {

@@ -37,9 +37,9 @@ class Flow {
 
   // Whether bytes that arrive now may go straight to the sink.
   bool clear_to_send(const Peer& sink) const { return !holding() && !sink.failed(); }
-  // Takes a completion of the source's input request. Returns whether the source sent bytes. If the
-  // flow was clear to send and the caller has sent them, `sent` is the result of that.
-  bool OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
+  // Takes a completion of the source's input request. If the flow was clear to send and the
+  // caller has sent its bytes, `sent` is the result of that.
+  void OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
   // After a kReadable, the flow waits for this call. Returns how many bytes it read.
   size_t MoveChunk(Context& context, Ends ends);
   // Sends what is held if the sink has room, and asks for what the flow needs next.

@@ -56,6 +56,15 @@ struct Pipe {
   int write_end = -1;
 };
 
+// How the bytes sent on a socket are getting on.
+struct Delivery {
+  bool pending = false;  // Some wait for an acknowledgement, or for the peer to read.
+  // For how long the peer's host has been silent, if it has been asked several times meanwhile. One
+  // that has merely stopped reading still answers.
+  Duration unanswered{};
+  uint32_t retransmissions = 0;  // Since the connect.
+};
+
 enum class Ending : uint8_t {
   kOrderly,   // What was sent is still delivered, then FIN. Unread input makes it a reset.
   kReset,     // The peer gets RST, and what it has not yet received is lost.
@@ -125,6 +134,7 @@ class Kernel {
   // Bytes sent, counting a FIN as one, that the peer's kernel has not acknowledged. Meaningless
   // once the socket has failed.
   virtual size_t Unacknowledged(int socket) = 0;
+  virtual Delivery CheckDelivery(int socket) = 0;
   // If the socket has unread bytes, how long ago the latest arrived.
   virtual std::optional<Duration> UnreadAge(int socket) = 0;
   virtual std::optional<Address> PeerAddress(int socket) = 0;

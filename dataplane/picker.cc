@@ -2,14 +2,31 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
+#include <functional>
 #include <numeric>
 #include <utility>
 
 namespace apilb {
 namespace {
 
-std::pair<int, int> Standing(const Member& member) {
-  return {member.rank, member.attributes.priority};
+// What counts before the priority. Lower is better.
+int Fitness(const Member& member) { return 2 * member.rank + member.suspect; }
+
+bool IsTried(const Member& member, std::span<const Address> tried) {
+  return std::ranges::find(tried, member.backend->address()) != tried.end();
+}
+
+bool IsFull(const Member& member, const BackendSet& set) {
+  return set.max_connections > 0 && member.backend->connections() >= set.max_connections;
+}
+
+bool Sheds(const Member* member) { return member->backend->evidence().sheds(); }
+
+// Moves those that are to be kept to the front, in their order, and returns them.
+std::span<const Member*> Only(std::span<const Member*> members, const auto& keep) {
+  const auto rest = std::ranges::remove_if(members, std::not_fn(keep));
+  return members.first(members.size() - rest.size());
 }
 
 // How far through its slow start a member is: above 0, and 1 once it is over.
@@ -23,20 +40,53 @@ double Ramp(const Member& member, Duration slow_start, Time now) {
 
 const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                            std::span<const Address> tried, Time now) {
-  std::array<const Member*, kMaxBackends> best;
+  std::array<const Member*, kMaxBackends> fittest;
   size_t count = 0;
+  int fitness = INT_MAX;
   for (const Member& member : set.members) {
-    if (std::ranges::find(tried, member.backend->address()) != tried.end()) continue;
-    if (count > 0 && Standing(member) > Standing(*best[0])) continue;
-    if (count > 0 && Standing(member) < Standing(*best[0])) count = 0;
-    best[count++] = &member;
+    if (Fitness(member) > fitness || IsTried(member, tried)) continue;
+    if (Fitness(member) < std::exchange(fitness, Fitness(member))) count = 0;
+    if (!IsFull(member, set)) fittest[count++] = &member;
   }
   if (count == 0) return nullptr;
+  Members members(fittest.data(), count);
+  const auto priority_of = [](const Member* member) { return member->attributes.priority; };
+  const int priority = priority_of(std::ranges::min(members, {}, priority_of));
 
-  Members members(best.data(), count);
+  for (const Member& member : set.members) {
+    const bool would_serve = member.suspect && member.rank == members[0]->rank &&
+                             priority_of(&member) <= priority && !IsFull(member, set);
+    if (would_serve && tried.empty() && member.backend->evidence().TakeTrial()) return &member;
+  }
+
+  // A second attempt takes no turn, or the backend that failed would come round sooner.
+  const auto round_robin = [&] {
+    return RoundRobin(members,
+                      tried.empty() ? turn.fetch_add(1, std::memory_order_relaxed) : random_());
+  };
+  // Nothing shows whose fault such failures are until some clients have tried another backend.
+  if (std::ranges::all_of(members, [&](const Member* member) {
+        return priority_of(member) != priority || member->backend->evidence().keeps_failing(now);
+      })) {
+    return round_robin();
+  }
+  members = Only(members, [&](const Member* member) { return priority_of(member) == priority; });
   if (const Member* drawn = DrawFromSlowStart(members, set.slow_start, now)) return drawn;
-  return set.balance == Balance::kRoundRobin ? RoundRobin(members, turn)
-                                             : LeastConnections(members);
+  if (set.balance == Balance::kRoundRobin) return round_robin();
+
+  const Member* least = LeastConnections(members);
+  if (!Sheds(least)) return least;
+  const Member* in_turn = round_robin();
+  if (Sheds(in_turn)) return in_turn;
+  // Another worker may make the last of them shed at any moment.
+  members = Only(members,
+                 [in_turn](const Member* member) { return member == in_turn || !Sheds(member); });
+  return LeastConnections(members);
+}
+
+bool Picker::HasUntried(const BackendSet& set, std::span<const Address> tried) {
+  return std::ranges::any_of(set.members,
+                             [&](const Member& member) { return !IsTried(member, tried); });
 }
 
 // A recovered backend has no connections, so least-connections would give it every pick. It takes
@@ -90,7 +140,7 @@ const Member* Picker::LeastConnections(Members members) {
 
 // The members lie on a wheel, each as long as its weight. A stride that shares no factor with the
 // wheel visits every point once a round, and one near the golden ratio interleaves the members.
-const Member* Picker::RoundRobin(Members members, std::atomic<uint64_t>& turn) {
+const Member* Picker::RoundRobin(Members members, uint64_t turn) {
   uint32_t unit = 0;
   uint64_t wheel = 0;
   for (const Member* member : members) {
@@ -101,7 +151,7 @@ const Member* Picker::RoundRobin(Members members, std::atomic<uint64_t>& turn) {
   uint64_t stride = wheel == members.size() ? 1 : wheel * 382 / 1000;
   while (std::gcd(stride, wheel) != 1) ++stride;
 
-  uint64_t point = turn.fetch_add(1, std::memory_order_relaxed) % wheel * stride % wheel * unit;
+  uint64_t point = turn % wheel * stride % wheel * unit;
   size_t index = 0;
   while (point >= members[index]->attributes.weight) point -= members[index++]->attributes.weight;
   return members[index];

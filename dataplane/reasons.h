@@ -42,11 +42,12 @@ enum class FailoverReason : uint8_t {
   kConnectSlow,    // Raced against the next.
   kClosedEarly,    // It closed before its first byte.
   kSilent,         // It did not answer the ClientHello, which was hedged.
+  kAlert,          // It answered with an alert a ClientHello that another accepted.
 };
 
-inline constexpr auto kFailoverReasonNames =
-    std::to_array<std::string_view>({"connect_failed", "connect_slow", "closed_early", "silent"});
-static_assert(kFailoverReasonNames.size() == static_cast<size_t>(FailoverReason::kSilent) + 1);
+inline constexpr auto kFailoverReasonNames = std::to_array<std::string_view>(
+    {"connect_failed", "connect_slow", "closed_early", "silent", "alert"});
+static_assert(kFailoverReasonNames.size() == static_cast<size_t>(FailoverReason::kAlert) + 1);
 
 constexpr const auto& NamesOf(FailoverReason /*any*/) { return kFailoverReasonNames; }
 constexpr std::string_view Name(FailoverReason reason) {

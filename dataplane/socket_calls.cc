@@ -22,6 +22,7 @@ namespace {
 // The descriptor limit can be changed from outside at any time.
 constexpr Duration kLimitFreshness = std::chrono::milliseconds(50);
 constexpr Duration kShortageMemory = std::chrono::seconds(5);
+constexpr uint8_t kUnansweredTries = 3;
 constexpr unsigned kSpliceFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
 int OrErrno(ssize_t result) { return result >= 0 ? static_cast<int>(result) : -errno; }
@@ -37,6 +38,14 @@ int QueueLength(int socket, unsigned long queue) {
   int length = 0;
   ioctl(socket, queue, &length);
   return length;
+}
+
+// All zeros if the kernel will not say.
+tcp_info TcpInfoOf(int socket) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length);
+  return info;
 }
 
 }  // namespace
@@ -175,21 +184,25 @@ int SocketCalls::TakeError(int socket) {
   getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &length);
   if (error == 0) return 0;
   // SO_ERROR also reports passing troubles, such as an ICMP message, on a socket that lives on.
-  tcp_info info{};
-  length = sizeof info;
-  const bool alive = getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
-                     info.tcpi_state != TCP_CLOSE;
-  return alive ? 0 : -error;
+  const int state = TcpInfoOf(socket).tcpi_state;
+  return state != 0 && state != TCP_CLOSE ? 0 : -error;
 }
 
 size_t SocketCalls::Unacknowledged(int socket) { return QueueLength(socket, SIOCOUTQ); }
 
+Delivery SocketCalls::CheckDelivery(int socket) {
+  const tcp_info info = TcpInfoOf(socket);
+  // Probes of a closed window come up to two minutes apart, so one lost answer proves nothing.
+  const bool asked = std::max(info.tcpi_retransmits, info.tcpi_probes) >= kUnansweredTries;
+  const uint32_t silence = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
+  return {.pending = info.tcpi_unacked > 0 || info.tcpi_backoff > 0,
+          .unanswered = std::chrono::milliseconds(asked ? silence : 0),
+          .retransmissions = info.tcpi_total_retrans};
+}
+
 std::optional<Duration> SocketCalls::UnreadAge(int socket) {
   if (QueueLength(socket, SIOCINQ) == 0) return std::nullopt;
-  tcp_info info{};
-  socklen_t length = sizeof info;
-  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length);
-  return std::chrono::milliseconds(info.tcpi_last_data_recv);
+  return std::chrono::milliseconds(TcpInfoOf(socket).tcpi_last_data_recv);
 }
 
 std::optional<Address> SocketCalls::PeerAddress(int socket) {

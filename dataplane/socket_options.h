@@ -11,11 +11,12 @@ inline bool SetOption(int socket, int level, int name, int value) {
   return setsockopt(socket, level, name, &value, sizeof value) == 0;
 }
 
-// Finds a dead peer after 30 s of silence and three probes, 10 s apart.
+// Finds a dead peer after 30 s of silence and 15 probes, 5 s apart. With fewer, a lossy path would
+// cut quiet connections: at 20% loss each way, three in a row fail one time in 21.
 inline bool SetKeepAlive(int socket) {
   return SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30) &&
-         SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10) &&
-         SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 3) &&
+         SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5) &&
+         SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 15) &&
          SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 

@@ -14,6 +14,7 @@ constexpr int kSlotsPerSlice = 4096;
 constexpr int kKernelCallsPerSlice = 32;
 constexpr int kDeadlinesPerTurn = 64;
 constexpr int kSmallMovesPerTurn = 32;
+constexpr Duration kBetweenDeliverySlices = std::chrono::milliseconds(2);
 
 }  // namespace
 
@@ -33,7 +34,8 @@ Worker::~Worker() {
 
 Time Worker::deadline() const {
   if (!bulk_queue_.empty()) return kLongAgo;
-  return std::min({quiescing_ ? kNever : timers_.next(), accept_at_, housekeeping_at_});
+  return std::min(
+      {quiescing_ ? kNever : timers_.next(), accept_at_, housekeeping_at_, delivery_slice_at_});
 }
 
 void Worker::Turn(Time limit) {
@@ -60,7 +62,13 @@ void Worker::Turn(Time limit) {
     housekeeping_at_ = context_.now + kHousekeeping;
     seat_.last_turn.store(context_.now, std::memory_order_relaxed);
     context_.pipes.Trim(context_.now);
+    if (context_.now >= delivery_round_at_ && delivery_slice_at_ == kNever) {
+      delivery_round_at_ = context_.now + Connection::kDeliveryCheckPeriod;
+      delivery_cursor_ = {};
+      delivery_slice_at_ = context_.now;
+    }
   }
+  if (context_.now >= delivery_slice_at_) CheckDeliveries();
 }
 
 Connection& Worker::Serve(uint32_t slot) {
@@ -182,16 +190,18 @@ void Worker::Adopt(ConnectionRecord record) {
   Open(std::move(record));
 }
 
-bool Worker::Quiesce(std::vector<ConnectionRecord>& records) {
-  if (!std::exchange(quiescing_, true)) {
-    TakeArrivals();
-    // Newest first: io_uring's search for a request to cancel begins with the newest, and high
-    // slots tend to be new.
-    for (uint32_t slot = slots_.end(); slot-- > 0;) {
-      if (slots_[slot]) Serve(slot).StopReceiving(context_);
-    }
-    unready_end_ = slots_.end();
+void Worker::BeginQuiesce() {
+  quiescing_ = true;
+  TakeArrivals();
+  // Newest first: io_uring's search for a request to cancel begins with the newest, and high
+  // slots tend to be new.
+  for (uint32_t slot = slots_.end(); slot-- > 0;) {
+    if (slots_[slot]) Serve(slot).StopReceiving(context_);
   }
+  unready_end_ = slots_.end();
+}
+
+bool Worker::Quiesce(std::vector<ConnectionRecord>& records) {
   // Nothing begins to receive now, so a connection that is ready stays so.
   for (; unready_end_ > 0; --unready_end_) {
     const uint32_t slot = unready_end_ - 1;
@@ -216,6 +226,16 @@ void Worker::Slice(Cursor& cursor, Visit visit) {
     if (slots_[cursor.next_slot] && visit(Serve(cursor.next_slot))) ++calls;
   }
   cursor.done = cursor.next_slot == slots_.end();
+}
+
+// A timer for each connection would do too, but would cost every message something.
+void Worker::CheckDeliveries() {
+  Slice(delivery_cursor_, [this](Connection& connection) {
+    if (quiescing_ || !connection.delivering(context_.now)) return false;
+    if (const auto reason = connection.CheckDelivery(context_)) Close(connection, *reason);
+    return true;
+  });
+  delivery_slice_at_ = delivery_cursor_.done ? kNever : context_.now + kBetweenDeliverySlices;
 }
 
 size_t Worker::Cut(Cursor& cursor, const Backend& backend, size_t count, CloseReason reason) {

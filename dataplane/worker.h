@@ -40,9 +40,12 @@ class Worker {
   // Returns whether it has stopped. If not, turn and call again.
   bool StopAccepting();
 
+  // See HoldBackends.
   void Adopt(ConnectionRecord record);
-  // Begins to wind the connections down for a handover, once the crew has stopped accepting. When
-  // they are ready, appends them to `records` and returns true. If not, turn and call again.
+  // Winds the connections down for a handover, once the crew has stopped accepting. Every worker
+  // begins before any goes on, or one could still dial into the room that another has let go of.
+  void BeginQuiesce();
+  // When they are ready, appends them to `records` and returns true. If not, turn and call again.
   bool Quiesce(std::vector<ConnectionRecord>& records);
 
   // These are the workers' parts of DataPlane's Cut, LastHeard and Connections.
@@ -63,6 +66,7 @@ class Worker {
   void Dispatch(const Completion& done, std::optional<int> sent);
   void SendBatch(std::optional<uint32_t> has_more = std::nullopt);
   void MoveBulk();
+  void CheckDeliveries();
   void TakeArrivals();
   template <typename Origin>
   void Open(Origin origin);
@@ -82,6 +86,9 @@ class Worker {
   std::deque<uint32_t> bulk_queue_;  // Slots that had a kReadable. Some may have closed since.
   Time accept_at_ = kNever;
   Time housekeeping_at_ = kLongAgo;
+  Cursor delivery_cursor_;
+  Time delivery_round_at_ = kLongAgo;  // When the next round of CheckDeliveries begins.
+  Time delivery_slice_at_ = kNever;    // During a round.
   bool quiescing_ = false;
   uint32_t unready_end_ = 0;  // While quiescing: the slots from here on are ready.
   bool has_logged_ = false;   // In this turn.

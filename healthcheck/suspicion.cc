@@ -18,14 +18,18 @@ constexpr double kMostInARound = 5;
 constexpr double kLeastRate = 0.02;
 constexpr double kSamplesRemembered = 32;
 constexpr Duration kHalfLife = std::chrono::minutes(1);
+constexpr Duration kSuccessCountsFor = std::chrono::seconds(20);
 // Slow is this many times the peers' time to the first byte.
 constexpr double kSlowFactor = 4;
 
-// A trial is due after so many clients have gone elsewhere, or so much time. Each relapse doubles
-// both.
+// A trial is due after so many clients have been served elsewhere, or so much time. Each relapse
+// doubles both.
 constexpr uint64_t kClientsPerTrial = 50;
 constexpr Duration kLongestTrialGap = std::chrono::seconds(12);
 constexpr Duration kShortestTrialGap = std::chrono::seconds(2);
+// A trial client that shows nothing in this time spoke no TLS.
+constexpr Duration kTrialPatience = std::chrono::seconds(2);
+constexpr double kTrialChance = 0.05;
 constexpr int kTrialsToPass = 3;
 constexpr int kMostRelapses = 5;
 constexpr Duration kRelapseWithin = std::chrono::minutes(15);
@@ -117,8 +121,8 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
       each.wants_trial = self.Try(each.evidence, peers, now);
     } else {
       self.known_.reason.clear();
-      self.Score(each.evidence, peers, fade);
-      std::string reason = was_suspect || room > 0 ? self.Accusation(peers) : "";
+      self.Score(each.evidence, peers, fade, now);
+      std::string reason = was_suspect || room > 0 ? self.Accusation(peers, now) : "";
       if (!reason.empty()) self.Convict(std::move(reason), now);
     }
     room += was_suspect - self.suspect();
@@ -134,7 +138,7 @@ void Suspicion::Remember(const Evidence& evidence, double fade) {
   recent_[kLoss].Add(evidence.lossy, evidence.kept, fade);
 }
 
-void Suspicion::Score(const Evidence& evidence, const Peers& peers, double fade) {
+void Suspicion::Score(const Evidence& evidence, const Peers& peers, double fade, Time now) {
   const auto add = [&](Trouble trouble, uint64_t bad, uint64_t all, double peers_rate) {
     const double gain = std::min(LogLikelihood(bad, all - bad, peers_rate), kMostInARound);
     scores_[trouble] = std::clamp(scores_[trouble] * fade + gain, 0.0, kConviction + kMostInARound);
@@ -145,30 +149,33 @@ void Suspicion::Score(const Evidence& evidence, const Peers& peers, double fade)
 
   if (scores_[kFailures] < 1 && evidence.failed() == 0) {
     charges_ = {};
-    accusers_ = served_here_ = served_by_peers_ = 0;
+    accusers_ = served_by_peers_ = 0;
+    other_served_at_ = kLongAgo;
     return;
   }
   for (size_t i = 0; i < charges_.values.size(); ++i)
     charges_.values[i] += evidence.fates.values[i];
   accusers_ |= evidence.let_down;
-  served_here_ |= evidence.served;
+  if ((evidence.served & ~accusers_) != 0) other_served_at_ = now;
   served_by_peers_ |= peers.served;
 }
 
 // Empty if there is none.
-std::string Suspicion::Accusation(const Peers& peers) const {
+std::string Suspicion::Accusation(const Peers& peers, Time now) const {
   const auto own = [this](Trouble trouble) {
     return recent_[trouble].sum / recent_[trouble].weight;
   };
   // On a node all clients have one address. So one is believed, if it is served elsewhere and no
   // other is served here.
-  const bool credible = std::has_single_bit(accusers_) ? (served_by_peers_ & accusers_) != 0 &&
-                                                             (served_here_ & ~accusers_) == 0
-                                                       : served_by_peers_ != 0;
+  const bool credible =
+      std::has_single_bit(accusers_)
+          ? (served_by_peers_ & accusers_) != 0 && now >= other_served_at_ + kSuccessCountsFor
+          : served_by_peers_ != 0;
   if (scores_[kFailures] >= kConviction && credible && own(kFailures) > peers.failure_rate()) {
     const auto count = [this](Fate fate) { return charges_[fate]; };
-    switch (std::ranges::max({Fate::kAborted, Fate::kRejected, Fate::kIgnored, Fate::kDropped}, {},
-                             count)) {
+    switch (std::ranges::max(
+        {Fate::kAborted, Fate::kUnused, Fate::kRejected, Fate::kIgnored, Fate::kDropped}, {},
+        count)) {
       case Fate::kRejected:
         return "it answers with an alert ClientHellos that other backends accept";
       case Fate::kIgnored:
@@ -201,10 +208,14 @@ void Suspicion::Convict(std::string reason, Time now) {
 
 // Returns whether a trial is due.
 bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
-  // Where most clients give up everywhere, one that does so here shows nothing.
-  const uint64_t excused = peers.failure_rate() > 0.5 ? evidence.fates[Fate::kAborted] : 0;
-  clients_elsewhere_ += peers.clients;
-  if (evidence.failed() > excused || peers.FindSlow(evidence) || evidence.lossy > 0) {
+  // Where clients give up on the peers too, it takes more of them in a row to fail a trial.
+  const uint64_t given_up = evidence.fates[Fate::kAborted] + evidence.fates[Fate::kUnused];
+  given_up_in_a_row_ = evidence.completed() > 0 ? 0 : given_up_in_a_row_ + given_up;
+  const bool beyond_chance = std::pow(peers.failure_rate(), given_up_in_a_row_) < kTrialChance;
+  clients_elsewhere_ += peers.clients - peers.failed;
+  if (evidence.failed() > given_up || (given_up > 0 && beyond_chance) || peers.FindSlow(evidence) ||
+      evidence.lossy > 0) {
+    given_up_in_a_row_ = 0;
     known_.failed_at = now;
     trials_passed_ = 0;
     clients_elsewhere_ = 0;
@@ -218,8 +229,14 @@ bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
     Acquit();
     return false;
   }
-  return waited >= kLongestTrialGap * backoff || (waited >= kShortestTrialGap * backoff &&
-                                                  clients_elsewhere_ >= kClientsPerTrial * backoff);
+  const bool due =
+      waited >= kLongestTrialGap * backoff ||
+      (waited >= kShortestTrialGap * backoff && clients_elsewhere_ >= kClientsPerTrial * backoff);
+  const bool under_way = !evidence.trial_unused && evidence.failed() + evidence.completed() == 0 &&
+                         now < trial_offered_at_ + kTrialPatience;
+  if (!due || under_way) return false;
+  trial_offered_at_ = now;
+  return true;
 }
 
 void Suspicion::Acquit() {

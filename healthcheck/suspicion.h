@@ -64,8 +64,8 @@ class Suspicion {
   struct Peers;
 
   void Remember(const Evidence& evidence, double fade);
-  void Score(const Evidence& evidence, const Peers& peers, double fade);
-  std::string Accusation(const Peers& peers) const;
+  void Score(const Evidence& evidence, const Peers& peers, double fade, Time now);
+  std::string Accusation(const Peers& peers, Time now) const;
   void Convict(std::string reason, Time now);
   bool Try(const Evidence& evidence, const Peers& peers, Time now);
   void Acquit();
@@ -77,10 +77,12 @@ class Suspicion {
   // Since the score for failures left zero.
   Counts<Fate> charges_;
   ClientSet accusers_ = 0;
-  ClientSet served_here_ = 0;
+  Time other_served_at_ = kLongAgo;  // Here, and it is not among the accusers.
   ClientSet served_by_peers_ = 0;
 
+  Time trial_offered_at_ = kLongAgo;
   int trials_passed_ = 0;
+  uint64_t given_up_in_a_row_ = 0;
   uint64_t clients_elsewhere_ = 0;  // Since `failed_at`.
 };
 

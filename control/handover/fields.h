@@ -172,7 +172,8 @@ inline constexpr auto kFields<ConnectionRecord> = std::tuple(
     Field(7, &ConnectionRecord::keeps_alive),
     Field(8, &ConnectionRecord::attempts),
     Field(9, &ConnectionRecord::tried),
-    Field(10, &ConnectionRecord::partial_exposed));
+    Field(10, &ConnectionRecord::partial_exposed),
+    Field(11, &ConnectionRecord::behind_until));
 
 template <>
 inline constexpr auto kFields<FlowRecord> = std::tuple(
@@ -189,7 +190,9 @@ inline constexpr auto kFields<AttemptRecord> = std::tuple(
     Field(2, &AttemptRecord::rank),
     Field(3, &AttemptRecord::connected),
     Field(4, &AttemptRecord::sent),
-    Field(5, &AttemptRecord::since));
+    Field(5, &AttemptRecord::since),
+    Field(6, &AttemptRecord::alert),
+    Field(7, &AttemptRecord::failed));
 // clang-format on
 
 }  // namespace apilb

@@ -184,6 +184,16 @@ TEST_P(KernelTest, UnreadAgeIsThatOfTheLatestByte) {
   EXPECT_FALSE(kernel_->UnreadAge(ends.near));
 }
 
+TEST_P(KernelTest, APeerThatOnlyStopsReadingIsNotUnanswering) {
+  const Ends ends = Connect();
+  EXPECT_FALSE(kernel_->CheckDelivery(ends.near).pending);
+  const std::string bytes(1 << 16, 'x');
+  EXPECT_TRUE(Until([&] {
+    return kernel_->Send(ends.near, bytes) == -EAGAIN && kernel_->CheckDelivery(ends.near).pending;
+  }));
+  EXPECT_EQ(kernel_->CheckDelivery(ends.near).unanswered, Duration::zero());
+}
+
 TEST_P(KernelTest, PeekLeavesBytesUntilSkip) {
   const auto [near, far] = Connect();
   std::string buffer(4, '?');

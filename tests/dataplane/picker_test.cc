@@ -146,5 +146,48 @@ TEST_P(PickerTest, ZeroSlowStartIsOff) {
   EXPECT_EQ(Spread(50, true), (Counts{25, 25}));
 }
 
+TEST_P(PickerTest, AMemberThatShedsGetsOnlyItsTurnUntilItKeepsAClient) {
+  for (int i = 0; i < 3; ++i) Add();
+  Spread(300, true);
+  for (int i = 0; i < 100; ++i) backends_[0].Release();
+  backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
+  EXPECT_EQ(Spread(90, false)[0], 30);
+  backends_[0].evidence().NoteFate(Fate::kCompleted, 1, kNow);
+  for (int i = 0; i < 40; ++i) backends_[0].evidence().NoteBrief(false);
+  EXPECT_EQ(Spread(90, false)[0], 30);
+  backends_[0].evidence().NoteKept(false);
+  EXPECT_EQ(Spread(90, true)[0], GetParam() == Balance::kRoundRobin ? 30 : 90);
+}
+
+TEST_P(PickerTest, ASuspectComesAfterBackupsButBeforeAWorseRankAndGetsEachTrialOnce) {
+  Add({.suspect = true});
+  Add({.attributes = {.priority = 1}});
+  Add({.rank = 2});
+  EXPECT_EQ(Spread(10, false), (Counts{0, 10, 0}));
+  const std::vector<Address> tried = {backends_[1].address()};
+  EXPECT_EQ(picker_.Pick(set_, turn_, tried, kNow), set_.members.data());
+  backends_[0].evidence().set_trial(true);
+  EXPECT_EQ(Spread(10, false), (Counts{1, 9, 0}));
+}
+
+TEST_P(PickerTest, BackupsGetATurnOnlyWhileTheBestPriorityKeepsFailing) {
+  Add();
+  Add({.attributes = {.priority = 1}});
+  for (int i = 0; i < 100; ++i) backends_[0].evidence().NoteFate(Fate::kUnused, 1, kNow);
+  EXPECT_EQ(Spread(10, false), (Counts{10, 0}));
+  for (int i = 0; i < 4; ++i) backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
+  EXPECT_EQ(Spread(10, false), (Counts{5, 5}));
+  EXPECT_EQ(Spread(10, false, kNow + std::chrono::minutes(1)), (Counts{10, 0}));
+}
+
+TEST_P(PickerTest, AFullMemberGivesWayToBackupsButNotToASuspect) {
+  Add();
+  Add({.attributes = {.priority = 1}});
+  Add({.suspect = true});
+  set_.max_connections = 2;
+  EXPECT_EQ(Spread(4, true), (Counts{2, 2, 0}));
+  EXPECT_EQ(picker_.Pick(set_, turn_, {}, kNow), nullptr);
+}
+
 }  // namespace
 }  // namespace apilb

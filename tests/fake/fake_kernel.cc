@@ -115,6 +115,14 @@ size_t FakeKernel::Unacknowledged(int socket) {
   return fake.failed() ? dice_.Below(2) : fake.unacknowledged();
 }
 
+Delivery FakeKernel::CheckDelivery(int socket) {
+  const FakeSocket& fake = Use(socket);
+  const bool pending = fake.unacknowledged() > 0;
+  return {.pending = pending,
+          .unanswered = pending && fake.severed() ? network_.now() - fake.severed_at() : Duration(),
+          .retransmissions = fake.retransmissions};
+}
+
 std::optional<Duration> FakeKernel::UnreadAge(int socket) {
   const FakeSocket& fake = Use(socket);
   if (fake.unread().empty()) return std::nullopt;

@@ -50,6 +50,7 @@ class FakeKernel final : public Kernel {
   void ReadPipe(Pipe pipe, std::span<char> buffer) override;
   int TakeError(int socket) override;
   size_t Unacknowledged(int socket) override;
+  Delivery CheckDelivery(int socket) override;
   std::optional<Duration> UnreadAge(int socket) override;
   std::optional<Address> PeerAddress(int socket) override;
 

@@ -9,7 +9,7 @@
 namespace apilb {
 namespace {
 
-constexpr auto kKeepAliveTimeout = std::chrono::seconds(60);
+constexpr auto kKeepAliveTimeout = std::chrono::seconds(105);
 constexpr auto kRetransmitTimeout = std::chrono::minutes(15);
 
 }  // namespace

@@ -47,6 +47,7 @@ class FakeSocket {
   bool failed() const { return failed_; }
   bool closed() const { return closed_; }
   bool severed() const { return severed_at_ != kNever; }
+  Time severed_at() const { return severed_at_; }
   bool keepalive() const { return keepalive_; }
   // How many bytes have ever reached it, and when the latest did.
   size_t arrived() const { return arrived_; }
@@ -56,6 +57,8 @@ class FakeSocket {
   Time written_at() const { return written_at_; }
   const Address& remote() const { return remote_; }
   FakeSocket* peer() const { return peer_; }
+
+  uint32_t retransmissions = 0;  // Only reported, as a test sets it.
 
  private:
   friend class FakeNetwork;

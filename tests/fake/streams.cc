@@ -36,4 +36,8 @@ std::string MakeClientHello(size_t body_size, uint64_t seed, size_t record_size)
   return records;
 }
 
+std::string MakeAlert(uint8_t description) {
+  return {21, 3, 3, 0, 2, 2, static_cast<char>(description)};
+}
+
 }  // namespace apilb

@@ -14,4 +14,7 @@ std::string Noise(size_t size, uint64_t seed = 0);
 // A ClientHello whose body is `body_size` bytes of noise, in records of at most `record_size`.
 std::string MakeClientHello(size_t body_size = 200, uint64_t seed = 0, size_t record_size = 16384);
 
+// A fatal alert in plaintext.
+std::string MakeAlert(uint8_t description = 40);
+
 }  // namespace apilb

@@ -118,7 +118,7 @@ TEST_F(ClosingTest, KeepAliveReapsDeadPeersOnEitherSide) {
   lost_client.client.Sever(true);
   lost_after_fin.client.Sever(true);
   lost_backend.backend.Sever(true);
-  Wait(62'000);
+  Wait(107'000);
   EXPECT_EQ(Closes(CloseReason::kClientReset), 2);
   EXPECT_EQ(Closes(CloseReason::kBackendReset), 1);
   EXPECT_EQ(lost_client.backend.Available(), -ECONNRESET);
@@ -155,20 +155,50 @@ TEST_F(ClosingTest, IdleTimeoutSparesAClientThatIsOwedBytes) {
   EXPECT_TRUE(Drain(client) == reply);
 }
 
-TEST_F(ClosingTest, EvictionPassesOverAClientThatIsOwedBytesWhichAreASignOfLife) {
+TEST_F(ClosingTest, PeersThatVanishWithBytesOnTheWayAreLetGoInUnderTwoMinutes) {
+  Start();
+  const Call lost_client = Connect();
+  const Call lost_backend = Connect();
+  const Call stalled = Connect();
+  const std::string owed = Flood(stalled.backend);
+  Wait(kHour);
+  lost_client.client.Sever(true);
+  lost_backend.backend.Sever(true);
+  Send(lost_client.backend, "event");
+  Send(lost_backend.client, "request");
+  Wait(50'000);
+  plane_->Serve(listeners_, plane_->Quiesce());
+  Wait(49'000);
+  EXPECT_EQ(frontends_[0].connections(), 3);
+  Wait(13'000);
+  EXPECT_EQ(lost_client.backend.Available(), -ECONNRESET);
+  EXPECT_EQ(lost_backend.client.Available(), -ECONNRESET);
+  EXPECT_TRUE(Drain(stalled.client) == owed);
+  EXPECT_EQ(frontends_[0].connections(), 1);
+}
+
+TEST_F(ClosingTest, OldBytesThatASlowClientReadsAreNoSignOfLifeAndSpareOnlyThatClient) {
   Start();
   const auto [client, backend] = Connect();
-  Send(backend, Noise(60'000));
-  Send(backend, Noise(60'000));
-  Send(backend, Noise(60'000));
-  Wait(5000);
-  Send(backend, "unread");
-  EXPECT_LT(backends_[0].last_heard(), network_.now());
+  const Call other = Connect();
+  const std::string reply = Flood(backend);
+  const Time frozen_at = network_.now();
+  std::string read;
+  for (int second = 0; second < 4; ++second) {
+    Wait(1000);
+    read += client.Read(reply.size() / 8);
+    Wait();
+    if (second == 2) plane_->Serve(listeners_, plane_->Quiesce());
+    EXPECT_LE(plane_->LastHeard(backends_[0]), frozen_at);
+  }
+  EXPECT_EQ(plane_->Cut(backends_[0], 2, CloseReason::kEvicted), 1);
+  EXPECT_EQ(other.client.Available(), -ECONNRESET);
+  EXPECT_TRUE(read + Drain(client) == reply);
+
+  Wait(1000);
+  Send(backend, "new");
   EXPECT_EQ(plane_->LastHeard(backends_[0]), network_.now());
-  EXPECT_EQ(plane_->Cut(backends_[0], 1, CloseReason::kEvicted), 0);
-  EXPECT_EQ(Drain(client).size(), 180'006);
   EXPECT_EQ(plane_->Cut(backends_[0], 1, CloseReason::kEvicted), 1);
-  EXPECT_EQ(client.Available(), -ECONNRESET);
 }
 
 TEST_F(ClosingTest, FloodOnOneFrontendLeavesTheOtherItsReserve) {

@@ -148,19 +148,117 @@ TEST_F(FailoverTest, AnyBackendByteCommits) {
   EXPECT_EQ(Attempts(), (Counts{1, 0, 0}));
 }
 
-TEST_F(FailoverTest, BackendThatAnswersOthersIsNotHedgedUntilItStops) {
+TEST_F(FailoverTest, BackendThatWorksThroughAQueueIsNotHedgedUntilItStops) {
   Start();
-  ConnectClient(hello_);
-  Accept(0);
-  for (int others = 0; others < 5; ++others) {
-    Wait(900);
+  std::deque<FakeSocket*> queue;
+  for (int clients = 0; clients < 6; ++clients) {
     ConnectClient(hello_);
-    Send(Accept(0), "answer");
+    queue.push_back(&Accept(0));
+  }
+  for (; queue.size() > 1; queue.pop_front()) {
+    Wait(900);
+    Send(*queue.front(), "answer");
   }
   Wait(999);
   EXPECT_EQ(Attempts(), (Counts{6, 0, 0}));
   Wait(1);
   EXPECT_EQ(Attempts(), (Counts{6, 1, 0}));
+}
+
+TEST_F(FailoverTest, ClientHelloThatOthersOvertakeIsHedged) {
+  Start();
+  ConnectClient(hello_);
+  Accept(0);
+  Wait(900);
+  ConnectClient(hello_);
+  Send(Accept(0), "answer");
+  Wait(100);
+  Send(Accept(1), "answer");
+  EXPECT_EQ(backends_[0].evidence().Take().fates[Fate::kIgnored], 1);
+}
+
+TEST_F(FailoverTest, AlertIsReplayedAndCountsOnceAnotherAccepts) {
+  Start();
+  FakeSocket& client = ConnectClient(hello_);
+  FakeSocket& first = Accept(0);
+  Send(first, MakeAlert());
+  Close(first, Ending::kReset);
+  EXPECT_EQ(Failovers(0, FailoverReason::kAlert), 0);
+  FakeSocket& second = Accept(1);
+  EXPECT_EQ(second.Read(), hello_);
+  plane_->Serve(listeners_, plane_->Quiesce());
+  Send(second, "answer");
+  EXPECT_EQ(client.Read(), "answer");
+  EXPECT_EQ(Failovers(0, FailoverReason::kAlert), 1);
+  EXPECT_EQ(backends_[0].evidence().Take().fates[Fate::kRejected], 1);
+}
+
+TEST_F(FailoverTest, ClientHelloThatAllRejectGetsItsAlertAfterTwoReplaysAndNobodyIsBlamed) {
+  Start({1, 1, 1, 1});
+  FakeSocket& client = ConnectClient(hello_);
+  for (const int backend : {0, 1, 2}) Send(Accept(backend), MakeAlert(backend));
+  EXPECT_EQ(client.Read(), MakeAlert(2));
+  EXPECT_EQ(Attempts(), (Counts{1, 1, 1, 0}));
+  for (Backend& backend : backends_) {
+    EXPECT_EQ(backend.totals().failovers, apilb::Counts<FailoverReason>());
+    EXPECT_EQ(backend.evidence().Take().failed(), 0);
+  }
+}
+
+TEST_F(FailoverTest, AlertReachesTheClientIfNoOtherBackendAnswers) {
+  Start({1, 4, 4});
+  SetReach(1, Reach::kRefused);
+  SetReach(2, Reach::kBlackHole);
+  FakeSocket& client = ConnectClient(hello_);
+  FakeSocket& backend = Accept(0);
+  Send(backend, MakeAlert());
+  SendFin(backend);
+  plane_->Serve(listeners_, plane_->Quiesce());
+  Wait(9000);
+  EXPECT_EQ(client.Read(), MakeAlert());
+  EXPECT_TRUE(client.fin_received());
+}
+
+TEST_F(FailoverTest, WarningAlertCommits) {
+  Start();
+  FakeSocket& client = ConnectClient(hello_);
+  const std::string warning = {21, 3, 3, 0, 2, 1, 112};
+  Send(Accept(0), warning);
+  EXPECT_EQ(client.Read(), warning);
+}
+
+TEST_F(FailoverTest, BackendsThatCloseOnAClientWithoutAWholeHelloAreNotBlamed) {
+  Start();
+  for (const size_t size : {0, 10}) {
+    ConnectClient(hello_.substr(0, size));
+    Wait(2000);
+    Close(Accept(0), Ending::kOrderly);
+  }
+  Wait(20'000);
+  for (Backend& backend : backends_) {
+    EXPECT_EQ(backend.totals().failovers, apilb::Counts<FailoverReason>());
+    EXPECT_FALSE(backend.TakeProbeRequest());
+  }
+}
+
+TEST_F(FailoverTest, ClientsWaitForRoomRatherThanGoToAWorseRankButNotPastTheTimeout) {
+  Start({1, 3});
+  BackendSet set = *PublishedSet::View(published_, 0);
+  set.max_connections = 1;
+  published_.Publish(set);
+  const Call first = Connect();
+  ConnectClient("second");
+  Wait(5000);
+  EXPECT_EQ(Attempts(), (Counts{1, 0}));
+  Close(first.client, Ending::kReset);
+  Wait(100);
+  EXPECT_EQ(Accept(0).Read(), "second");
+
+  FakeSocket& third = ConnectClient("third");
+  Wait(8999);
+  EXPECT_FALSE(third.failed());
+  Wait(1);
+  EXPECT_EQ(Closes(CloseReason::kConnectTimeout), 1);
 }
 
 TEST_F(FailoverTest, NoAttemptStartsAfterTheTimeoutButAConnectedOneStays) {

@@ -29,6 +29,7 @@ FakePlane::~FakePlane() {
 
 void FakePlane::Serve(const std::vector<Listener>& listeners,
                       std::vector<ConnectionRecord> records) {
+  HoldBackends(records);
   for (size_t i = 0; i < records.size(); ++i) {
     places_[i % places_.size()].worker.Adopt(std::move(records[i]));
   }
@@ -42,6 +43,12 @@ void FakePlane::StopAccepting() {
 
 std::vector<ConnectionRecord> FakePlane::Quiesce() {
   StopAccepting();
+  for (Place& place : places_) {
+    Run(place, [](Worker& worker) {
+      worker.BeginQuiesce();
+      return true;
+    });
+  }
   std::vector<ConnectionRecord> records;
   for (Place& place : places_) Run(place, [&](Worker& worker) { return worker.Quiesce(records); });
   return records;

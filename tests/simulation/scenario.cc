@@ -50,6 +50,7 @@ Scenario::Scenario(Dice& dice) : faults(ChooseFaults(dice)) {
   check.evict_unready_after = milliseconds(dice.OneOf({0, 1000, 1000, 30'000}));
   balancing.balance = dice.OneOf({Balance::kLeastConnections, Balance::kRoundRobin});
   balancing.slow_start = milliseconds(dice.OneOf({0, 10'000}));
+  if (dice.Percent(10)) balancing.max_connections = dice.Size(4);
 
   const auto rate = [&](size_t most) { return dice.Percent(50) ? dice.Size(most) : 0; };
   rates = {.client_breaks = rate(16),

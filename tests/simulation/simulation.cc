@@ -181,6 +181,11 @@ void Simulation::Review(const std::optional<Audit::OrderedCut>& order) {
   for (const ClosedConnection& closed : plane_->TakeClosed()) {
     audit_->CheckClose(closed, order, listed_since_);
   }
+  const uint32_t limit = scenario_.balancing.max_connections;
+  for (const Entry& entry : entries_) {
+    Require(limit == 0 || !entry.backend || entry.backend->connections() <= limit,
+            "--backend-max-connections holds");
+  }
   uint32_t open = 0;
   for (const Frontend& frontend : frontends_) open += frontend.connections();
   Require(open <= scenario_.relay.max_connections, "--max-connections holds");

@@ -80,6 +80,11 @@ void World::AcceptSessions(size_t server) {
     // One that speaks first cannot be given the rest of what another has begun to hear.
     if (session.opening > 0) servers[server].Trouble(network_.now());
     session.fin_follows = dice_.Percent(50);
+    if (servers[server].condition == Condition::kRejecting) {
+      session.script = MakeAlert(sessions.size());
+      session.opening = 0;
+      servers[server].Trouble(network_.now());
+    }
     if (servers[server].condition == Condition::kResetting) Break(session);
   }
 }
@@ -120,8 +125,9 @@ void World::ChangeServer() {
 }
 
 void World::SetCondition(size_t index, Condition condition) {
-  constexpr auto kNames = std::to_array({"well", "slow to connect", "without etcd", "stopping",
-                                         "resetting", "frozen", "killed", "unrouted", "vanished"});
+  constexpr auto kNames =
+      std::to_array({"well", "slow to connect", "without etcd", "stopping", "resetting",
+                     "rejecting", "frozen", "killed", "unrouted", "vanished"});
   network_.Trace("server ", index, " is ", kNames[static_cast<size_t>(condition)]);
   FakeServer& server = servers[index];
   const bool was_silent = server.silent();

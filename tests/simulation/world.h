@@ -16,6 +16,7 @@ enum class Condition : uint8_t {
   kWithoutEtcd,
   kStopping,
   kResetting,  // It accepts and then breaks, while its probes pass.
+  kRejecting,  // It answers with an alert, while its probes pass.
   kFrozen,     // Only its kernel works.
   kKilled,
   kUnrouted,

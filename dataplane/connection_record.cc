@@ -1,0 +1,12 @@
+#include "dataplane/connection_record.h"
+
+namespace apilb {
+
+void HoldBackends(const std::vector<ConnectionRecord>& records) {
+  for (const ConnectionRecord& record : records) {
+    if (record.backend != nullptr) record.backend->Hold();
+    for (const AttemptRecord& attempt : record.attempts) attempt.backend->Hold();
+  }
+}
+
+}  // namespace apilb

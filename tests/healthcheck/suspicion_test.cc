@@ -1,0 +1,123 @@
+#include "healthcheck/suspicion.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace apilb {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The rules one by one. tests/simulation/suspicion_test.cc runs them with the real workers.
+class SuspicionTest : public testing::Test {
+ protected:
+  static constexpr ClientSet kOne = 1, kAnother = 2;
+
+  SuspicionTest() {
+    for (Suspicion& each : backends_) cases_.push_back({&each, true, 0, Served(kOne)});
+  }
+
+  static Evidence Served(ClientSet clients, Duration took = 5ms) {
+    return {.fates = {{2}}, .served = clients, .answers = 2, .answer_time = 2 * took, .kept = 2};
+  }
+  static Evidence Aborted(ClientSet clients, Evidence besides = {}) {
+    besides.fates[Fate::kAborted] = 2;
+    besides.let_down = clients;
+    return besides;
+  }
+
+  // Each round has the same evidence. Returns such as "010" for who is suspect then.
+  std::string Pass(Duration span) {
+    for (const Time end = now_ + span; now_ < end; now_ += Suspicion::kTick) {
+      Suspicion::Judge(cases_, Suspicion::kTick, now_);
+    }
+    std::string suspects;
+    for (const Suspicion& each : backends_) suspects += each.suspect() ? '1' : '0';
+    return suspects;
+  }
+  Duration TimeUntilTrial() {
+    const Time start = now_;
+    cases_[0].evidence = {};
+    for (cases_[0].wants_trial = false; !cases_[0].wants_trial && now_ < start + 1h;) Pass(1ms);
+    return now_ - start;
+  }
+
+  Time now_{1h};
+  std::array<Suspicion, 3> backends_;
+  std::vector<Suspicion::Case> cases_;
+};
+
+TEST_F(SuspicionTest, OneClientIsEvidenceOnlyIfItIsServedElsewhereAndNoOtherIsServedHere) {
+  cases_[0].evidence = Aborted(kAnother);
+  EXPECT_EQ(Pass(1min), "000");
+  cases_[0].evidence = Served(kOne);
+  Pass(1min);
+  cases_[0].evidence = Aborted(kOne, Served(kAnother));
+  EXPECT_EQ(Pass(1min), "000");
+  // The other client's successes excuse nothing for good.
+  cases_[0].evidence = Aborted(kOne);
+  EXPECT_EQ(Pass(25s), "100");
+}
+
+TEST_F(SuspicionTest, FailuresEverywhereConvictNobody) {
+  for (Suspicion::Case& each : cases_) each.evidence = Aborted(kOne | kAnother, Served(kOne));
+  EXPECT_EQ(Pass(1h), "000");
+}
+
+TEST_F(SuspicionTest, AtMostHalfAreSuspectAlsoWhenOthersLeave) {
+  cases_[0].evidence = cases_[1].evidence = Aborted(kOne);
+  EXPECT_EQ(Pass(1min), "100");
+  cases_[2].in_service = false;
+  EXPECT_EQ(Pass(1s), "100");
+  cases_[1].in_service = false;
+  EXPECT_EQ(Pass(1s), "000");
+}
+
+TEST_F(SuspicionTest, SlownessCountsWithinAPriorityAndAbove100Milliseconds) {
+  cases_[0].evidence = Served(kOne, 90ms);
+  EXPECT_EQ(Pass(1min), "000");
+  cases_[0].evidence = Served(kOne, 700ms);
+  cases_[0].priority = 1;
+  EXPECT_EQ(Pass(1min), "000");
+  cases_[0].priority = 0;
+  EXPECT_EQ(Pass(1s), "100");
+}
+
+TEST_F(SuspicionTest, LossCountsOnlyFarAboveThePeers) {
+  for (Suspicion::Case& each : cases_) each.evidence.lossy = 1;
+  EXPECT_EQ(Pass(1min), "000");
+  cases_[1].evidence.lossy = cases_[2].evidence.lossy = 0;
+  EXPECT_EQ(Pass(30s), "100");
+}
+
+TEST_F(SuspicionTest, TrialsComeLessOftenAfterEachRelapse) {
+  std::vector<Duration> gaps;
+  for (int relapse = 0; relapse < 3; ++relapse) {
+    cases_[0].evidence = Aborted(kOne);
+    ASSERT_EQ(Pass(1s), "100");
+    gaps.push_back(TimeUntilTrial());
+    cases_[0].evidence = Served(kOne);
+    ASSERT_EQ(Pass(500ms), "000");
+  }
+  EXPECT_EQ(gaps, (std::vector<Duration>{3250ms, 6250ms, 12500ms}));
+}
+
+TEST_F(SuspicionTest, WithoutClientsItLapses) {
+  cases_[0].evidence = Aborted(kOne);
+  ASSERT_EQ(Pass(1s), "100");
+  for (Suspicion::Case& each : cases_) each.evidence = {};
+  EXPECT_EQ(Pass(2min), "100");
+  EXPECT_EQ(Pass(15s), "000");
+}
+
+TEST_F(SuspicionTest, WhatProbesCanSeeRisksNoClient) {
+  cases_[0].fresh_failure = "large packets are lost";
+  EXPECT_EQ(TimeUntilTrial(), 1h);
+  EXPECT_EQ(backends_[0].reason(), "large packets are lost");
+  cases_[0].fresh_failure.clear();
+  EXPECT_EQ(Pass(1ms), "000");
+}
+
+}  // namespace
+}  // namespace apilb
