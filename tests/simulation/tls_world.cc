@@ -29,8 +29,10 @@ const TlsWorld::Outcome& TlsWorld::Run(Duration span, int scanners) {
   const auto attempts = [this] { return backends_[0].totals().events[BackendEvent::kAttempt]; };
   const uint64_t before = attempts();
   for (const Time end = network_.now() + span; network_.now() < end;) {
-    Arrive(&outcome);
-    for (size_t count = (scanners + dice().Below(20)) / 20; count > 0; --count) Arrive(nullptr);
+    // In no fixed order or number, or round-robin would send all scanners to the same backends.
+    const size_t arrivals = 1 + (dice().Below(2 * scanners + 1) + dice().Below(20)) / 20;
+    const size_t genuine = dice().Below(arrivals);
+    for (size_t i = 0; i < arrivals; ++i) Arrive(i == genuine ? &outcome : nullptr);
     for (size_t moved = 0; std::exchange(moved, network_.moved()) != network_.moved();) {
       plane_.RunUntilStill();
       for (Backend& backend : backends_) {
