@@ -40,6 +40,8 @@ class Probe {
   bool TakeProgress() { return busy() && asked_->TakeProgress(); }
   std::optional<Outcome> TakeOutcome();
 
+  bool credentials_rejected() const { return rejected_; }
+
  private:
   void AskAnonymously();
 

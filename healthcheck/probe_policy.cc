@@ -192,6 +192,7 @@ void ProbePolicy::ReportUnreachable(std::string reason, Time now) {
 }
 
 void ProbePolicy::Report(Verdict verdict, std::optional<Duration> latency) {
+  in_trouble_ = false;
   reported_silence_ = verdict.silence;
   if (verdict.kind != Verdict::Kind::kSignOfLife) {
     unreachable_reason_ = verdict.kind == Verdict::Kind::kUnreachable ? verdict.reason : "";

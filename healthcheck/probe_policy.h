@@ -36,6 +36,10 @@ class ProbePolicy {
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(Time now);
 
+  // Whether what ProbeContext::warn was told still holds.
+  bool cannot_probe() const { return in_trouble_; }
+  bool credentials_rejected() const { return probe_.credentials_rejected(); }
+
  private:
   static constexpr Duration kLateAfter = std::chrono::seconds(1);
   static constexpr size_t kMaxHandshakes = 8;

@@ -82,6 +82,11 @@ std::vector<ProbeReport> Prober::TakeReports() {
   return std::exchange(reports_, {});
 }
 
+Prober::Troubles Prober::troubles() {
+  const std::lock_guard lock(mutex_);
+  return troubles_;
+}
+
 void Prober::Run(TransferThread& thread) {
   const ProbeContext context{thread.opener(), options_, credentials_, warn_};
   std::vector<ProbeReport> reports;
@@ -101,11 +106,17 @@ void Prober::Run(TransferThread& thread) {
       return !backends.contains(entry.first) || newcomers.contains(entry.first);
     });
     Time next = now + std::chrono::hours(1);
+    Troubles troubles;
     for (const Address& backend : backends) {
       ProbePolicy& policy = policies.try_emplace(backend, context, backend, reports).first->second;
       if (suspects.contains(backend)) policy.Suspect(now);
       next = std::min(next, policy.Advance(now));
+      if (policy.cannot_probe()) troubles.cannot_probe.push_back(backend);
+      if (policy.credentials_rejected()) troubles.credentials_rejected.push_back(backend);
     }
+    lock.lock();
+    troubles_ = std::move(troubles);
+    lock.unlock();
     Deliver(reports);
     sleep = std::max(next - now, Duration::zero());
     if (!thread.Turn(sleep)) return;

@@ -34,6 +34,13 @@ class Prober {
   std::vector<ProbeReport> TakeReports();
   static constexpr size_t kMaxReports = 4096;
 
+  // The backends for which what `warn` was told still holds.
+  struct Troubles {
+    std::vector<Address> cannot_probe;
+    std::vector<Address> credentials_rejected;
+  };
+  Troubles troubles();
+
  private:
   Prober(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn);
   void Run(TransferThread& thread);
@@ -44,11 +51,12 @@ class Prober {
   const Notify notify_;
   const Warn warn_;
 
-  std::mutex mutex_;  // Guards the next four.
+  std::mutex mutex_;  // Guards the next five.
   std::set<Address> backends_;
   std::set<Address> newcomers_;
   std::set<Address> suspects_;
   std::vector<ProbeReport> reports_;
+  Troubles troubles_;
 
   // Null under CheckMode::kNone. Last, so that it ends before what it uses.
   std::unique_ptr<TransferThread> thread_;
