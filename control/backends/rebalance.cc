@@ -1,23 +1,51 @@
 #include "control/backends/rebalance.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace apilb {
+namespace {
 
-std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads) {
-  uint64_t connections = 0;
-  uint64_t weights = 0;
-  for (const WeightedLoad& load : loads) {
-    connections += load.connections;
-    weights += load.weight;
+// The connections that are divided by weight, once the backends at the limit have had theirs.
+struct Division {
+  Division(std::span<const WeightedLoad> loads, uint64_t arriving, uint32_t limit)
+      : full(loads.size()), connections(arriving) {
+    for (const WeightedLoad& load : loads) {
+      connections += load.connections;
+      weights += load.weight;
+    }
+    // What a full one cannot take raises the shares of the rest, which may fill another.
+    for (bool again = limit > 0; again;) {
+      again = false;
+      for (size_t i = 0; i < loads.size(); ++i) {
+        if (full[i] || connections * loads[i].weight <= limit * weights) continue;
+        full[i] = again = true;
+        connections -= std::min<uint64_t>(connections, std::max(limit, loads[i].connections));
+        weights -= loads[i].weight;
+      }
+    }
   }
+
+  std::vector<bool> full;
+  uint64_t connections;
+  uint64_t weights = 0;
+};
+
+}  // namespace
+
+std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uint64_t arriving,
+                                        uint32_t limit) {
+  const auto [full, connections, weights] = Division(loads, arriving, limit);
   uint64_t left_over = connections;
-  for (const WeightedLoad& load : loads) left_over -= connections * load.weight / weights;
+  for (size_t i = 0; i < loads.size(); ++i) {
+    if (!full[i]) left_over -= connections * loads[i].weight / weights;
+  }
 
   // What rounding down leaves over goes to backends where it saves a close.
   std::vector<uint32_t> keep;
-  for (const WeightedLoad& load : loads) {
-    uint64_t share = connections * load.weight / weights;
+  for (size_t i = 0; i < loads.size(); ++i) {
+    const WeightedLoad& load = loads[i];
+    uint64_t share = full[i] ? load.connections : connections * load.weight / weights;
     if (left_over > 0 && load.connections > share && connections * load.weight % weights != 0) {
       ++share;
       --left_over;
@@ -25,6 +53,36 @@ std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads) {
     keep.push_back(std::min<uint64_t>(share, load.connections));
   }
   return keep;
+}
+
+void Apportion(std::span<Portion> portions, uint32_t limit) {
+  const uint32_t most = limit > 0 ? limit : std::numeric_limits<uint32_t>::max();
+  std::vector<WeightedLoad> loads;
+  uint64_t room = 0;
+  for (const Portion& portion : portions) {
+    if (!portion.takes_clients) continue;
+    loads.push_back(portion.load);
+    room += most - std::min(most, portion.load.connections);
+  }
+  uint64_t arriving = 0;
+  for (Portion& portion : portions) {
+    if (portion.takes_clients) continue;
+    const uint64_t leaving = std::min<uint64_t>(portion.load.connections, room - arriving);
+    portion.keep = portion.load.connections - leaving;
+    portion.share = portion.keep;
+    arriving += leaving;
+  }
+  const std::vector<uint32_t> keep = ConnectionsToKeep(loads, arriving, limit);
+  const Division division(loads, arriving, limit);
+  size_t i = 0;
+  for (Portion& portion : portions) {
+    if (!portion.takes_clients) continue;
+    portion.keep = keep[i];
+    portion.share = division.full[i] ? std::max(limit, portion.keep)
+                                     : static_cast<double>(division.connections) *
+                                           portion.load.weight / division.weights;
+    ++i;
+  }
 }
 
 }  // namespace apilb
