@@ -27,6 +27,7 @@ struct CredentialWatch::Shared {
   std::mutex mutex;  // Guards the rest.
   std::condition_variable stop_asked;
   std::shared_ptr<const Credentials> current;
+  std::string failure;
   bool stopping = false;
   bool reading = false;
 };
@@ -41,8 +42,10 @@ void CredentialWatch::Shared::Run() {
     lock.lock();
     reading = false;
     if (!changed || stopping) continue;
+    failure.clear();
     if (!loaded.ok()) {
-      warn("keeping the previous credentials: " + std::string(loaded.status().message()));
+      failure = "keeping the previous credentials: " + std::string(loaded.status().message());
+      warn(failure);
     } else if (*loaded != *current) {
       current = std::make_shared<const Credentials>(*std::move(loaded));
     }
@@ -73,6 +76,11 @@ CredentialWatch::~CredentialWatch() {
   lock.unlock();
   shared_->stop_asked.notify_one();
   may_hang ? thread_.detach() : thread_.join();
+}
+
+std::string CredentialWatch::failure() const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->failure;
 }
 
 CurrentCredentials CredentialWatch::current() const {

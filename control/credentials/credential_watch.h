@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <thread>
 
 #include "absl/status/statusor.h"
@@ -28,6 +29,8 @@ class CredentialWatch {
 
   // For Prober and Discovery. It may outlive the watch.
   CurrentCredentials current() const;
+  // Why the files as they are now do not load. Empty if they do.
+  std::string failure() const;
 
  private:
   struct Shared;

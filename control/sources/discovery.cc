@@ -101,6 +101,7 @@ class Discovery::Inquiry {
       finished_ = true;
       next_round_ = now + discovery_.period_;
       failure_ = reported_ = absl::OkStatus();
+      discovery_.SetFailure("");
       if (!list->empty()) discovery_.Deliver(*std::move(list));
       return;
     }
@@ -115,9 +116,12 @@ class Discovery::Inquiry {
 
   void ReportFailure() {
     const absl::Status failure = std::exchange(failure_, absl::OkStatus());
-    if (failure.ok() || std::exchange(reported_, failure).code() == failure.code()) return;
-    discovery_.warn_("cannot read the cluster's list of apiservers, so the last one stays: " +
-                     failure_source_.ToString() + ": " + std::string(failure.message()));
+    if (failure.ok()) return;
+    const std::string line =
+        "cannot read the cluster's list of apiservers, so the last one stays: " +
+        failure_source_.ToString() + ": " + std::string(failure.message());
+    discovery_.SetFailure(line);
+    if (std::exchange(reported_, failure).code() != failure.code()) discovery_.warn_(line);
   }
 
   Discovery& discovery_;
@@ -168,6 +172,16 @@ void Discovery::SetSources(std::vector<Source> sources) {
 std::optional<std::vector<Address>> Discovery::TakeList() {
   const std::lock_guard lock(mutex_);
   return std::exchange(list_, std::nullopt);
+}
+
+std::string Discovery::failure() {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+void Discovery::SetFailure(std::string failure) {
+  const std::lock_guard lock(mutex_);
+  failure_ = std::move(failure);
 }
 
 void Discovery::Run(TransferThread& thread) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -38,6 +39,8 @@ class Discovery {
   void SetSources(std::vector<Source> sources);
   // The latest list, if one was read since the last call, changed or not. Sorted, never empty.
   std::optional<std::vector<Address>> TakeList();
+  // Why no source gave the list in the last round. Empty if one did.
+  std::string failure();
 
  private:
   class Inquiry;
@@ -46,6 +49,7 @@ class Discovery {
             Duration period);
   void Run(TransferThread& thread);
   void Deliver(std::vector<Address> list);
+  void SetFailure(std::string failure);
 
   const CheckOptions options_;
   const CurrentCredentials credentials_;
@@ -53,9 +57,10 @@ class Discovery {
   const Warn warn_;
   const Duration period_;
 
-  std::mutex mutex_;  // Guards the next two.
+  std::mutex mutex_;  // Guards the next three.
   std::vector<Source> sources_;
   std::optional<std::vector<Address>> list_;
+  std::string failure_;
 
   // Last, so that it ends before what it uses.
   std::unique_ptr<TransferThread> thread_;
