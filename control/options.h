@@ -56,6 +56,7 @@ struct Options {
   LogSink log_sink;  // Not a flag. Empty is standard error.
 
   uint32_t backend_max_connections = 0;  // Zero is no limit.
+  Duration auto_rebalance{};             // Zero is off.
 };
 
 // Checks every value, and that they fit together. Opens no file and resolves no name. The error

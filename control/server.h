@@ -82,6 +82,8 @@ class Server {
   // Starts to close what each backend holds beyond its share, and returns how many that is.
   // kFailedPrecondition under round-robin.
   absl::StatusOr<uint32_t> Rebalance(std::chrono::milliseconds over = std::chrono::seconds(60));
+  // Rebalance, which also moves the clients of worse priorities to the best one that is ready.
+  absl::StatusOr<uint32_t> FailBack(std::chrono::milliseconds over = std::chrono::seconds(60));
 
   ServerStatus status() const;
   std::vector<ConnectionStatus> connections() const;

@@ -32,6 +32,14 @@ struct BackendStatus {
   std::chrono::milliseconds health_age{};  // Since `health` last changed.
   std::optional<std::chrono::milliseconds> drain_left;  // Until the deadline of its drain.
   std::string suspect;  // Why it is chosen last although its probes pass. Empty if it is not.
+  // Only while it is draining: whether it is ready again, having been down since the drain began.
+  std::optional<bool> restarted;
+};
+
+// Something that an operator should act on. It lasts as long as its cause.
+struct Warning {
+  std::string kind;     // Such as "discovery_failing". Later releases may add more.
+  std::string message;  // The cause and the remedy, in printable ASCII.
 };
 
 struct ServerStatus {
@@ -45,6 +53,7 @@ struct ServerStatus {
   std::chrono::milliseconds uptime{};
   std::vector<FrontendStatus> frontends;
   std::vector<BackendStatus> backends;  // By address, with unresolved names last.
+  std::vector<Warning> warnings;
 };
 
 struct ConnectionStatus {

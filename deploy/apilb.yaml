@@ -37,5 +37,8 @@ admin-listen: 127.0.0.1:9643
 # On a control-plane machine, send connections to its own apiserver while that one is ready.
 #prefer-local: false
 
+# Even out long-lived connections once the load has been clearly uneven this long. 0 is never.
+#auto-rebalance: 0
+
 # text or json.
 #log-format: text

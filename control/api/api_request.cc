@@ -41,7 +41,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/backends/*/drain", Access::kControl, Call::kOrder, Order::Kind::kDrain, {"deadline", "force"}},
     {"DELETE", "/v1/backends/*/drain", Access::kControl, Call::kOrder, Order::Kind::kUndrain},
     {"POST", "/v1/reset", Access::kControl, Call::kOrder, Order::Kind::kReset, {"force"}},
-    {"POST", "/v1/rebalance", Access::kControl, Call::kRebalance, {}, {"over"}},
+    {"POST", "/v1/rebalance", Access::kControl, Call::kRebalance, {}, {"over", "fail-back"}},
     {"POST", "/v1/reload", Access::kControl, Call::kReload},
     // clang-format on
 });
@@ -83,7 +83,7 @@ std::vector<std::string_view> WithAttributeNames(std::vector<std::string_view> n
 
 // A query has no types, so its values get the ones that they would have in a body.
 nlohmann::json QueryValue(const std::string& key, const std::string& text) {
-  if (key == "force" || key == "close") {
+  if (key == "force" || key == "close" || key == "fail-back") {
     if (text.empty() || text == "true" || text == "1") return true;
     if (text == "false" || text == "0") return false;
   }
@@ -152,6 +152,7 @@ absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
   APILB_RETURN_IF_ERROR(ReadParameters(request, route, parameters));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "force", call.order.force));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "close", call.order.close));
+  APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "fail-back", call.fail_back));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "deadline", call.order.deadline));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "over", call.over));
   if (route.order == Order::Kind::kAdd)

@@ -30,6 +30,7 @@ struct ApiCall {
   Kind kind = Kind::kStatus;
   Order order;                               // For kOrder. kBackends may have a target.
   Duration over = std::chrono::seconds(60);  // For kRebalance.
+  bool fail_back = false;                    // Likewise.
 };
 
 // Gives the call, or the reply that refuses the request.

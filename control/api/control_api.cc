@@ -79,7 +79,9 @@ void ControlApi::Handle(const HttpRequest& request, Access access, HttpServer::E
     case ApiCall::Kind::kReadyz:
       return exchange.Reply(CheckReply(hooks_.read(now).why_not_ready()));
     case ApiCall::Kind::kRebalance:
-      return exchange.Reply(RebalanceReply(pool.Rebalance(call->over, now)));
+      return exchange.Reply(RebalanceReply(pool.Rebalance(
+          call->over, call->fail_back ? RebalanceScope::kFailBack : RebalanceScope::kBestPriority,
+          now)));
     case ApiCall::Kind::kOrder:
       return pool.Give(
           std::move(call->order),

@@ -7,6 +7,8 @@
 #include <limits>
 #include <span>
 
+#include "control/backends/warnings.h"
+
 namespace apilb {
 namespace {
 
@@ -76,6 +78,10 @@ void ExposeProcess(const Readings& readings, Exposition& out) {
               {{"result", "failed"}});
   out.Counter("apilb_log_dropped_lines_total", "Log lines lost to a slow reader.",
               events[ProcessEvent::kDroppedLogLine]);
+  for (const std::string_view kind : kWarningKindNames) {
+    out.Gauge("apilb_warnings", "Warnings in the status.",
+              std::ranges::count(status.warnings, kind, &Warning::kind), {{"kind", kind}});
+  }
   if (readings.state_saved) {
     out.Gauge("apilb_state_file_saved", "Whether the last write of the state file worked.",
               *readings.state_saved);
@@ -130,6 +136,9 @@ void ExposeBackendTotals(const BackendRow& backend, Exposition& out) {
     out.Counter("apilb_backend_handshakes_total", "Clients' TLS handshakes.",
                 backend.fates.values[i], {{"result", kFateNames[i]}});
   }
+  out.Gauge("apilb_backend_certificate_expiry_timestamp_seconds",
+            "When its certificate expires. 0 until a probe has seen one.",
+            backend.certificate_expiry);
   out.Counter("apilb_backend_health_changes_total", "Changes of health.",
               backend.probes.events[ProbeEvent::kHealthChange]);
   out.Histogram("apilb_backend_connect_duration_seconds", "Time to connect for a client.",

@@ -33,6 +33,12 @@ void ListKeys(auto& key, BackendStatus& x) {
   key("health_age_seconds", x.health_age);
   key.IfSet("drain_seconds_left", x.drain_left);
   key.IfSet("suspect", x.suspect);
+  key.IfSet("restarted", x.restarted);
+}
+
+void ListKeys(auto& key, Warning& x) {
+  key("kind", x.kind);
+  key("message", x.message);
 }
 
 void ListKeys(auto& key, ServerStatus& x) {
@@ -46,6 +52,7 @@ void ListKeys(auto& key, ServerStatus& x) {
   key("uptime_seconds", x.uptime);
   key("frontends", x.frontends);
   key("backends", x.backends);
+  key.Newer("warnings", x.warnings);
 }
 
 void ListKeys(auto& key, ConnectionStatus& x) {

@@ -60,7 +60,7 @@ void Membership::Apply(const Order& order) {
       Undrain(order.targets.front().spec);
       break;
     case Order::Kind::kReset:
-      saved_ = {.discovered = saved_.discovered};
+      saved_ = {.discovered = saved_.discovered, .dropped = saved_.dropped};
       break;
   }
   const Listings after = List();
@@ -76,8 +76,27 @@ void Membership::SetAnswers(Answers answers) {
 }
 
 void Membership::SetDiscovered(std::set<Address> discovered) {
+  std::vector<Address>& dropped = saved_.dropped;
+  for (const auto& [address, listing] : List().resolved) {
+    if (listing.source != Source::kDiscovery || listing.intent == Intent::kRemoved ||
+        discovered.contains(address) || std::ranges::count(dropped, address) > 0) {
+      continue;
+    }
+    dropped.push_back(address);
+  }
+  if (dropped.size() > kMaxDropped) dropped.erase(dropped.begin(), dropped.end() - kMaxDropped);
   saved_.discovered = std::move(discovered);
   ForgetWhatIsGone();
+}
+
+bool Membership::RecallDropped() {
+  const size_t before = saved_.discovered.size();
+  saved_.discovered.insert(saved_.dropped.begin(), saved_.dropped.end());
+  return saved_.discovered.size() > before;
+}
+
+void Membership::ForgetDropped(const std::vector<Address>& addresses) {
+  for (const Address& address : addresses) std::erase(saved_.dropped, address);
 }
 
 Listings Membership::List() const {
@@ -146,6 +165,7 @@ void Membership::Remove(const BackendSpec& spec) {
   const std::optional<Address> address = spec.address();
   if (address && IsMember(*address, List().resolved)) saved_.excluded.insert(*address);
   RemoveIfOnlyDiscovered(AddressesOf(spec));
+  ForgetDropped(AddressesOf(spec));
 }
 
 void Membership::Set(const std::vector<Target>& targets) {
@@ -153,6 +173,7 @@ void Membership::Set(const std::vector<Target>& targets) {
     return std::ranges::find(targets, added.first, &Target::spec) == targets.end();
   });
   saved_.excluded.clear();
+  saved_.dropped.clear();
   saved_.removed.insert(configured_.begin(), configured_.end());
   for (const Target& target : targets) Add(target);
   RemoveIfOnlyDiscovered({saved_.discovered.begin(), saved_.discovered.end()});

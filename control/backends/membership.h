@@ -39,6 +39,8 @@ struct Listing {
 struct Listings {
   std::map<Address, Listing> resolved;
   std::map<BackendSpec, Listing> unresolved;
+  std::set<Address>
+      own;  // Members that a Registry leaves out, since they would reach apilb itself.
 
   // How many are not removed.
   size_t members() const;
@@ -55,7 +57,12 @@ class Membership {
 
   void Apply(const Order& order);
   void SetAnswers(Answers answers);
+  // Those that thereby cease to be members are remembered as dropped.
   void SetDiscovered(std::set<Address> discovered);
+  // Counts the dropped ones as discovered again, and returns whether that is news. They keep their
+  // place among the dropped, so that they do not later push out newer ones.
+  bool RecallDropped();
+  void ForgetDropped(const std::vector<Address>& addresses);
 
   // Removed backends are listed for as long as some source still gives them.
   Listings List() const;

@@ -34,7 +34,7 @@ Time Observers::Restart(Time now) {
   if (running()) return kNever;
   if (now < restart_at_) return restart_at_;
   const absl::Status status = Start();
-  const bool had_failed = std::exchange(restart_failed_, !status.ok());
+  const bool had_failed = !std::exchange(restart_failure_, std::string(status.message())).empty();
   if (status.ok()) {
     if (had_failed) log_.Info("probes_resumed");
     return kNever;
@@ -77,6 +77,34 @@ void Observers::Follow(Registry& registry, std::set<std::string> more_names) {
     prober_->SetBackends(probed_);
   }
   if (discovery_) discovery_->SetSources(std::move(sources));
+}
+
+void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const {
+  if (!restart_failure_.empty()) {
+    warnings.Add(WarningKind::kProbesFailing, "the probes have stopped: " + restart_failure_);
+  }
+  if (const std::string failure = credentials_->failure(); !failure.empty()) {
+    warnings.Add(WarningKind::kCredentialsNotLoaded, failure);
+  }
+  if (const std::string failure = discovery_ ? discovery_->failure() : ""; !failure.empty()) {
+    warnings.Add(WarningKind::kDiscoveryFailing, failure);
+  }
+  if (!prober_) return;
+  const Prober::Troubles troubles = prober_->troubles();
+  for (const Address& address : troubles.cannot_probe) {
+    warnings.Add(WarningKind::kProbesFailing,
+                 "cannot probe " + address.ToString() +
+                     ", so its health is stale; look for a lack of descriptors, ports or memory");
+  }
+  for (const Address& address : troubles.credentials_rejected) {
+    // One that is down cannot show whether it would take them now.
+    const auto known = registry.backends().find(address);
+    if (known == registry.backends().end() || !known->second.usable()) continue;
+    warnings.Add(WarningKind::kCredentialsRejected,
+                 address.ToString() +
+                     " answers 401 to the probe's credentials; renew those of --kubeconfig, "
+                     "--check-cert or --check-token-file");
+  }
 }
 
 Warn Observers::WarnAs(const char* event) const {

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "control/backends/registry.h"
+#include "control/backends/warnings.h"
 #include "control/credentials/credential_watch.h"
 #include "control/sources/discovery.h"
 #include "control/sources/resolver.h"
@@ -32,6 +33,8 @@ class Observers {
   void Report(Registry& registry, Time now);
   // Points them at the registry's backends and names, and at `more_names`.
   void Follow(Registry& registry, std::set<std::string> more_names);
+  // What keeps them from their work.
+  void AddWarnings(const Registry& registry, Warnings& warnings) const;
 
  private:
   Warn WarnAs(const char* event) const;
@@ -46,7 +49,7 @@ class Observers {
   std::vector<Address> probed_;
   std::set<std::string> names_;
   Time restart_at_ = kLongAgo;
-  bool restart_failed_ = false;
+  std::string restart_failure_;
 };
 
 }  // namespace apilb

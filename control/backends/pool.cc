@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "control/backends/backend_warnings.h"
 #include "control/base/result.h"
 
 namespace apilb {
@@ -29,6 +30,7 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
   const Time restart_at = observers_.Restart(now);
   observers_.Report(*registry_, now);
   orders_.Apply(*registry_, now);
+  registry_->RecallDropped(now);
   const Time judge_at = registry_->JudgeClients(now);
   Publish();
   const Time close_at = registry_->CloseDue(cutter, now);
@@ -51,9 +53,9 @@ void Pool::Give(Order order, OrderQueue::Done done, Time now) {
   host_.notify();
 }
 
-absl::StatusOr<uint32_t> Pool::Rebalance(Duration over, Time now) {
+absl::StatusOr<uint32_t> Pool::Rebalance(Duration over, RebalanceScope scope, Time now) {
   host_.notify();
-  return registry_->Rebalance(over, now);
+  return registry_->Rebalance(over, now, scope);
 }
 
 bool Pool::AwaitUsable() {
@@ -71,6 +73,11 @@ bool Pool::AwaitUsable() {
   }
   Publish();
   return registry_->HasUsable();
+}
+
+void Pool::AddWarnings(Warnings& warnings) const {
+  observers_.AddWarnings(*registry_, warnings);
+  AddBackendWarnings(*registry_, std::chrono::system_clock::now(), warnings);
 }
 
 std::vector<BackendRow> Pool::Rows(Time now) {

@@ -10,6 +10,7 @@
 #include "control/backends/order_queue.h"
 #include "control/backends/registry.h"
 #include "control/backends/state_file.h"
+#include "control/backends/warnings.h"
 #include "dataplane/backend_set.h"
 
 namespace apilb {
@@ -49,7 +50,9 @@ class Pool {
 
   // `done` is called from a later Advance.
   void Give(Order order, OrderQueue::Done done, Time now);
-  absl::StatusOr<uint32_t> Rebalance(Duration over, Time now);
+  absl::StatusOr<uint32_t> Rebalance(Duration over, RebalanceScope scope, Time now);
+  // This host's addresses may have changed. Advance must follow.
+  void OnLocalAddresses(Time now) { registry_->OnLocalAddresses(now); }
   bool has_orders() const { return !orders_.empty(); }
 
   // Waits briefly for names to resolve if nothing else gives a usable backend, and returns whether
@@ -64,6 +67,7 @@ class Pool {
   const Registry& registry() const { return *registry_; }
   // Leaves out removed backends whose last connection has ended since Advance.
   std::vector<BackendRow> Rows(Time now);
+  void AddWarnings(Warnings& warnings) const;
   PoolSnapshot Snapshot() const { return {name_, registry_->Snapshot()}; }
 
  private:

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "control/backends/rebalance.h"
 #include "control/base/result.h"
 
 namespace apilb {
@@ -18,7 +17,10 @@ constexpr auto kOrderReasons =
                                      "ordered by drain", "ordered by undrain", "ordered by reset"});
 
 SavedState StartingState(SavedState saved, const Options& options) {
-  if (!options.discover) saved.discovered.clear();
+  if (!options.discover) {
+    saved.discovered.clear();
+    saved.dropped.clear();
+  }
   return saved;
 }
 
@@ -32,16 +34,13 @@ Registry::Registry(const Options& options, int workers, Locality locality, Log& 
       log_(log),
       membership_(Backends(options).value(), StartingState(snapshot.saved, options),
                   snapshot.answers),
-      ever_admitted_(snapshot.ever_admitted) {
+      ever_admitted_(snapshot.ever_admitted),
+      rebalancer_(options, backends_, log, snapshot.rebalancer) {
   for (const BackendSnapshot& backend : snapshot.backends) {
     backends_.try_emplace(backend.address, backend, workers_, log_);
   }
   Reconcile("configured or saved", now);
-  if (std::ranges::any_of(snapshot.backends, [](const auto& backend) {
-        return backend.closing.rebalance.has_value();
-      })) {
-    rebalancing_ = BestTier();
-  }
+  rebalancer_.Resume(Set());
 }
 
 absl::StatusOr<bool> Registry::Apply(const Order& order, Time now) {
@@ -92,27 +91,8 @@ absl::Status Registry::CheckOutcome(const Order& order, const Listings& next) co
       "that would leave no usable backend; add another first, or use --force (?force=true)");
 }
 
-absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now) {
-  if (options_.balance != Balance::kLeastConnections) {
-    return absl::FailedPreconditionError(
-        "rebalance needs --balance=least-conn, which sends closed clients to the emptiest backend");
-  }
-  for (auto& [address, tracked] : backends_) tracked.SetRebalance({});
-  rebalancing_ = BestTier();
-  std::vector<WeightedLoad> loads;
-  loads.reserve(rebalancing_.size());
-  for (const Member& member : rebalancing_) {
-    loads.push_back({member.backend->connections(), member.attributes.weight});
-  }
-  const std::vector<uint32_t> keep = ConnectionsToKeep(loads);
-  uint32_t closing = 0;
-  for (size_t i = 0; i < loads.size(); ++i) {
-    closing += loads[i].connections - keep[i];
-    backends_.at(rebalancing_[i].backend->address())
-        .SetRebalance(CloseSchedule{now, now + over, loads[i].connections, keep[i]});
-  }
-  if (closing > 0) log_.Info("rebalance", {{"closing", closing}, {"over", FormatDuration(over)}});
-  return closing;
+absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceScope scope) {
+  return rebalancer_.Start(Set(), over, scope, now);
 }
 
 void Registry::OnProbe(const ProbeReport& report, Time now) {
@@ -149,9 +129,23 @@ void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
   for (const Address& address : listed) {
     if (discovered.size() < kMaxBackends) discovered.insert(address);
   }
+  membership_.ForgetDropped(listed);
   if (discovered == saved().discovered) return;
   membership_.SetDiscovered(std::move(discovered));
   Reconcile("the cluster's list of apiservers", now);
+}
+
+void Registry::OnLocalAddresses(Time now) {
+  Reconcile("a change of this host's addresses", now);
+  // Those made since the address came are loops, and the earlier ones have lost their peer.
+  for (const Address& address : listings_.own) {
+    if (const auto own = backends_.find(address); own != backends_.end()) own->second.CloseAll();
+  }
+}
+
+void Registry::RecallDropped(Time now) {
+  if (saved().dropped.empty() || HasUsable() || !membership_.RecallDropped()) return;
+  Reconcile("no other backend is usable, and the cluster once listed it", now);
 }
 
 Time Registry::JudgeClients(Time now) {
@@ -198,30 +192,8 @@ BackendSet Registry::Set() const {
   return set;
 }
 
-std::vector<Member> Registry::BestTier() const {
-  std::vector<Member> members = Set().members;
-  if (members.empty()) return members;
-  const auto tier = [](const Member& member) {
-    return std::tuple(member.rank, member.suspect, member.attributes.priority);
-  };
-  const auto best = tier(std::ranges::min(members, {}, tier));
-  std::erase_if(members, [&](const Member& member) {
-    return tier(member) != best || !backends_.at(member.backend->address()).usable();
-  });
-  return members;
-}
-
 Time Registry::CloseDue(const Cutter& cutter, Time now) {
-  // The closes were planned for backends that may no longer be there to take the clients.
-  if (!rebalancing_.empty() && rebalancing_ != BestTier()) {
-    rebalancing_.clear();
-    if (std::ranges::any_of(backends_,
-                            [](const auto& item) { return item.second.rebalancing(); })) {
-      log_.Warning("rebalance_stopped",
-                   {{"reason", "the backends that take clients have changed"}});
-    }
-    for (auto& [address, tracked] : backends_) tracked.SetRebalance({});
-  }
+  Time next = rebalancer_.idle() ? kNever : rebalancer_.Advance(Set(), now);
   // A backend is evicted or moved off only in other states, so it is never its own alternative.
   Alternatives alternatives;
   for (const auto& [address, tracked] : backends_) {
@@ -229,7 +201,6 @@ Time Registry::CloseDue(const Cutter& cutter, Time now) {
     alternatives.ready |= tracked.health().state() == HealthState::kReady;
     alternatives.unauthorized |= tracked.health().state() == HealthState::kUnauthorized;
   }
-  Time next = kNever;
   for (auto& [address, tracked] : backends_) {
     next = std::min(next, tracked.CloseDue(alternatives, options_.check, cutter, now));
   }
@@ -318,6 +289,7 @@ BackendStatus Registry::UnresolvedStatus(const BackendSpec& spec, const Listing&
 RegistrySnapshot Registry::Snapshot() const {
   RegistrySnapshot snapshot{saved(), membership_.answers(), ever_admitted_};
   for (const auto& [address, tracked] : backends_) snapshot.backends.push_back(tracked.Snapshot());
+  snapshot.rebalancer = rebalancer_.snapshot();
   return snapshot;
 }
 
@@ -327,6 +299,7 @@ Listings Registry::List(const Membership& membership) const {
   std::erase_if(listings.resolved, [&](const auto& item) {
     const auto& [address, listing] = item;
     if (!locality_.is_frontend(address)) return false;
+    if (listing.intent != Intent::kRemoved) listings.own.insert(address);
     const BackendSpec name{listing.name, address.port()};
     if (!listing.name.empty() &&
         std::ranges::all_of(membership.AddressesOf(name), locality_.is_frontend)) {
@@ -338,7 +311,11 @@ Listings Registry::List(const Membership& membership) const {
 }
 
 void Registry::Reconcile(std::string_view reason, Time now) {
-  listings_ = List(membership_);
+  const Listings before = std::exchange(listings_, List(membership_));
+  for (const Address& address : listings_.own) {
+    if (before.own.contains(address)) continue;
+    log_.Warning("backend_is_own_address", {{"backend", address.ToString()}, {"reason", reason}});
+  }
   names_ = membership_.names();
   for (auto& [address, tracked] : backends_) {
     const auto listed = listings_.resolved.find(address);

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "control/backends/membership.h"
+#include "control/backends/rebalancer.h"
 #include "control/backends/tracked_backend.h"
 #include "control/base/log.h"
 #include "control/options.h"
@@ -22,6 +23,7 @@ struct RegistrySnapshot {
   Answers answers;
   bool ever_admitted = false;  // See Health::OnProbe.
   std::vector<BackendSnapshot> backends;
+  Rebalancer::Snapshot rebalancer;
 
   friend bool operator==(const RegistrySnapshot&, const RegistrySnapshot&) = default;
 };
@@ -33,8 +35,8 @@ struct Locality {
 };
 
 // Every backend, with its membership, intent and health. It does no I/O but the log, and reads no
-// clock. Its owner hands it events, and after them calls JudgeClients, publishes Set, then calls
-// CloseDue and ForgetFinished.
+// clock. Its owner hands it events, and after them calls RecallDropped and JudgeClients, publishes
+// Set, then calls CloseDue and ForgetFinished.
 class Registry {
  public:
   // `options` must be valid. They and `log` must outlive it.
@@ -44,12 +46,18 @@ class Registry {
   // Returns whether anything changed. Server lists the errors.
   absl::StatusOr<bool> Apply(const Order& order, Time now);
   // Returns how many connections it is going to close.
-  absl::StatusOr<uint32_t> Rebalance(Duration over, Time now);
+  absl::StatusOr<uint32_t> Rebalance(Duration over, Time now,
+                                     RebalanceScope scope = RebalanceScope::kBestPriority);
   void OnProbe(const ProbeReport& report, Time now);
   void OnResolution(const Resolution& resolution, Time now);
   // The cluster's own list of its apiservers.
   void OnDiscovery(const std::vector<Address>& listed, Time now);
+  // The Locality may now give other answers.
+  void OnLocalAddresses(Time now);
 
+  // If no backend is usable, brings back those that discovery dropped last. Only a backend can give
+  // the cluster's list, so otherwise apilb would never hear of their return.
+  void RecallDropped(Time now);
   // Weighs what has become of clients. Returns when to call again, even if no event comes.
   Time JudgeClients(Time now);
 
@@ -76,6 +84,10 @@ class Registry {
   RegistrySnapshot Snapshot() const;
   const SavedState& saved() const { return membership_.saved(); }
   const std::map<Address, TrackedBackend>& backends() const { return backends_; }
+  const Listings& listings() const { return listings_; }
+  // By name. Empty for one whose last look-up worked.
+  const std::map<std::string, std::string>& lookup_errors() const { return lookup_errors_; }
+  const Rebalancer& rebalancer() const { return rebalancer_; }
 
  private:
   Listings List(const Membership& membership) const;
@@ -85,7 +97,6 @@ class Registry {
   std::vector<Address> BackendsOf(const BackendSpec& spec) const;
   BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
   int PriorityOf(const TrackedBackend& tracked) const;
-  std::vector<Member> BestTier() const;
 
   const Options& options_;
   const int workers_;
@@ -100,7 +111,7 @@ class Registry {
   std::map<Address, TrackedBackend> backends_;
   bool ever_admitted_;
   Time judged_at_ = kLongAgo;
-  std::vector<Member> rebalancing_;  // The tier that a rebalance was last planned for.
+  Rebalancer rebalancer_;
 };
 
 }  // namespace apilb

@@ -58,6 +58,12 @@ absl::StatusOr<SavedState> ReadSavedState(const nlohmann::json& file) {
   APILB_RETURN_IF_ERROR(ReadSavedList(SavedArray(file, "drained"), SavedSpec, state.drained));
   APILB_RETURN_IF_ERROR(
       ReadSavedList(SavedArray(file, "discovered"), SavedAddress, state.discovered));
+  if (!file.contains("dropped")) return state;
+  for (const nlohmann::json& text : SavedArray(file, "dropped")) {
+    APILB_ASSIGN_OR_RETURN(const Address address, SavedAddress(text));
+    state.dropped.push_back(address);
+    if (state.dropped.size() > kMaxDropped) state.dropped.erase(state.dropped.begin());
+  }
   return state;
 }
 
@@ -71,7 +77,7 @@ std::string EncodeState(const SavedState& state) {
     ForEachAttribute([&item](const AttributeRule& rule, auto value) { item[rule.name] = value; },
                      attributes);
   }
-  const nlohmann::json file = {
+  nlohmann::json file = {
       {"format", kStateFormat},
       {"added", added},
       {"removed", SavedList(state.removed)},
@@ -79,6 +85,7 @@ std::string EncodeState(const SavedState& state) {
       {"drained", SavedList(state.drained)},
       {"discovered", SavedList(state.discovered)},
   };
+  if (!state.dropped.empty()) file["dropped"] = SavedList(state.dropped);
   return file.dump(2) + "\n";
 }
 

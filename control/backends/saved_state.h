@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "control/specs.h"
@@ -20,10 +21,12 @@ struct SavedState {
   std::set<Address> excluded;     // Taken from what names resolve to.
   std::set<BackendSpec> drained;
   std::set<Address> discovered;
+  std::vector<Address> dropped;  // The last that left the cluster's list, oldest first.
 
   friend bool operator==(const SavedState&, const SavedState&) = default;
 };
 
+inline constexpr size_t kMaxDropped = 8;
 inline constexpr int kStateFormat = 1;
 inline constexpr size_t kMaxStateSize = 1 << 20;
 

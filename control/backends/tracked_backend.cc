@@ -3,10 +3,24 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
+
 namespace apilb {
 namespace {
 
 constexpr Duration kEvictionTick = std::chrono::milliseconds(100);
+
+// Being unready is no such sign: an upgrade restarts etcd under the old apiserver.
+bool IsDown(HealthState state) {
+  return state == HealthState::kStopping || state == HealthState::kRefused ||
+         state == HealthState::kUnreachable;
+}
+
+// It shows a restart that fell between two probes, since these checks never fail again.
+bool IsStarting(const Verdict& verdict) {
+  return verdict.kind == Verdict::Kind::kUnready &&
+         absl::StrContains(verdict.reason, "poststarthook/");
+}
 
 }  // namespace
 
@@ -31,6 +45,7 @@ TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log
       suspicion_(snapshot.suspicion),
       announced_suspect_(suspicion_.suspect()),
       fates_(snapshot.fates),
+      down_in_drain_(snapshot.down_in_drain),
       heard_before_reload_(snapshot.last_heard) {}
 
 void TrackedBackend::SetListing(const Listing& listing, std::string_view reason) {
@@ -40,6 +55,7 @@ void TrackedBackend::SetListing(const Listing& listing, std::string_view reason)
                                  {"was", Name(listing_.intent)},
                                  {"connections", backend_.connections()},
                                  {"reason", reason}});
+    down_in_drain_ = listing.intent == Intent::kDraining && IsDown(health_.state());
     // Removing a backend in mid-drain leaves the deadline in force.
     if (listing.intent != Intent::kRemoved) {
       closing_.drain.reset();
@@ -65,7 +81,11 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
     probes_.latency_sum += *report.latency;
   }
   const HealthState was = health_.state();
-  if (!health_.OnProbe(report.verdict, check, ever_admitted, now)) return;
+  const bool changed = health_.OnProbe(report.verdict, check, ever_admitted, now);
+  if (listing_.intent == Intent::kDraining) {
+    down_in_drain_ |= IsDown(health_.state()) || IsStarting(report.verdict);
+  }
+  if (!changed) return;
   ++probes_.events[ProbeEvent::kHealthChange];
   const bool ready = health_.state() == HealthState::kReady;
   (log_.*(ready ? &Log::Info : &Log::Warning))(
@@ -167,12 +187,17 @@ BackendRow TrackedBackend::Row(Time now) const {
   status.health_age = ceil<milliseconds>(now - health_.since());
   if (closing_.drain)
     status.drain_left = ceil<milliseconds>(std::max(closing_.drain->end, now) - now);
-  return {std::move(status), true, totals, probes_, fates_};
+  if (listing_.intent == Intent::kDraining) {
+    status.restarted = down_in_drain_ && health_.state() == HealthState::kReady &&
+                       health_.snapshot().failures == 0;
+  }
+  return {std::move(status), true, totals, probes_, fates_, health_.snapshot().certificate_expiry};
 }
 
 BackendSnapshot TrackedBackend::Snapshot() const {
   return {backend_.address(), listing_, health_.snapshot(), eviction_.snapshot(),  closing_,
-          backend_.totals(),  probes_,  LastHeard(),        suspicion_.snapshot(), fates_};
+          backend_.totals(),  probes_,  LastHeard(),        suspicion_.snapshot(), fates_,
+          down_in_drain_};
 }
 
 Time TrackedBackend::LastHeard() const {

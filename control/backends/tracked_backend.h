@@ -47,6 +47,7 @@ struct BackendSnapshot {
   Time last_heard = kLongAgo;  // When it last sent a client a byte.
   Suspicion::Snapshot suspicion;
   Counts<Fate> fates;
+  bool down_in_drain = false;  // It has been down since its drain began.
 
   friend bool operator==(const BackendSnapshot&, const BackendSnapshot&) = default;
 };
@@ -58,6 +59,7 @@ struct BackendRow {
   BackendTotals totals;
   ProbeTotals probes;
   Counts<Fate> fates;
+  int64_t certificate_expiry = 0;  // See Health::Snapshot.
 };
 
 // Whether new clients can be expected to work there.
@@ -127,6 +129,7 @@ class TrackedBackend {
   Suspicion suspicion_;
   bool announced_suspect_;
   Counts<Fate> fates_;
+  bool down_in_drain_;
   const Time heard_before_reload_;
   Time confirmed_at_ = kLongAgo;  // When the data plane was last asked what it has heard.
   Time confirmed_heard_ = kLongAgo;

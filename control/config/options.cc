@@ -56,6 +56,11 @@ absl::Status Validate(const Options& options) {
       return BadOption(std::string(flag.name).c_str(), status.message());
     }
   }
+  if (options.auto_rebalance > Duration::zero() && options.balance != Balance::kLeastConnections) {
+    return BadOption("auto-rebalance",
+                     "it needs --balance=least-conn, which sends closed clients to the emptiest "
+                     "backend");
+  }
   const absl::StatusOr<std::vector<FrontendSpec>> frontends = Frontends(options);
   if (!frontends.ok()) return frontends.status();
   if (absl::Status status = CheckAdminPortIsFree(options, *frontends); !status.ok()) return status;

@@ -75,6 +75,10 @@ std::vector<Flag> MakeFlags() {
       MakeFlag("prefer-local", SwitchValue{},
                "Give the best priority to a backend whose address belongs to this machine.",
                &Options::prefer_local),
+      MakeFlag("auto-rebalance", DurationValue{},
+               "Rebalance and fail back once the load has been clearly uneven this long. Needs "
+               "least-conn. 0 is never.",
+               &Options::auto_rebalance),
 
       MakeFlag("check", ChoiceValue{"https|http|tcp|none"},
                "How to probe. tcp and none cannot see a frozen backend.",

@@ -65,7 +65,23 @@ inline constexpr auto kFields<RegistrySnapshot> = std::tuple(
     Field(1, &RegistrySnapshot::saved),
     Field(2, &RegistrySnapshot::answers),
     Field(3, &RegistrySnapshot::ever_admitted),
-    Field(4, &RegistrySnapshot::backends));
+    Field(4, &RegistrySnapshot::backends),
+    Field(5, &RegistrySnapshot::rebalancer));
+
+template <>
+inline constexpr auto kFields<Rebalancer::Snapshot> = std::tuple(
+    Field(1, &Rebalancer::Snapshot::automatic),
+    Field(2, &Rebalancer::Snapshot::policy));
+
+template <>
+inline constexpr auto kFields<AutoRebalance::Snapshot> = std::tuple(
+    Field(1, &AutoRebalance::Snapshot::weights),
+    Field(2, &AutoRebalance::Snapshot::since),
+    Field(3, &AutoRebalance::Snapshot::heavy),
+    Field(4, &AutoRebalance::Snapshot::light),
+    Field(5, &AutoRebalance::Snapshot::rounds),
+    Field(6, &AutoRebalance::Snapshot::closed),
+    Field(7, &AutoRebalance::Snapshot::lacking));
 
 template <>
 inline constexpr auto kFields<SavedState> = std::tuple(
@@ -73,7 +89,8 @@ inline constexpr auto kFields<SavedState> = std::tuple(
     Field(2, &SavedState::removed),
     Field(3, &SavedState::excluded),
     Field(4, &SavedState::drained),
-    Field(5, &SavedState::discovered));
+    Field(5, &SavedState::discovered),
+    Field(6, &SavedState::dropped));
 
 template <>
 inline constexpr auto kFields<BackendSnapshot> = std::tuple(
@@ -86,7 +103,8 @@ inline constexpr auto kFields<BackendSnapshot> = std::tuple(
     Field(7, &BackendSnapshot::probes),
     Field(8, &BackendSnapshot::last_heard),
     Field(9, &BackendSnapshot::suspicion),
-    Field(10, &BackendSnapshot::fates));
+    Field(10, &BackendSnapshot::fates),
+    Field(11, &BackendSnapshot::down_in_drain));
 
 template <>
 inline constexpr auto kFields<Suspicion::Snapshot> = std::tuple(

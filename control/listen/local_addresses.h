@@ -1,21 +1,35 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "dataplane/address.h"
 #include "dataplane/clock.h"
+#include "dataplane/descriptor.h"
 
 namespace apilb {
 
-// The IP addresses of this host. They are read when first needed, and again once 5 s old.
+// The IP addresses of this host: those of its interfaces, and those that a local route covers. From
+// the first question that needs them, it listens for the kernel's news of changes.
 class LocalAddresses {
  public:
   // Whatever the port.
   bool Contains(const Address& address);
 
+  // Takes in the news, and returns whether Contains may now answer otherwise. Where the kernel
+  // gives none, or a reading has failed, it reads again every 5 s.
+  bool Refresh(Time now);
+  // Readable when Refresh is due. -1 if there is none.
+  int news_socket() const { return news_.get(); }
+
  private:
-  std::set<Address> addresses_;
-  Time read_at_ = kLongAgo;
+  void Read(Time now);
+
+  Descriptor news_;
+  std::set<Address> of_interfaces_;
+  std::map<Address, bool> routed_here_;  // The kernel's answers since the last reading.
+  Time read_at_ = kNever;
+  bool complete_ = false;  // Nothing has failed since the last reading began.
 };
 
 }  // namespace apilb

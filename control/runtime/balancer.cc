@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "control/base/result.h"
+#include "control/runtime/process_warnings.h"
 #include "control/runtime/report.h"
 #include "control/runtime/start.h"
 #include "control/runtime/takeover.h"
@@ -11,7 +12,7 @@
 namespace apilb {
 namespace {
 
-// It bounds how late shedding, or a change of this host's addresses, is noticed.
+// It bounds how late shedding is noticed, or a change of addresses that netlink did not announce.
 constexpr Duration kLongestSleep = std::chrono::seconds(5);
 // For HTTP requests under way at a handover. Traffic still flows meanwhile.
 constexpr Duration kRequestsPatience = std::chrono::milliseconds(500);
@@ -87,7 +88,11 @@ ControlThread::Sleep Balancer::Turn(Time now) {
   const Time api_at = api_.Advance(now);
   LogClosedConnections(parts_);
   shed_log_.Look(parts_.frontends, parts_.log, now);
-  return {std::min({now + kLongestSleep, pools_at, api_at, AdvanceStop(now)}), api_.sockets()};
+  LookForTrouble(parts_, now);
+  const Time until = std::min({now + kLongestSleep, pools_at, api_at, AdvanceStop(now)});
+  std::vector<int> sockets = api_.sockets();
+  sockets.push_back(parts_.local_addresses.news_socket());
+  return {until, std::move(sockets)};
 }
 
 Time Balancer::AdvancePools(Time now) {
@@ -96,7 +101,9 @@ Time Balancer::AdvancePools(Time now) {
                       .last_heard = std::bind_front(&DataPlane::LastHeard, plane)};
   Time next = kNever;
   bool observing = true;
+  const bool addresses_changed = parts_.local_addresses.Refresh(now);
   for (const auto& [name, pool] : parts_.pools) {
+    if (addresses_changed) pool->OnLocalAddresses(now);
     next = std::min(next, pool->Advance(cutter, now));
     observing &= pool->observing();
   }

@@ -11,6 +11,7 @@
 #include "control/base/log.h"
 #include "control/listen/listeners.h"
 #include "control/options.h"
+#include "control/runtime/recent_trouble.h"
 #include "control/runtime/stop_sequence.h"
 #include "dataplane/data_plane.h"
 
@@ -29,6 +30,7 @@ struct Parts {
   const int workers;
   Log log;
   ProcessTotals totals{.started_at = Clock::now()};
+  RecentTrouble trouble;
   StopSequence stop;
   LocalAddresses local_addresses;
   Listeners listeners;

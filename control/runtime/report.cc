@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "control/base/version.h"
+#include "control/runtime/process_warnings.h"
 
 namespace apilb {
 namespace {
@@ -27,6 +28,7 @@ Readings ReadParts(Parts& parts, Time now) {
                                 .uptime = Elapsed(parts.totals.started_at, now)},
                     .why_not_live = WhyNotLive(parts, now),
                     .totals = TotalsOf(parts)};
+  readings.process.warnings = GatherWarnings(parts, now);
   if (parts.state_file) readings.state_saved = parts.state_file->progress().status.ok();
   for (const Frontend& frontend : parts.frontends) {
     const FrontendTotals totals = frontend.totals();
@@ -63,8 +65,12 @@ ProcessTotals TotalsOf(const Parts& parts) {
   return totals;
 }
 
+bool HasStuckWorker(const Parts& parts, Time now) {
+  return parts.data_plane->last_turn() + kLongestTurn <= now;
+}
+
 const char* WhyNotLive(const Parts& parts, Time now) {
-  if (parts.data_plane->last_turn() + kLongestTurn <= now) return "a worker has stopped turning";
+  if (HasStuckWorker(parts, now)) return "a worker has stopped turning";
   return parts.observing ? nullptr : "the probes have stopped, and cannot be started again";
 }
 

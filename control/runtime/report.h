@@ -13,7 +13,9 @@ Readings ReadParts(Parts& parts, Time now);
 // Oldest first.
 std::vector<ConnectionStatus> ListConnections(Parts& parts, Time now);
 ProcessTotals TotalsOf(const Parts& parts);
-// Null if it is live. It needs no lock.
+// These two need no lock.
+bool HasStuckWorker(const Parts& parts, Time now);
+// Null if it is live.
 const char* WhyNotLive(const Parts& parts, Time now);
 
 void LogStart(Parts& parts);

@@ -15,6 +15,14 @@ absl::Status CheckSpan(std::chrono::milliseconds span) {
   return absl::InvalidArgumentError("a duration must be from 0 to " + FormatDuration(kMaxDuration));
 }
 
+absl::StatusOr<uint32_t> RebalanceDefaultPool(Balancer& balancer, std::chrono::milliseconds over,
+                                              RebalanceScope scope) {
+  APILB_RETURN_IF_ERROR(CheckSpan(over));
+  return balancer.With([over, scope](Parts& parts) {
+    return parts.pools.at(kDefaultPool)->Rebalance(over, scope, Clock::now());
+  });
+}
+
 Readings ReadNow(Parts& parts) { return ReadParts(parts, Clock::now()); }
 
 }  // namespace
@@ -69,9 +77,11 @@ absl::StatusOr<Change> Server::Reset(Force force) {
 }
 
 absl::StatusOr<uint32_t> Server::Rebalance(std::chrono::milliseconds over) {
-  APILB_RETURN_IF_ERROR(CheckSpan(over));
-  return balancer_->With(
-      [over](Parts& parts) { return parts.pools.at(kDefaultPool)->Rebalance(over, Clock::now()); });
+  return RebalanceDefaultPool(*balancer_, over, RebalanceScope::kBestPriority);
+}
+
+absl::StatusOr<uint32_t> Server::FailBack(std::chrono::milliseconds over) {
+  return RebalanceDefaultPool(*balancer_, over, RebalanceScope::kFailBack);
 }
 
 ServerStatus Server::status() const { return balancer_->With(ReadNow).Status(); }

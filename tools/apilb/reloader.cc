@@ -47,7 +47,10 @@ std::vector<int> NumbersOf(const std::vector<Descriptor>& descriptors) {
 
 void ReportFailedReload(Balancer& balancer, const std::vector<int>& clients,
                         const std::string& why) {
-  balancer.With([](Parts& parts) { ++parts.totals.events[ProcessEvent::kFailedReload]; });
+  balancer.With([&why](Parts& parts) {
+    ++parts.totals.events[ProcessEvent::kFailedReload];
+    parts.trouble.reload_failure = why;
+  });
   balancer.log().Error("reload_failed", {{"reason", why}});
   for (const int client : clients) SendDetachedReply(client, ErrorReply(500, why));
 }

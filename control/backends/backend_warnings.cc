@@ -1,0 +1,78 @@
+#include "control/backends/backend_warnings.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+
+namespace apilb {
+namespace {
+
+constexpr absl::Duration kCertificateNotice = absl::Hours(14 * 24);
+
+void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& warnings) {
+  for (const auto& [address, tracked] : registry.backends()) {
+    const int64_t seconds = tracked.health().snapshot().certificate_expiry;
+    if (seconds == 0 || tracked.listing().intent == Intent::kRemoved) continue;
+    const absl::Time expiry = absl::FromUnixSeconds(seconds);
+    if (expiry > date + kCertificateNotice) continue;
+    warnings.Add(WarningKind::kCertificateExpiring,
+                 absl::StrCat("the certificate of ", address.ToString(),
+                              expiry <= date ? " expired at " : " expires at ",
+                              absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", expiry, absl::UTCTimeZone()),
+                              "; renew it"));
+  }
+}
+
+void WarnOfNames(const Registry& registry, Warnings& warnings) {
+  const Listings& listings = registry.listings();
+  for (const auto& lookup : registry.lookup_errors()) {
+    if (lookup.second.empty()) continue;
+    const auto needs_it = [&lookup](const auto& item) {
+      return item.second.name == lookup.first && item.second.intent != Intent::kRemoved;
+    };
+    const bool has_addresses = std::ranges::any_of(listings.resolved, needs_it);
+    if (!has_addresses && std::ranges::none_of(listings.unresolved, needs_it)) continue;
+    warnings.Add(
+        WarningKind::kNameNotResolved,
+        absl::StrCat(lookup.first, " does not resolve",
+                     has_addresses ? ", so its last addresses stay: " : ": ", lookup.second));
+  }
+}
+
+// A full backend beside one with room is the limit doing its work.
+void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
+  if (set.max_connections == 0 || set.members.empty()) return;
+  const int best_rank = std::ranges::min(set.members, {}, &Member::rank).rank;
+  if (std::ranges::any_of(set.members, [&](const Member& member) {
+        return member.rank == best_rank && member.backend->connections() < set.max_connections;
+      })) {
+    return;
+  }
+  warnings.Add(WarningKind::kBackendsFull,
+               absl::StrCat("the healthiest backends are all at --backend-max-connections=",
+                            set.max_connections,
+                            ", so new clients wait or are turned away; raise it or add a backend"));
+}
+
+}  // namespace
+
+void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::time_point date,
+                        Warnings& warnings) {
+  WarnOfFullBackends(registry.Set(), warnings);
+  WarnOfCertificates(registry, absl::FromChrono(date), warnings);
+  WarnOfNames(registry, warnings);
+  for (const Address& address : registry.listings().own) {
+    warnings.Add(WarningKind::kOwnAddress,
+                 address.ToString() +
+                     " is left out, since it is apilb's own frontend; list each apiserver by an "
+                     "address of its own, and remove this one");
+  }
+  if (registry.rebalancer().futile()) {
+    warnings.Add(WarningKind::kRebalanceFutile,
+                 "the load is still uneven, and --auto-rebalance has stopped because the clients "
+                 "that it closed did not arrive at the emptier backends; look at those backends");
+  }
+}
+
+}  // namespace apilb

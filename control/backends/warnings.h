@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "control/base/text.h"
+#include "control/status.h"
+
+namespace apilb {
+
+// docs/troubleshooting.md explains each. The names appear in the status and in metrics.
+enum class WarningKind : uint8_t {
+  kClientsShed,
+  kMaxConnectionsLowered,
+  kBackendsFull,
+  kClientsFailing,
+  kDiscoveryFailing,
+  kCertificateExpiring,
+  kStateNotSaved,
+  kCredentialsNotLoaded,
+  kCredentialsRejected,
+  kProbesFailing,
+  kNameNotResolved,
+  kOwnAddress,
+  kRebalanceFutile,
+  kReloadFailed,
+  kLogLinesDropped,
+  kWorkerStuck,
+};
+
+inline constexpr auto kWarningKindNames = std::to_array<std::string_view>(
+    {"clients_shed", "max_connections_lowered", "backends_full", "clients_failing",
+     "discovery_failing", "certificate_expiring", "state_not_saved", "credentials_not_loaded",
+     "credentials_rejected", "probes_failing", "name_not_resolved", "own_address",
+     "rebalance_futile", "reload_failed", "log_lines_dropped", "worker_stuck"});
+static_assert(kWarningKindNames.size() == static_cast<size_t>(WarningKind::kWorkerStuck) + 1);
+
+// What is wrong at one moment. It is gathered anew for each status, so nothing has to be cleared.
+struct Warnings {
+  // `message` may quote a backend or a file.
+  void Add(WarningKind kind, const std::string& message) {
+    all.push_back({std::string(kWarningKindNames[static_cast<size_t>(kind)]), Printable(message)});
+  }
+
+  std::vector<Warning> all;
+};
+
+}  // namespace apilb

@@ -1,0 +1,93 @@
+#include "control/listen/netlink.h"
+
+#include <linux/netlink.h>
+#include <linux/rtnetlink.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace apilb {
+namespace {
+
+// So that a storm of routes cannot hold up the caller. The socket stays readable for the rest.
+constexpr int kMaxNewsAtOnce = 1024;
+
+// How a message about a route begins. Each piece of news and each answer here is a datagram of its
+// own, so reading this much of one discards only attributes.
+struct RouteMessage {
+  nlmsghdr header;
+  rtmsg route;
+};
+
+Descriptor OpenRouteSocket() {
+  return Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+}
+
+}  // namespace
+
+Descriptor OpenAddressNews() {
+  Descriptor news = OpenRouteSocket();
+  const sockaddr_nl groups{
+      .nl_family = AF_NETLINK,
+      .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE};
+  if (!news.valid() ||
+      bind(news.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof(groups)) != 0) {
+    return {};
+  }
+  return news;
+}
+
+bool TakeAddressNews(int news) {
+  bool changed = false;
+  for (int i = 0; i < kMaxNewsAtOnce; ++i) {
+    RouteMessage message{};
+    if (recv(news, &message, sizeof(message), 0) < 0) {
+      if (errno != ENOBUFS) break;
+      changed = true;  // News was lost.
+      continue;
+    }
+    // A node's routes to pods change all the time, and are never local ones.
+    const uint16_t type = message.header.nlmsg_type;
+    changed |= (type != RTM_NEWROUTE && type != RTM_DELROUTE) ||
+               message.route.rtm_type == RTN_LOCAL || message.route.rtm_table == RT_TABLE_LOCAL;
+  }
+  return changed;
+}
+
+std::optional<bool> HasLocalRoute(const Address& address) {
+  struct {
+    RouteMessage message;
+    rtattr attribute;
+    std::array<uint8_t, sizeof(in6_addr)> destination;
+  } request{};
+  sockaddr_storage storage{};
+  address.ToSockaddr(storage);
+  const bool is_v4 = address.family() == AF_INET;
+  const size_t size = is_v4 ? sizeof(in_addr) : sizeof(in6_addr);
+  const size_t offset = is_v4 ? offsetof(sockaddr_in, sin_addr) : offsetof(sockaddr_in6, sin6_addr);
+  std::memcpy(request.destination.data(), reinterpret_cast<const char*>(&storage) + offset, size);
+  request.attribute.rta_type = RTA_DST;
+  request.attribute.rta_len = sizeof(rtattr) + size;
+  request.message.route.rtm_family = address.family();
+  request.message.route.rtm_dst_len = 8 * size;
+  nlmsghdr& header = request.message.header;
+  header.nlmsg_type = RTM_GETROUTE;
+  header.nlmsg_flags = NLM_F_REQUEST;
+  header.nlmsg_len = sizeof(RouteMessage) + request.attribute.rta_len;
+
+  // The kernel answers within the send. With no route at all, the answer is an NLMSG_ERROR.
+  const Descriptor kernel = OpenRouteSocket();
+  RouteMessage answer{};
+  if (!kernel.valid() || send(kernel.get(), &request, header.nlmsg_len, 0) < 0 ||
+      recv(kernel.get(), &answer, sizeof(answer), 0) < 0) {
+    return std::nullopt;
+  }
+  return answer.header.nlmsg_type == RTM_NEWROUTE && answer.route.rtm_type == RTN_LOCAL;
+}
+
+}  // namespace apilb

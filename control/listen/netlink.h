@@ -1,0 +1,19 @@
+// Asks the kernel about this host's addresses. No call blocks, or needs a privilege.
+#pragma once
+
+#include <optional>
+
+#include "dataplane/address.h"
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+// A socket that becomes readable when an address or a route changes. Invalid if there can be none.
+Descriptor OpenAddressNews();
+// Reads what has come. Returns whether any of it may change which addresses are this host's.
+bool TakeAddressNews(int news);
+
+// Whether packets to `address` stay on this host. Empty if the kernel could not be asked.
+std::optional<bool> HasLocalRoute(const Address& address);
+
+}  // namespace apilb

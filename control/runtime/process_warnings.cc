@@ -1,0 +1,107 @@
+#include "control/runtime/process_warnings.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "control/backends/warnings.h"
+#include "control/runtime/report.h"
+
+namespace apilb {
+namespace {
+
+bool HasReadyBackend(const Pool& pool) {
+  return std::ranges::any_of(pool.registry().backends(), [](const auto& item) {
+    return item.second.active() && item.second.health().state() == HealthState::kReady;
+  });
+}
+
+void WarnOfClients(const Parts& parts, Time now, Warnings& warnings) {
+  const uint32_t limit = parts.data_plane->max_connections();
+  bool limit_bites = false;
+  for (const auto& [name, clients] : parts.trouble.frontends) {
+    if (clients.over_limit.growing(now)) {
+      limit_bites = true;
+      warnings.Add(WarningKind::kClientsShed,
+                   absl::StrCat("frontend ", name, " is shedding clients at its share of ", limit,
+                                " connections; raise --max-connections"));
+    }
+    if (clients.without_descriptors.growing(now)) {
+      warnings.Add(WarningKind::kClientsShed,
+                   absl::StrCat("frontend ", name,
+                                " is shedding clients for lack of descriptors or kernel memory; "
+                                "raise LimitNOFILE or ulimit -n"));
+    }
+    if (clients.unserved.growing(now)) {
+      warnings.Add(WarningKind::kClientsFailing,
+                   absl::StrCat("no backend takes some clients of frontend ", name,
+                                ", although one is ready; look for overload",
+                                parts.options.backend_max_connections > 0
+                                    ? ", or raise --backend-max-connections"
+                                    : ""));
+    }
+  }
+  if (limit_bites && limit < parts.options.max_connections) {
+    warnings.Add(WarningKind::kMaxConnectionsLowered,
+                 absl::StrCat("the descriptor limit allows only ", limit, " of --max-connections=",
+                              parts.options.max_connections, "; raise LimitNOFILE or ulimit -n"));
+  }
+}
+
+void WarnOfStateFile(const Parts& parts, Time now, Warnings& warnings) {
+  if (!parts.state_file) return;
+  std::string cause(parts.state_file->progress().status.message());
+  if (cause.empty() && parts.trouble.saving_since <= now - OrderQueue::kDiskPatience) {
+    cause = "the disk is slow, and the state file is not written yet";
+  }
+  if (cause.empty()) return;
+  warnings.Add(WarningKind::kStateNotSaved, "a restart would forget changes: " + cause);
+}
+
+}  // namespace
+
+void LookForTrouble(Parts& parts, Time now) {
+  RecentTrouble& trouble = parts.trouble;
+  const bool ready = HasReadyBackend(*parts.pools.at(kDefaultPool));
+  for (const Frontend& frontend : parts.frontends) {
+    const Counts<CloseReason> closes = frontend.totals().closes;
+    RecentTrouble::Clients& clients = trouble.frontends[frontend.name()];
+    clients.over_limit.Look(closes[CloseReason::kMaxConnections], now);
+    clients.without_descriptors.Look(closes[CloseReason::kNoDescriptors], now);
+    // The backends' health explains an outage, and its failures must not linger after it.
+    if (ready) {
+      clients.unserved.Look(closes[CloseReason::kNoBackend] + closes[CloseReason::kConnectTimeout],
+                            now);
+    } else {
+      clients.unserved = {};
+    }
+  }
+  trouble.dropped_log_lines.Look(TotalsOf(parts).events[ProcessEvent::kDroppedLogLine], now);
+  if (!parts.state_file) return;
+  const StateFile::Progress disk = parts.state_file->progress();
+  if (std::exchange(trouble.saves_tried, disk.tried) != disk.tried) trouble.saving_since = kNever;
+  if (disk.tried < disk.given) trouble.saving_since = std::min(trouble.saving_since, now);
+}
+
+std::vector<Warning> GatherWarnings(Parts& parts, Time now) {
+  LookForTrouble(parts, now);
+  Warnings warnings;
+  if (HasStuckWorker(parts, now)) {
+    warnings.Add(WarningKind::kWorkerStuck,
+                 "a worker has stopped turning; look for CPU starvation, or restart apilb");
+  }
+  WarnOfClients(parts, now, warnings);
+  for (const auto& [name, pool] : parts.pools) pool->AddWarnings(warnings);
+  WarnOfStateFile(parts, now, warnings);
+  if (!parts.trouble.reload_failure.empty()) {
+    warnings.Add(WarningKind::kReloadFailed,
+                 "the last reload failed, and so may a restart: " + parts.trouble.reload_failure);
+  }
+  if (parts.trouble.dropped_log_lines.growing(now)) {
+    warnings.Add(WarningKind::kLogLinesDropped,
+                 "log lines are being lost, since their reader is slow or gone");
+  }
+  return std::move(warnings.all);
+}
+
+}  // namespace apilb

@@ -1,0 +1,15 @@
+// The warnings of a whole Server: those of its pools, and of all around them.
+#pragma once
+
+#include <vector>
+
+#include "control/runtime/parts.h"
+#include "control/status.h"
+
+namespace apilb {
+
+// Brings Parts::trouble up to date. Each turn calls it, so that old trouble is not taken for new.
+void LookForTrouble(Parts& parts, Time now);
+std::vector<Warning> GatherWarnings(Parts& parts, Time now);
+
+}  // namespace apilb
