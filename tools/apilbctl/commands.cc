@@ -154,8 +154,13 @@ absl::Status RunReset(const ControlClient& client, const CommandLine& line) {
 
 absl::Status RunWait(const ControlClient& client, const CommandLine& line) {
   const std::string address = line.operands.empty() ? "" : line.operands.front();
-  const absl::Status status =
-      WaitUntilReady(client, address, DurationOr(line, "timeout", kDefaultWait));
+  const Duration timeout = DurationOr(line, "timeout", kDefaultWait);
+  if (line.is_on("restarted")) {
+    if (address.empty()) return absl::InvalidArgumentError("--restarted needs a backend's address");
+    const absl::Status status = WaitUntilRestarted(client, address, timeout);
+    return status.ok() ? Say(address + " has restarted and is ready") : status;
+  }
+  const absl::Status status = WaitUntilReady(client, address, timeout);
   return status.ok() ? Say((address.empty() ? "a backend" : address) + " is ready") : status;
 }
 
@@ -199,7 +204,7 @@ std::vector<Command> MakeCommands() {
   const Flag force = Switch("force", "Go ahead even if no usable backend would be left.");
   // clang-format off
   return {
-      {"status", kNone, "Show the backends, why any is out, and the frontends.",
+      {"status", kNone, "Show warnings, the backends, and the frontends.",
        "The table is for people, and leaves out empty columns. Scripts should use --json.",
        {json}, RunStatus},
       {"connections", kNone, "List the open connections.", "The oldest comes first.",
@@ -224,12 +229,14 @@ std::vector<Command> MakeCommands() {
        "The backends are again those of the config.", {force}, RunReset},
       {"wait", kOptional, "Wait until a backend, or any active one, is ready.",
        "It also waits for apilb to start and for the backend to appear.",
-       {TimeSpan("timeout", "Give up after this time, by default 1m. With 0, look once.")},
+       {Switch("restarted", "It must also have been down since its drain began."),
+        TimeSpan("timeout", "Give up after this time, by default 1m. With 0, look once.")},
        RunWait},
       {"rebalance", kNone, "Even out long-lived connections.",
        "Closes only what each backend holds beyond its weighted share, so that those clients "
        "reconnect. Needs --balance=least-conn.",
        {TimeSpan("over", "Spread the closes over this time, by default 1m."),
+        Switch("fail-back", "Also move clients from worse priorities to the best that is ready."),
         Switch("wait", "Return when the last one is closed.")},
        RunRebalance},
       {"reload", kNone, "Apply a new config and binary, and lose no connection.",

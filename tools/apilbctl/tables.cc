@@ -52,16 +52,34 @@ std::string Headline(const ServerStatus& status) {
   if (status.backends.empty()) {
     return "DOWN: there are no backends. Add one with 'apilbctl add ADDR'.";
   }
-  size_t active = 0, ready = 0;
+  size_t active = 0, ready = 0, suspect = 0;
   for (const BackendStatus& backend : status.backends) {
     active += backend.intent == "active";
     ready += backend.intent == "active" && backend.health == "ready";
+    suspect += !backend.suspect.empty();
   }
   if (active == 0) return "DOWN: no backend is active. Use 'apilbctl undrain' or 'apilbctl add'.";
   const bool usable = std::ranges::any_of(status.backends, &BackendStatus::usable);
-  const char* word = ready == active ? "OK" : usable ? "DEGRADED" : "DOWN";
-  return absl::StrCat(word, ": ", ready, " of ", Counted(active, "active backend"), " ready.",
-                      ready == 0 ? " New connections still try the best of them." : "");
+  const bool well = ready == active && suspect == 0 && status.warnings.empty();
+  const char* word = well ? "OK" : usable ? "DEGRADED" : "DOWN";
+  return absl::StrCat(
+      word, ": ", ready, " of ", Counted(active, "active backend"), " ready",
+      suspect > 0 ? absl::StrCat(", ", suspect, " suspect") : "",
+      status.warnings.empty() ? "" : ", " + Counted(status.warnings.size(), "warning"), ".",
+      ready == 0 ? " New connections still try the best of them." : "");
+}
+
+// What the tables do not show to be wrong. These are sentences, too long for a column.
+std::string WarningLines(const ServerStatus& status) {
+  std::string lines;
+  for (const BackendStatus& backend : status.backends) {
+    if (backend.suspect.empty()) continue;
+    lines += Printable("SUSPECT " + backend.address + ": " + backend.suspect) + "\n";
+  }
+  for (const Warning& warning : status.warnings) {
+    lines += Printable("WARNING " + warning.kind + ": " + warning.message) + "\n";
+  }
+  return lines.empty() ? "" : lines + "\n";
 }
 
 // One for each attribute in which some backend differs from a new one.
@@ -117,7 +135,7 @@ std::string FrontendsTable(const std::vector<FrontendStatus>& frontends) {
 }  // namespace
 
 std::string StatusTable(const ServerStatus& status) {
-  std::string text = Headline(status) + "\n\n";
+  std::string text = Headline(status) + "\n\n" + WarningLines(status);
   if (!status.backends.empty()) absl::StrAppend(&text, BackendsTable(status.backends), "\n");
   if (!status.frontends.empty()) absl::StrAppend(&text, FrontendsTable(status.frontends), "\n");
   return absl::StrCat(text, "apilb ", Printable(status.version), ", ", Printable(status.engine),

@@ -9,6 +9,7 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
@@ -54,11 +55,41 @@ absl::Status Poll(Duration timeout, IfAbsent if_absent, const std::function<absl
   }
 }
 
+Duration PatienceWithin(Duration timeout) {
+  return std::clamp<Duration>(timeout, std::chrono::seconds(2), std::chrono::seconds(10));
+}
+
+absl::Status NotReadyYet(const BackendStatus& backend) {
+  return NotYet(absl::StrCat(backend.address, " is ", backend.health,
+                             backend.reason.empty() ? "" : " (" + backend.reason + ")"));
+}
+
+absl::Status CheckRestarted(const std::vector<BackendStatus>& backends,
+                            const std::string& address) {
+  const BackendStatus* down = nullptr;
+  bool restarted = false;
+  for (const BackendStatus& backend : backends) {
+    if (backend.intent != "draining") continue;
+    if (backend.health != "ready") {
+      down = &backend;
+    } else if (!backend.restarted) {
+      return absl::UnimplementedError("this apilb is too old for --restarted; reload it first");
+    } else if (!*backend.restarted) {
+      return NotYet(backend.address + " has not restarted since its drain began");
+    } else {
+      restarted = true;
+    }
+  }
+  if (restarted) return absl::OkStatus();
+  if (down != nullptr) return NotReadyYet(*down);
+  return absl::FailedPreconditionError(
+      address + " is not draining; --restarted needs 'apilbctl drain' before the restart");
+}
+
 }  // namespace
 
 absl::Status WaitUntilReady(ControlClient client, const std::string& address, Duration timeout) {
-  client.set_patience(
-      std::clamp<Duration>(timeout, std::chrono::seconds(2), std::chrono::seconds(10)));
+  client.set_patience(PatienceWithin(timeout));
   return Poll(timeout, IfAbsent::kWait, [&] {
     const auto backends = client.Backends(address);
     if (absl::IsNotFound(backends.status())) return NotYet(address + " is not a backend");
@@ -69,9 +100,16 @@ absl::Status WaitUntilReady(ControlClient client, const std::string& address, Du
       return absl::OkStatus();
     }
     if (address.empty() || backends->empty()) return NotYet("no active backend is ready");
-    const BackendStatus& first = backends->front();
-    return NotYet(absl::StrCat(first.address, " is ", first.health,
-                               first.reason.empty() ? "" : " (" + first.reason + ")"));
+    return NotReadyYet(backends->front());
+  });
+}
+
+absl::Status WaitUntilRestarted(ControlClient client, const std::string& address,
+                                Duration timeout) {
+  client.set_patience(PatienceWithin(timeout));
+  return Poll(timeout, IfAbsent::kWait, [&] {
+    const auto backends = client.Backends(address);
+    return backends.ok() ? CheckRestarted(*backends, address) : backends.status();
   });
 }
 

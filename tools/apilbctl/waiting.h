@@ -14,6 +14,10 @@ namespace apilb {
 // waits for apilb to start, and for the backend to appear.
 absl::Status WaitUntilReady(ControlClient client, const std::string& address, Duration timeout);
 
+// Until a backend that `address` stands for is ready again, having been down since its drain began,
+// and none is still the old process. Fails if there is no drain. Also waits for apilb to start.
+absl::Status WaitUntilRestarted(ControlClient client, const std::string& address, Duration timeout);
+
 // Until the backends that `address` stands for have no connections. Fails if the drain is undone.
 absl::Status WaitUntilDrained(const ControlClient& client, const std::string& address,
                               Duration timeout);
