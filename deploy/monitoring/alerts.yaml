@@ -81,3 +81,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: apilb on {{ $labels.instance }} would lose its runtime changes at a restart
+
+      # The kinds that are left out have alerts of their own.
+      - alert: ApilbWarning
+        expr: apilb_warnings{kind!~"certificate_expiring|reload_failed|state_not_saved|worker_stuck"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: apilb on {{ $labels.instance }} warns of {{ $labels.kind }}
+
+      # A suspect is cleared now and then, and may relapse at once.
+      - alert: ApilbBackendSuspect
+        expr: max by (job, backend) (avg_over_time(apilb_backend_suspect[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} passes its probes but fails clients"
+
+      - alert: ApilbCertificateExpiring
+        expr: |
+          min by (job, backend) (apilb_backend_certificate_expiry_timestamp_seconds > 0) - time()
+          < 14 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.backend }} expires within 14 days, or has expired

@@ -158,3 +158,49 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: apilb, instance: bad}
             exp_annotations: {summary: apilb on bad would lose its runtime changes at a restart}
+
+  - interval: 1m
+    input_series:
+      - series: apilb_warnings{job="apilb",instance="bad",kind="discovery_failing"}
+        values: 0 1x30
+      - series: apilb_warnings{job="apilb",instance="bad",kind="state_not_saved"}
+        values: 1x30
+      - series: apilb_warnings{job="apilb",instance="blip",kind="clients_shed"}
+        values: 0 1 1 0x30
+    alert_rule_test:
+      - alertname: ApilbWarning
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: apilb, instance: bad, kind: discovery_failing}
+            exp_annotations: {summary: apilb on bad warns of discovery_failing}
+
+  - interval: 1m
+    input_series:
+      - series: apilb_backend_suspect{job="apilb",instance="a",backend="bad"}
+        values: 1 1 1 1 0 1x30
+      - series: apilb_backend_suspect{job="apilb",instance="b",backend="bad"}
+        values: 0x30
+      - series: apilb_backend_suspect{job="apilb",instance="a",backend="blip"}
+        values: 0 0 0 1 0x30
+    alert_rule_test:
+      - alertname: ApilbBackendSuspect
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: apilb, backend: bad}
+            exp_annotations: {summary: bad passes its probes but fails clients}
+
+  - interval: 1m
+    input_series:
+      - series: apilb_backend_certificate_expiry_timestamp_seconds{job="apilb",backend="soon"}
+        values: 1200000x30
+      - series: apilb_backend_certificate_expiry_timestamp_seconds{job="apilb",backend="later"}
+        values: 1300000x30
+      - series: apilb_backend_certificate_expiry_timestamp_seconds{job="apilb",backend="unseen"}
+        values: 0x30
+    alert_rule_test:
+      - alertname: ApilbCertificateExpiring
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: apilb, backend: soon}
+            exp_annotations:
+              summary: The certificate of soon expires within 14 days, or has expired
