@@ -60,4 +60,5 @@ def test_without_the_rbac_it_says_what_is_missing_and_serves(cluster, start_apil
     apilb = start_apilb(*discovering(cluster, "nobody"), backends=[seed])
     wait_until(lambda: "endpointslices.discovery.k8s.io" in apilb.log, "a warning about RBAC")
     assert list(apilb.backends()) == [seed.address]
+    assert "WARNING discovery_failing" in apilb.ctl("status").stdout
     assert get(apilb.address).server == seed.name

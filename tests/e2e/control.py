@@ -26,6 +26,10 @@ def intents(apilb: Apilb) -> dict[str, str]:
     return {address: entry["intent"] for address, entry in apilb.backends().items()}
 
 
+def warnings(apilb: Apilb) -> dict[str, str]:
+    return {each["kind"]: each["message"] for each in apilb.status()["warnings"]}
+
+
 def members(*addresses: str) -> dict[str, Any]:
     """The body of PUT /v1/backends."""
     return {"backends": [{"address": address} for address in addresses]}

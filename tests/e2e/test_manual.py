@@ -53,10 +53,11 @@ def test_example_config_is_valid(tmp_path):
 
 def test_command_table_has_every_command_and_flag():
     page = (ROOT / "docs/control-api.md").read_text().split("## Commands")[1].split("\n## ")[0]
-    documented = {name: set(re.findall(r"--[a-z]+", rest))
+    documented = {name: set(re.findall(r"--[a-z-]+", rest))
                   for name, rest in re.findall(r"^\| `([a-z]+)(.*?)` \|", page, re.MULTILINE)}
     assert documented == {
-        name: set(re.findall(r"\n  (--[a-z]+)[=\n]", run(APILBCTL, "help", name).stdout))
+        name: set(re.findall(r"\n  (--(?!control-socket)[a-z-]+)[=\n]",
+                             run(APILBCTL, "help", name).stdout))
         for name in re.findall(r"^  ([a-z]+) ", run(APILBCTL, "--help").stdout, re.MULTILINE)}
 
 

@@ -25,6 +25,7 @@ TEST(SettingsTest, EachFlagSetsItsOwnMember) {
       {"balance", "round-robin"},
       {"slow-start", "11s"},
       {"prefer-local", "true"},
+      {"auto-rebalance", "0"},
       {"check", "tcp"},
       {"check-path", "/livez?verbose"},
       {"check-interval", "12s"},
@@ -43,6 +44,7 @@ TEST(SettingsTest, EachFlagSetsItsOwnMember) {
       {"evict-unready-after", "17s"},
       {"idle-timeout", "18s"},
       {"max-connections", "6"},
+      {"backend-max-connections", "9"},
       {"workers", "7"},
       {"engine", "epoll"},
       {"disable-fast-paths", "no-iowait,splice"},
@@ -77,6 +79,11 @@ TEST(SettingsTest, EachFlagSetsItsOwnMember) {
   EXPECT_EQ(std::tuple(options.balance, options.engine, options.log_format),
             std::tuple(Balance::kRoundRobin, Engine::kEpoll, LogFormat::kJson));
   EXPECT_EQ(options.fast_paths, (FastPaths{.no_iowait = false, .splice = false}));
+}
+
+TEST(SettingsTest, AutoRebalanceNeedsLeastConnections) {
+  EXPECT_EQ(FromSettings({{"auto-rebalance", "21s"}}).value().auto_rebalance, 21s);
+  EXPECT_FALSE(FromSettings({{"auto-rebalance", "21s"}, {"balance", "round-robin"}}).ok());
 }
 
 TEST(SettingsTest, ErrorStartsWithTheFlag) {
