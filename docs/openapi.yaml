@@ -176,6 +176,10 @@ paths:
           in: query
           description: Spread the closes over this time, by default one minute.
           schema: {$ref: "#/components/schemas/Duration"}
+        - name: fail-back
+          in: query
+          description: Also move clients from worse priorities to the best that is ready.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: The closes have begun. Each backend's `closing` shows what is left.
@@ -284,7 +288,7 @@ components:
     Status:
       type: object
       required: [version, engine, workers, max_connections, admin_address, stopping, reloads,
-                 uptime_seconds, frontends, backends]
+                 uptime_seconds, frontends, backends, warnings]
       properties:
         version: {type: string}
         engine: {enum: [io_uring, epoll]}
@@ -296,6 +300,13 @@ components:
         uptime_seconds: {$ref: "#/components/schemas/Seconds"}
         frontends: {type: array, items: {$ref: "#/components/schemas/Frontend"}}
         backends: {type: array, items: {$ref: "#/components/schemas/Backend"}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+    Warning:
+      type: object
+      required: [kind, message]
+      properties:
+        kind: {type: string, description: troubleshooting.md lists them. More may be added.}
+        message: {type: string, description: The cause and the remedy.}
     Frontend:
       type: object
       required: [name, address, connections, connections_total]
@@ -331,6 +342,12 @@ components:
         drain_seconds_left:
           $ref: "#/components/schemas/Seconds"
           description: Only during a drain with a deadline.
+        suspect:
+          type: string
+          description: Only while it fails clients although its probes pass. Says how.
+        restarted:
+          type: boolean
+          description: Only during a drain. It is ready again, having been down since that began.
     Connection:
       type: object
       required: [frontend, client, backend, age_seconds, bytes_to_backend, bytes_to_client]
