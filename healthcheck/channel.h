@@ -44,11 +44,21 @@ class Channel {
   // CheckMode::kHttp an "OPTIONS *". Under CheckMode::kTcp it only connects. The channel serves no
   // request afterwards.
   virtual void Handshake() = 0;
+  // Starts an "OPTIONS *" that fills more than one packet. Go's HTTP server answers that by itself,
+  // so it waits for no etcd and leaves no audit event. All other requests go in small packets. It
+  // must be the channel's only request.
+  virtual void SendLargeRequest() = 0;
 
   // From a start until its outcome is taken.
   virtual bool busy() const = 0;
+  // Whether the request under way has a TCP connection.
+  virtual bool accepted() const = 0;
   // Whether the request under way has got past connecting and TLS.
   virtual bool connected() const = 0;
+  // Whether a request has got that far on a new connection since the last call.
+  virtual bool TakeNewConnection() = 0;
+  // When the certificate shown since the last call expires, trusted or not, in Unix seconds. Or 0.
+  virtual int64_t TakeCertificateExpiry() = 0;
   // Whether the backend has sent bytes for the request under way since the last call.
   virtual bool TakeProgress() = 0;
   virtual std::optional<Outcome> TakeOutcome() = 0;

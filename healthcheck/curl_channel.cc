@@ -3,8 +3,12 @@
 #include <curl/curl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <openssl/ssl.h>
+#include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <ctime>
 #include <system_error>
 
 #include "absl/strings/match.h"
@@ -17,6 +21,16 @@ namespace {
 
 constexpr size_t kMaxHeaderSize = 64 * 1024;
 constexpr long kReceiveBufferSize = 4096;
+constexpr size_t kPaddingSize = 2000;
+// Certificates and tokens can fill a packet too. With its headers this fits IPv6's least MTU.
+constexpr int kSmallSegment = 1024;
+
+// Only then is the context that libcurl shows us one that our OpenSSL understands.
+bool CurlSharesOurOpenSsl() {
+  const char* name = curl_version_info(CURLVERSION_NOW)->ssl_version;
+  return name != nullptr &&
+         absl::StartsWith(name, absl::StrCat("OpenSSL/", OPENSSL_VERSION_NUMBER >> 28, "."));
+}
 
 void SetPem(CURL* easy, CURLoption option, const std::string& pem) {
   if (pem.empty()) return;
@@ -48,8 +62,27 @@ struct CurlChannel::Callbacks {
     channel.socket_ = channel.transfers_.OpenSocket(address->family);
     channel.socket_errno_ = channel.socket_ < 0 ? errno : 0;
     channel.bytes_received_ = 0;
+    channel.opened_ = true;
     channel.connected_ = false;
+    if (channel.socket_ >= 0 && channel.padding_ == nullptr) {
+      setsockopt(channel.socket_, IPPROTO_TCP, TCP_MAXSEG, &kSmallSegment, sizeof(kSmallSegment));
+    }
     return channel.socket_;
+  }
+
+  // CURLOPT_CERTINFO would show nothing of a certificate that fails, as an expired one does.
+  static CURLcode OnTlsContext(CURL* /*easy*/, void* context, void* self) {
+    SSL_CTX_set_cert_verify_callback(static_cast<SSL_CTX*>(context), OnCertificate, self);
+    return CURLE_OK;
+  }
+
+  static int OnCertificate(X509_STORE_CTX* store, void* self) {
+    const X509* leaf = X509_STORE_CTX_get0_cert(store);
+    std::tm expiry{};
+    if (leaf != nullptr && ASN1_TIME_to_tm(X509_get0_notAfter(leaf), &expiry) == 1) {
+      static_cast<CurlChannel*>(self)->certificate_expiry_ = timegm(&expiry);
+    }
+    return X509_verify_cert(store) > 0 ? 1 : 0;  // What OpenSSL does without this callback.
   }
 
   static int OnConnected(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
@@ -92,6 +125,7 @@ CurlChannel::~CurlChannel() {
   curl_easy_cleanup(easy_);
   curl_share_cleanup(share_);
   curl_slist_free_all(connect_to_);
+  curl_slist_free_all(padding_);
 }
 
 void CurlChannel::ConfigureHttp() {
@@ -123,6 +157,10 @@ void CurlChannel::ConfigureTls() {
   // A resumed session would hide a certificate that has expired or been replaced.
   curl_easy_setopt(easy_, CURLOPT_SSL_SESSIONID_CACHE, 0L);
   curl_easy_setopt(easy_, CURLOPT_CA_CACHE_TIMEOUT, 0L);
+  if (CurlSharesOurOpenSsl()) {
+    curl_easy_setopt(easy_, CURLOPT_SSL_CTX_FUNCTION, Callbacks::OnTlsContext);
+    curl_easy_setopt(easy_, CURLOPT_SSL_CTX_DATA, this);
+  }
 
   const bool verified = !credentials_->ca.empty();
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYPEER, verified ? 1L : 0L);
@@ -137,12 +175,20 @@ void CurlChannel::ConfigureTls() {
 }
 
 void CurlChannel::Handshake() {
-  if (mode_ == CheckMode::kHttp) {
-    curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, "OPTIONS");
-    curl_easy_setopt(easy_, CURLOPT_REQUEST_TARGET, "*");
-  } else {
-    curl_easy_setopt(easy_, CURLOPT_CONNECT_ONLY, 1L);
-  }
+  if (mode_ == CheckMode::kHttp) return AskForOptions();
+  curl_easy_setopt(easy_, CURLOPT_CONNECT_ONLY, 1L);
+  Get("/", 0);
+}
+
+void CurlChannel::SendLargeRequest() {
+  padding_ = curl_slist_append(padding_, ("X-Padding: " + std::string(kPaddingSize, 'x')).c_str());
+  curl_easy_setopt(easy_, CURLOPT_HTTPHEADER, padding_);
+  AskForOptions();
+}
+
+void CurlChannel::AskForOptions() {
+  curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, "OPTIONS");
+  curl_easy_setopt(easy_, CURLOPT_REQUEST_TARGET, "*");
   Get("/", 0);
 }
 
@@ -164,6 +210,12 @@ void CurlChannel::Get(const std::string& path, size_t max_body) {
   running_ = true;
   TakeProgress();  // What a kept connection has received so far is old news.
   if (curl_multi_add_handle(transfers_.multi_, easy_) != CURLM_OK) Finish(CURLE_OUT_OF_MEMORY);
+}
+
+bool CurlChannel::accepted() const {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof(peer);
+  return running_ && getpeername(socket_, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
 }
 
 bool CurlChannel::TakeProgress() {

@@ -25,8 +25,12 @@ class CurlChannel final : public Channel {
 
   void Get(const std::string& path, size_t max_body) override;
   void Handshake() override;
+  void SendLargeRequest() override;
   bool busy() const override { return running_ || outcome_.has_value(); }
+  bool accepted() const override;
   bool connected() const override { return connected_; }
+  bool TakeNewConnection() override { return connected_ && std::exchange(opened_, false); }
+  int64_t TakeCertificateExpiry() override { return std::exchange(certificate_expiry_, 0); }
   bool TakeProgress() override;
   std::optional<Outcome> TakeOutcome() override { return std::exchange(outcome_, std::nullopt); }
 
@@ -36,6 +40,7 @@ class CurlChannel final : public Channel {
 
   void ConfigureHttp();
   void ConfigureTls();
+  void AskForOptions();
   void Finish(int result);
   Outcome Failure(int result) const;
 
@@ -47,10 +52,13 @@ class CurlChannel final : public Channel {
   void* const easy_;   // A CURL.
   void* const share_;  // A CURLSH that holds our connection, so that it closes when we do.
   curl_slist* connect_to_ = nullptr;
+  curl_slist* padding_ = nullptr;
   std::array<char, 256> error_{};
 
   bool running_ = false;
+  bool opened_ = false;
   bool connected_ = false;
+  int64_t certificate_expiry_ = 0;
   int socket_ = -1;  // libcurl owns it.
   int socket_errno_ = 0;
   uint64_t bytes_received_ = 0;

@@ -35,6 +35,22 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
                      Time now) {
   using Kind = Verdict::Kind;
   const HealthState before = known_.state;
+  if (verdict.kind == Kind::kNote) {
+    known_.memory = verdict.memory;
+    known_.noted_at = now;
+    known_.certificate_expiry = verdict.certificate_expiry;
+  } else if (verdict.kind == Kind::kFreshPassed || verdict.kind == Kind::kFreshFailed) {
+    CountFreshCheck(verdict.reason, options);
+  } else {
+    Judge(verdict, options, ever_admitted, now);
+  }
+  return known_.state != before;
+}
+
+void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted,
+                   Time now) {
+  using Kind = Verdict::Kind;
+  const HealthState before = known_.state;
   known_.probed_at = now;
   known_.silence = verdict.silence;
   // Without etcd every answer is late, so lateness says nothing new about etcd.
@@ -76,9 +92,22 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
       Enter(HealthState::kUntrusted, verdict.reason, now);
       break;
     case Kind::kSignOfLife:
+    case Kind::kFreshPassed:
+    case Kind::kFreshFailed:
+    case Kind::kNote:
       break;
   }
-  return known_.state != before;
+}
+
+// `failure` is empty for a pass.
+void Health::CountFreshCheck(std::string_view failure, const CheckOptions& options) {
+  const int needed = failure.empty() ? options.rise : options.fall;
+  if (failure.empty() != known_.fresh_failure.empty() && known_.fresh_streak < needed - 1) {
+    ++known_.fresh_streak;
+  } else {
+    known_.fresh_failure = failure;
+    known_.fresh_streak = 0;
+  }
 }
 
 void Health::Pass(int rise, Time now) {

@@ -9,6 +9,7 @@
 
 #include "dataplane/clock.h"
 #include "healthcheck/check_options.h"
+#include "healthcheck/probe_memory.h"
 #include "healthcheck/verdict.h"
 
 namespace apilb {
@@ -58,6 +59,9 @@ class Health {
     // Why new connections of probes fail while the kept one is answered. Empty if they do not.
     std::string fresh_failure;
     int64_t certificate_expiry = 0;  // Of the last one seen, in Unix seconds. 0 if none has been.
+    int fresh_streak = 0;  // Fresh checks in a row that speak against `fresh_failure` as it is.
+    ProbeMemory memory;
+    Time noted_at = kLongAgo;  // When `memory` came.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -78,6 +82,8 @@ class Health {
   const Snapshot& snapshot() const { return known_; }
 
  private:
+  void Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
+  void CountFreshCheck(std::string_view failure, const CheckOptions& options);
   void Pass(int rise, Time now);
   void Fail(std::string_view reason, int fall, Time now);
   void Enter(HealthState state, std::string_view reason, Time now);

@@ -12,8 +12,6 @@ void Probe::Start() {
     Disconnect();
   }
   const CheckOptions& options = context_.options;
-  if (uses_ == kProbesPerConnection) Disconnect();
-  ++uses_;
   if (!channel_) {
     channel_ = context_.open(backend_, options.mode, credentials_);
   }
@@ -29,7 +27,7 @@ void Probe::Disconnect() {
   asked_ = nullptr;
   channel_.reset();
   anonymous_channel_.reset();
-  uses_ = 0;
+  kept_ = false;
 }
 
 std::optional<Outcome> Probe::TakeOutcome() {
@@ -38,6 +36,7 @@ std::optional<Outcome> Probe::TakeOutcome() {
   const bool with_credentials = asked_ == channel_.get() && !credentials_->anonymous() &&
                                 context_.options.mode == CheckMode::kHttps;
   asked_ = nullptr;
+  kept_ = true;
   if (outcome->kind != Outcome::Kind::kAnswered || context_.options.mode == CheckMode::kTcp) {
     Disconnect();
   } else if (with_credentials && outcome->status == 401) {

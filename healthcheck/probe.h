@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <random>
 
 #include "dataplane/address.h"
 #include "healthcheck/callbacks.h"
@@ -17,6 +19,7 @@ struct ProbeContext {
   const CheckOptions& options;
   const CurrentCredentials& credentials;
   const Warn& warn;
+  std::minstd_rand& random;
 };
 
 // Asks one backend for its health, again and again over a kept connection. When its credentials get
@@ -24,8 +27,6 @@ struct ProbeContext {
 class Probe {
  public:
   static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest is not read.
-  // A kept connection hides a closed listener and a new certificate, so it serves only this many.
-  static constexpr int kProbesPerConnection = 60;
 
   Probe(const ProbeContext& context, const Address& backend)
       : context_(context), backend_(backend) {}
@@ -33,10 +34,15 @@ class Probe {
   void Start();
   // Gives up the probe under way, if any. The next one makes a new connection.
   void Disconnect();
+  // Whether it holds a connection that has been answered.
+  bool kept() const { return kept_; }
 
   // These mean what they do for a Channel.
   bool busy() const { return asked_ != nullptr; }
+  bool accepted() const { return busy() && asked_->accepted(); }
   bool connected() const { return busy() && asked_->connected(); }
+  bool TakeNewConnection() { return busy() && asked_->TakeNewConnection(); }
+  int64_t TakeCertificateExpiry() { return busy() ? asked_->TakeCertificateExpiry() : 0; }
   bool TakeProgress() { return busy() && asked_->TakeProgress(); }
   std::optional<Outcome> TakeOutcome();
 
@@ -51,7 +57,7 @@ class Probe {
   std::unique_ptr<Channel> channel_;
   std::unique_ptr<Channel> anonymous_channel_;
   Channel* asked_ = nullptr;
-  int uses_ = 0;
+  bool kept_ = false;
   bool rejected_ = false;  // The credentials got a 401 last time.
 };
 

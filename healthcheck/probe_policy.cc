@@ -3,19 +3,26 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/time/time.h"
-
 namespace apilb {
-namespace {
 
-std::string Within(Duration limit) {
-  return " within " + absl::FormatDuration(absl::FromChrono(limit));
+ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
+                         std::vector<ProbeReport>& reports, const Health::Snapshot& known)
+    : context_(context),
+      backend_(backend),
+      reports_(reports),
+      probe_(context, backend),
+      fresh_(context, backend),
+      silence_(known.memory),
+      reported_silence_(known.silence),
+      certificate_expiry_(known.certificate_expiry),
+      last_note_{.memory = known.memory, .certificate_expiry = known.certificate_expiry} {
+  if (known.probed_at != kLongAgo) fresh_.Resume(!known.fresh_failure.empty());
+  // The next reload may come before this probe is late, and the backend may be merely slow.
+  if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
 }
 
-}  // namespace
-
 void ProbePolicy::Suspect(Time now) {
-  suspect_ = true;
+  fresh_.Hurry(now);
   if (probe_.busy() || now < last_extra_probe_ + context_.options.interval) return;
   last_extra_probe_ = now;
   next_probe_ = now;
@@ -24,30 +31,33 @@ void ProbePolicy::Suspect(Time now) {
 Time ProbePolicy::Advance(Time now) {
   FollowProbe(now);
   FollowHandshakes(now);
+  FollowFreshChecks(now);
+  ReportLongSilence(now);
 
-  // Eviction waits for this report, so it must not wait for the next handshake to time out.
-  const Duration evict_after = context_.options.evict_after;
-  if (!unreachable_reason_.empty() && reported_silence_ < evict_after &&
-      silent_since_ <= now - evict_after) {
-    ReportUnreachable(unreachable_reason_, now);
+  if (!probe_.busy() && (now >= next_probe_ || fresh_.NeedsProbe(probe_started_, now))) {
+    StartProbe(now);
   }
-
-  if (!probe_.busy() && now >= next_probe_) StartProbe(now);
   if (now >= next_handshake_) StartHandshake(now);
-  if (probe_.busy()) return now + kTick;
-  return next_handshake_ == kNever ? next_probe_ : std::min(next_probe_, now + kTick);
+  // Without a kept connection every probe is fresh.
+  const Time next_fresh = probe_.kept() ? fresh_.StartIfDue(now) : kNever;
+  ReportMemory(now);
+
+  const bool waiting = probe_.busy() || fresh_.busy() || next_handshake_ != kNever;
+  return std::min(
+      {probe_.busy() ? kNever : next_probe_, next_fresh, waiting ? now + kTick : kNever});
 }
 
 void ProbePolicy::StartProbe(Time now) {
-  if (std::exchange(suspect_, false)) probe_.Disconnect();
   probe_.Start();
   probe_started_ = now;
   probe_overdue_ = false;
-  silent_since_ = std::min(silent_since_, now);
+  silence_.OnAsked(now);
   next_handshake_ = std::min(next_handshake_, now + kLateAfter);
 }
 
 void ProbePolicy::FollowProbe(Time now) {
+  OnCertificate(probe_.TakeCertificateExpiry());
+  if (probe_.TakeNewConnection()) OnNewConnection(now - probe_started_);
   if (const auto outcome = probe_.TakeOutcome()) return FinishProbe(*outcome, now);
   if (!probe_.busy()) return;
   if (probe_.TakeProgress()) OnSignOfLife();
@@ -58,12 +68,16 @@ void ProbePolicy::FollowProbe(Time now) {
     // From here on only the handshakes decide whether the backend is unreachable, even if the probe
     // has to reconnect.
     probe_overdue_ = true;
+    // It is no longer only new connections that get nothing.
+    if (age >= std::min(kLateAfter, options.timeout)) silence_.Excuse(Stall::kNone);
     if (age < options.timeout) return;
     if (unreachable_reason_.empty()) {
       Report({.kind = Verdict::Kind::kLate, .reason = "no answer" + Within(options.timeout)});
     }
   } else {
-    if (age >= options.connect_timeout && !std::exchange(probe_overdue_, true)) OnOverdue(now);
+    if (age >= options.connect_timeout && !std::exchange(probe_overdue_, true)) {
+      OnOverdue(probe_.accepted(), probe_started_, now);
+    }
     if (age < Patience()) return;
   }
   probe_.Disconnect();
@@ -76,9 +90,18 @@ void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
     handshakes_.clear();
     next_handshake_ = kNever;
   }
-  if (outcome.kind != Outcome::Kind::kAnswered) return OnFailure(outcome, now);
+  if (outcome.kind != Outcome::Kind::kAnswered) {
+    fresh_.Cancel();
+    return OnFailure(outcome, now);
+  }
   in_trouble_ = false;
-  silent_since_ = kNever;
+  silence_.OnHeard();
+  last_answered_ = probe_started_;
+  if (!no_way_in_.empty()) {
+    // The answer shows that it lives, but no new client could reach it.
+    return Report({.kind = Verdict::Kind::kUnreachable, .reason = no_way_in_},
+                  now - probe_started_);
+  }
   Report(context_.options.mode == CheckMode::kTcp ? Verdict{.kind = Verdict::Kind::kReady}
                                                   : JudgeAnswer(outcome.status, outcome.body),
          now - probe_started_);
@@ -100,7 +123,7 @@ void ProbePolicy::StartHandshake(Time now) {
   auto channel = context_.open(backend_, context_.options.mode, std::move(anonymous));
   channel->Handshake();
   handshakes_.push_back({.channel = std::move(channel), .started = now});
-  silent_since_ = std::min(silent_since_, now);
+  silence_.OnAsked(now);
   next_handshake_ = now + kLateAfter;
 }
 
@@ -108,15 +131,17 @@ void ProbePolicy::FollowHandshakes(Time now) {
   // Newest first: what it finds makes the older ones moot.
   for (size_t i = handshakes_.size(); i-- > 0;) {
     Handshake& handshake = handshakes_[i];
+    OnCertificate(handshake.channel->TakeCertificateExpiry());
     const std::optional<Outcome> outcome = handshake.channel->TakeOutcome();
     const Duration age = now - handshake.started;
     if (!outcome) {
       if (handshake.channel->TakeProgress()) OnSignOfLife();
       if (age >= context_.options.connect_timeout && !std::exchange(handshake.overdue, true)) {
-        OnOverdue(now);
+        OnOverdue(handshake.channel->accepted(), handshake.started, now);
       }
       if (age < Patience()) continue;
     } else if (outcome->kind == Outcome::Kind::kAnswered) {
+      OnNewConnection(age);
       return OnHandshakeWorked(handshake.overdue, now);
     } else {
       OnFailure(*outcome, now);
@@ -148,6 +173,69 @@ Duration ProbePolicy::Patience() const {
   return context_.options.connect_timeout + context_.options.evict_after;
 }
 
+void ProbePolicy::FollowFreshChecks(Time now) {
+  while (const auto result = fresh_.TakeResult(last_answered_, now)) OnFreshResult(*result, now);
+  OnCertificate(fresh_.TakeCertificateExpiry());
+}
+
+void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
+  using Kind = Outcome::Kind;
+  const Outcome& outcome = result.outcome;
+  silence_.Excuse(result.stall);
+  no_way_in_ = outcome.kind == Kind::kNoRoute ? outcome.cause : "";
+  switch (outcome.kind) {
+    case Kind::kAnswered:
+      OnSignOfLife();
+      OnNewConnection(result.took);
+      reports_.push_back({.backend = backend_, .verdict = {.kind = Verdict::Kind::kFreshPassed}});
+      return;
+    case Kind::kRefused:
+    case Kind::kUntrusted:
+      // The old connection's answers would hide this, and neither state needs a sign of life.
+      probe_.Disconnect();
+      return FinishProbe(outcome, now);
+    case Kind::kNoRoute:
+      return ReportUnreachable(no_way_in_, now);
+    default:
+      reports_.push_back(
+          {.backend = backend_,
+           .verdict = {.kind = Verdict::Kind::kFreshFailed, .reason = outcome.cause}});
+  }
+}
+
+void ProbePolicy::OnNewConnection(Duration took) {
+  silence_.OnHandshake(took);
+  no_way_in_.clear();
+}
+
+void ProbePolicy::OnCertificate(int64_t expiry) {
+  if (expiry != 0) certificate_expiry_ = expiry;
+}
+
+void ProbePolicy::ReportLongSilence(Time now) {
+  const CheckOptions& options = context_.options;
+  if (unreachable_reason_.empty()) {
+    // Reloads may end every handshake before it is overdue.
+    if (probe_.busy() && silence_.inherited(now) &&
+        silence_.Length(now) >= kLateAfter + options.connect_timeout) {
+      OnOverdue(probe_.accepted(), probe_started_, now);
+    }
+  } else if (reported_silence_ < options.evict_after &&
+             silence_.Proven(now) >= options.evict_after) {
+    // Eviction waits for this report, so it must not wait for the next handshake to time out.
+    ReportUnreachable(unreachable_reason_, now);
+  }
+}
+
+// A reload may come at any moment, and hands over only what has been reported.
+void ProbePolicy::ReportMemory(Time now) {
+  const ProbeMemory memory = silence_.Memory(kLateAfter + Patience(), now);
+  if (memory == last_note_.memory && certificate_expiry_ == last_note_.certificate_expiry) return;
+  last_note_ = {
+      .kind = Verdict::Kind::kNote, .memory = memory, .certificate_expiry = certificate_expiry_};
+  reports_.push_back({.backend = backend_, .verdict = last_note_});
+}
+
 void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
   using Kind = Outcome::Kind;
   // A reset shows a live host, whose kernel ends dead connections by itself. And a backend that we
@@ -172,7 +260,8 @@ void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
   }
 }
 
-void ProbePolicy::OnOverdue(Time now) {
+void ProbePolicy::OnOverdue(bool accepted, Time started, Time now) {
+  silence_.OnStall(accepted ? Stall::kHandshake : Stall::kConnect, started);
   const CheckOptions& options = context_.options;
   const char* missing = options.mode == CheckMode::kHttps  ? "no TLS handshake"
                         : options.mode == CheckMode::kHttp ? "no sign of life"
@@ -181,14 +270,14 @@ void ProbePolicy::OnOverdue(Time now) {
 }
 
 void ProbePolicy::OnSignOfLife() {
-  silent_since_ = kNever;
+  silence_.OnHeard();
   if (reported_silence_ > Duration::zero()) Report({.kind = Verdict::Kind::kSignOfLife});
 }
 
 void ProbePolicy::ReportUnreachable(std::string reason, Time now) {
   Report({.kind = Verdict::Kind::kUnreachable,
           .reason = std::move(reason),
-          .silence = now - std::min(silent_since_, now)});
+          .silence = silence_.Proven(now)});
 }
 
 void ProbePolicy::Report(Verdict verdict, std::optional<Duration> latency) {

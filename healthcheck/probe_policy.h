@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,7 +9,11 @@
 #include "dataplane/address.h"
 #include "dataplane/clock.h"
 #include "healthcheck/channel.h"
+#include "healthcheck/fresh_check.h"
+#include "healthcheck/health.h"
 #include "healthcheck/probe.h"
+#include "healthcheck/probe_memory.h"
+#include "healthcheck/silence.h"
 #include "healthcheck/verdict.h"
 
 namespace apilb {
@@ -17,7 +22,8 @@ namespace apilb {
 //
 // Slow is not dead. While a probe goes unanswered, a fresh handshake starts every second. If one
 // works the backend is merely late; if none does it is unreachable, and its silence is measured
-// until any byte comes on any of them.
+// until any byte comes on any of them. While probes are answered, a FreshCheck looks for what their
+// kept connection hides.
 //
 // It reads no clock, and reaches the network only through Channels. The prober hands it times that
 // stand still while apilb is paused.
@@ -26,10 +32,9 @@ class ProbePolicy {
   // How often it looks at a probe that is under way.
   static constexpr Duration kTick = std::chrono::milliseconds(100);
 
-  // Appends to `reports`, which outlives it.
+  // Appends to `reports`, which outlives it. It goes on from `known`, which earlier probes found.
   ProbePolicy(const ProbeContext& context, const Address& backend,
-              std::vector<ProbeReport>& reports)
-      : context_(context), backend_(backend), reports_(reports), probe_(context, backend) {}
+              std::vector<ProbeReport>& reports, const Health::Snapshot& known);
 
   // A client could not connect, which the kept connection would not show.
   void Suspect(Time now);
@@ -60,8 +65,15 @@ class ProbePolicy {
   void OnHandshakeWorked(bool overdue, Time now);
   Duration Patience() const;
 
+  void FollowFreshChecks(Time now);
+  void OnFreshResult(const FreshCheck::Result& result, Time now);
+  void OnNewConnection(Duration took);
+  void OnCertificate(int64_t expiry);
+
+  void ReportLongSilence(Time now);
+  void ReportMemory(Time now);
   void OnFailure(const Outcome& outcome, Time now);
-  void OnOverdue(Time now);
+  void OnOverdue(bool accepted, Time started, Time now);
   void OnSignOfLife();
   void ReportUnreachable(std::string reason, Time now);
   void Report(Verdict verdict, std::optional<Duration> latency = std::nullopt);
@@ -75,15 +87,21 @@ class ProbePolicy {
   bool probe_overdue_ = false;
   Time next_probe_ = kLongAgo;
   Time last_extra_probe_ = kLongAgo;
-  bool suspect_ = false;
+  Time last_answered_ = kLongAgo;  // When the last probe that got an answer began.
+
+  FreshCheck fresh_;
+  std::string no_way_in_;  // Why fresh checks get no TCP connection. Empty if they do.
 
   std::vector<Handshake> handshakes_;  // Oldest first.
   Time next_handshake_ = kNever;       // kNever unless a probe is unanswered.
 
-  Time silent_since_ = kNever;  // The first probe or handshake since its last byte.
-  Duration reported_silence_{};
+  Silence silence_;
+  Duration reported_silence_;
   std::string unreachable_reason_;  // Empty unless that was the last finding.
   bool in_trouble_ = false;
+
+  int64_t certificate_expiry_;
+  Verdict last_note_;
 };
 
 }  // namespace apilb

@@ -4,6 +4,7 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <random>
 #include <utility>
 
 #include "healthcheck/probe_policy.h"
@@ -31,6 +32,16 @@ class WakingClock {
   Time now_{};
 };
 
+// A silence goes on through a reload. What takes longer than a reload does is a pause of apilb.
+Health::Snapshot WithReloadCounted(Health::Snapshot known) {
+  constexpr Duration kUsualGap = std::chrono::milliseconds(300);
+  const Time now = Clock::now();
+  if (known.memory.silence > Duration::zero()) {
+    known.memory.silence += now - std::clamp(known.noted_at, now - kUsualGap, now);
+  }
+  return known;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Prober>> Prober::Start(CheckOptions options,
@@ -51,7 +62,8 @@ Prober::Prober(CheckOptions options, CurrentCredentials credentials, Notify noti
       notify_(std::move(notify)),
       warn_(std::move(warn)) {}
 
-void Prober::SetBackends(const std::vector<Address>& backends) {
+void Prober::SetBackends(const std::vector<Address>& backends,
+                         const std::map<Address, Health::Snapshot>& known) {
   std::set<Address> wanted(backends.begin(), backends.end());
   std::vector<ProbeReport> always_ready;
   {
@@ -60,7 +72,9 @@ void Prober::SetBackends(const std::vector<Address>& backends) {
     for (const Address& backend : wanted) {
       if (backends_.contains(backend)) continue;
       if (thread_) {
-        newcomers_.insert(backend);
+        const auto found = known.find(backend);
+        newcomers_[backend] =
+            found == known.end() ? Health::Snapshot() : WithReloadCounted(found->second);
       } else {
         always_ready.push_back({.backend = backend, .verdict = {.kind = Verdict::Kind::kReady}});
       }
@@ -88,7 +102,9 @@ Prober::Troubles Prober::troubles() {
 }
 
 void Prober::Run(TransferThread& thread) {
-  const ProbeContext context{thread.opener(), options_, credentials_, warn_};
+  // The nanoseconds since boot differ enough between hosts for jitter.
+  std::minstd_rand random(Clock::now().time_since_epoch().count());
+  const ProbeContext context{thread.opener(), options_, credentials_, warn_, random};
   std::vector<ProbeReport> reports;
   std::map<Address, ProbePolicy> policies;
   WakingClock clock;
@@ -97,7 +113,7 @@ void Prober::Run(TransferThread& thread) {
     const Time now = clock.Read(sleep);
     std::unique_lock lock(mutex_);
     const std::set<Address> backends = backends_;
-    const std::set<Address> newcomers = std::exchange(newcomers_, {});
+    const std::map<Address, Health::Snapshot> newcomers = std::exchange(newcomers_, {});
     const std::set<Address> suspects = std::exchange(suspects_, {});
     lock.unlock();
 
@@ -105,10 +121,13 @@ void Prober::Run(TransferThread& thread) {
     std::erase_if(policies, [&](const auto& entry) {
       return !backends.contains(entry.first) || newcomers.contains(entry.first);
     });
+    for (const auto& [backend, known] : newcomers) {
+      if (backends.contains(backend))
+        policies.try_emplace(backend, context, backend, reports, known);
+    }
     Time next = now + std::chrono::hours(1);
     Troubles troubles;
-    for (const Address& backend : backends) {
-      ProbePolicy& policy = policies.try_emplace(backend, context, backend, reports).first->second;
+    for (auto& [backend, policy] : policies) {
       if (suspects.contains(backend)) policy.Suspect(now);
       next = std::min(next, policy.Advance(now));
       if (policy.cannot_probe()) troubles.cannot_probe.push_back(backend);

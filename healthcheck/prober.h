@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +13,7 @@
 #include "healthcheck/callbacks.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
+#include "healthcheck/health.h"
 #include "healthcheck/transfer_thread.h"
 #include "healthcheck/verdict.h"
 
@@ -25,9 +27,11 @@ class Prober {
                                                        CurrentCredentials credentials,
                                                        Notify notify, Warn warn);
 
-  // A new backend is probed at once. The others are not disturbed.
-  void SetBackends(const std::vector<Address>& backends);
-  // Probes on a fresh connection. It adds at most one probe per interval.
+  // A new backend is probed at once, going on from what is `known` of it, as after a reload. The
+  // others are not disturbed.
+  void SetBackends(const std::vector<Address>& backends,
+                   const std::map<Address, Health::Snapshot>& known = {});
+  // Brings a probe and a fresh check forward, each at most once per interval.
   void ProbeNow(const Address& backend);
   // Oldest first. Some may be of a backend that was dropped a moment ago. Past kMaxReports untaken
   // ones, the older half is forgotten.
@@ -53,7 +57,7 @@ class Prober {
 
   std::mutex mutex_;  // Guards the next five.
   std::set<Address> backends_;
-  std::set<Address> newcomers_;
+  std::map<Address, Health::Snapshot> newcomers_;
   std::set<Address> suspects_;
   std::vector<ProbeReport> reports_;
   Troubles troubles_;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/time.h"
 
 namespace apilb {
 namespace {
@@ -55,6 +56,10 @@ std::string AsReason(std::string_view text) {
   }
   if (text.size() > kMaxReasonSize) reason.replace(kMaxReasonSize - 3, 3, "...");
   return reason;
+}
+
+std::string Within(Duration limit) {
+  return " within " + absl::FormatDuration(absl::FromChrono(limit));
 }
 
 }  // namespace apilb

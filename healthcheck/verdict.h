@@ -7,6 +7,7 @@
 
 #include "dataplane/address.h"
 #include "dataplane/clock.h"
+#include "healthcheck/probe_memory.h"
 
 namespace apilb {
 
@@ -23,6 +24,10 @@ struct Verdict {
     kUnreachable,   // No route, or no handshake.
     kUntrusted,     // The certificate fails verification.
     kSignOfLife,    // A byte came from a backend that had been silent. It changes no state.
+    // These three change no state either.
+    kFreshPassed,  // A new connection's large request was answered.
+    kFreshFailed,  // It was not, while the kept connection works.
+    kNote,         // No finding: it only brings the last two members up to date.
   };
 
   Kind kind = Kind::kReady;
@@ -32,6 +37,9 @@ struct Verdict {
   // With kUnreachable: for how long no probe has drawn a byte. Time in which apilb was paused or
   // could not probe is left out.
   Duration silence{};
+
+  ProbeMemory memory;
+  int64_t certificate_expiry = 0;  // See Health::Snapshot.
 };
 
 struct ProbeReport {
@@ -48,5 +56,8 @@ Verdict JudgeAnswer(int status, std::string_view body);
 // Makes any text fit to be a reason: other bytes than printable ASCII become '?', and what is over
 // kMaxReasonSize becomes "...".
 std::string AsReason(std::string_view text);
+
+// As in " within 2s", for a reason.
+std::string Within(Duration limit);
 
 }  // namespace apilb

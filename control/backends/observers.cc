@@ -1,5 +1,6 @@
 #include "control/backends/observers.h"
 
+#include <map>
 #include <utility>
 
 #include "control/base/result.h"
@@ -74,7 +75,11 @@ void Observers::Follow(Registry& registry, std::set<std::string> more_names) {
   }
   if (prober_ && probed != probed_) {
     probed_ = std::move(probed);
-    prober_->SetBackends(probed_);
+    std::map<Address, Health::Snapshot> known;
+    for (const auto& [address, tracked] : registry.backends()) {
+      known.emplace(address, tracked.health().snapshot());
+    }
+    prober_->SetBackends(probed_, known);
   }
   if (discovery_) discovery_->SetSources(std::move(sources));
 }

@@ -132,7 +132,16 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(8, &Health::Snapshot::etcd_failed),
     Field(9, &Health::Snapshot::silence),
     Field(10, &Health::Snapshot::fresh_failure),
-    Field(11, &Health::Snapshot::certificate_expiry));
+    Field(11, &Health::Snapshot::certificate_expiry),
+    Field(12, &Health::Snapshot::fresh_streak),
+    Field(13, &Health::Snapshot::memory),
+    Field(14, &Health::Snapshot::noted_at));
+
+template <>
+inline constexpr auto kFields<ProbeMemory> = std::tuple(
+    Field(1, &ProbeMemory::silence),
+    Field(2, &ProbeMemory::handshake_time),
+    Field(3, &ProbeMemory::stall));
 
 template <>
 inline constexpr auto kFields<Eviction::Snapshot> = std::tuple(

@@ -102,13 +102,13 @@ def test_a_backend_that_does_not_speak_tls_is_unreachable(start_apilb, tcp_backe
                                                             health="unreachable")["reason"]
 
 
-def test_probes_share_a_connection_and_renew_it_now_and_then(start_apilb, start_stand_in):
+def test_probes_share_a_connection_and_check_a_fresh_one_now_and_then(start_apilb, start_stand_in):
     backend = start_stand_in()
     start_apilb("--check-interval=10ms", "--check-path=/readyz?exclude=etcd", backends=[backend])
     wait_probes(backend, 130)
     record = backend.record()
-    assert 3 <= record.accepted <= record.probes / 10
-    assert {request["path"] for request in record.requests} == {"/readyz?exclude=etcd"}
+    assert 2 <= record.accepted <= record.probes / 4
+    assert {request["path"] for request in record.requests} == {"/readyz?exclude=etcd", "*"}
 
 
 def test_a_failed_connect_brings_a_probe_forward(start_apilb, start_stand_in):

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "healthcheck/channel.h"
 
@@ -17,6 +19,9 @@ struct FakeBackend {
 
   const Time& now;
   bool frozen = false;  // Nothing comes on any connection, until it thaws.
+  bool drops_syns = false;
+  bool drops_large_packets = false;
+  int64_t certificate_expiry = 1000;
   std::optional<Outcome::Kind> connect_failure;
   Duration handshake_time = std::chrono::milliseconds(5);
   Duration answer_time = std::chrono::milliseconds(1);
@@ -26,6 +31,7 @@ struct FakeBackend {
 
   int connects = 0;
   int requests = 0;
+  std::vector<Time> large_requests;
   int open_channels = 0;
 };
 
@@ -41,9 +47,25 @@ class FakeBackend::FakeChannel final : public Channel {
     Start(/*asks=*/true);
   }
   void Handshake() override { Start(/*asks=*/false); }
+  void SendLargeRequest() override {
+    backend_.large_requests.push_back(backend_.now);
+    large_ = true;
+    Start(/*asks=*/false);
+  }
   bool busy() const override { return busy_; }
+  bool accepted() const override { return connected_ || !backend_.drops_syns; }
   bool connected() const override { return connected_; }
-  bool TakeProgress() override { return std::exchange(backend_.trickles, false); }
+  bool TakeNewConnection() override {
+    Connect();
+    return std::exchange(is_new_, false);
+  }
+  int64_t TakeCertificateExpiry() override {
+    Connect();
+    return std::exchange(expiry_, 0);
+  }
+  bool TakeProgress() override {
+    return std::exchange(shook_hands_, false) || std::exchange(backend_.trickles, false);
+  }
 
   std::optional<Outcome> TakeOutcome() override {
     if (!busy_ || backend_.frozen) return std::nullopt;
@@ -51,18 +73,25 @@ class FakeBackend::FakeChannel final : public Channel {
       busy_ = false;
       return Outcome{.kind = *backend_.connect_failure, .cause = "as the test says"};
     }
-    if (!connected_) {
-      if (backend_.now < since_ + backend_.handshake_time) return std::nullopt;
-      since_ += backend_.handshake_time;
-      connected_ = true;
-    }
+    Connect();
+    if (!connected_ || (large_ && backend_.drops_large_packets)) return std::nullopt;
     if (asks_ && backend_.now < since_ + backend_.answer_time) return std::nullopt;
-    busy_ = false;
+    busy_ = shook_hands_ = false;
     if (!asks_) return Outcome();
     return Outcome{.status = anonymous_ ? backend_.status : backend_.status_with_credentials};
   }
 
  private:
+  void Connect() {
+    if (!busy_ || connected_ || backend_.frozen || backend_.drops_syns ||
+        backend_.connect_failure || backend_.now < since_ + backend_.handshake_time) {
+      return;
+    }
+    since_ += backend_.handshake_time;
+    connected_ = is_new_ = shook_hands_ = true;
+    expiry_ = backend_.certificate_expiry;
+  }
+
   void Start(bool asks) {
     if (!connected_) ++backend_.connects;
     busy_ = true;
@@ -74,7 +103,11 @@ class FakeBackend::FakeChannel final : public Channel {
   const bool anonymous_;
   bool busy_ = false;
   bool asks_ = false;
+  bool large_ = false;
   bool connected_ = false;
+  bool is_new_ = false;
+  bool shook_hands_ = false;
+  int64_t expiry_ = 0;
   Time since_;
 };
 

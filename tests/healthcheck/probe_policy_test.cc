@@ -2,50 +2,23 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
+#include <memory>
+#include <vector>
 
-#include "tests/healthcheck/fake_backend.h"
+#include "tests/healthcheck/simulated_probes.h"
 
 namespace apilb {
 namespace {
 
 using namespace std::chrono_literals;
 
-class ProbePolicyTest : public testing::Test {
- protected:
-  using Kind = Verdict::Kind;
-
-  // Wakes the policy only when it asks to be, and returns what it has reported meanwhile.
-  std::vector<Verdict> Pass(Duration span) {
-    const Time end = now_ + span;
-    for (Time next = policy_.Advance(now_); next <= end; next = policy_.Advance(now_)) now_ = next;
-    now_ = end;
-    std::vector<Verdict> verdicts;
-    for (const ProbeReport& report : std::exchange(reports_, {}))
-      verdicts.push_back(report.verdict);
-    return verdicts;
-  }
-  static int Count(const std::vector<Verdict>& verdicts, Kind kind) {
-    return static_cast<int>(std::ranges::count(verdicts, kind, &Verdict::kind));
-  }
-
-  Time now_{};
-  FakeBackend backend_{now_};
-  CheckOptions options_;
-  std::shared_ptr<const Credentials> credentials_ = std::make_shared<Credentials>();
-  const CurrentCredentials current_ = [this] { return credentials_; };
-  int warnings_ = 0;
-  const Warn warn_ = [this](const std::string&) { ++warnings_; };
-  const ProbeContext context_{backend_.opener(), options_, current_, warn_};
-  std::vector<ProbeReport> reports_;
-  ProbePolicy policy_{context_, Address(), reports_};
-};
+class ProbePolicyTest : public testing::Test, protected SimulatedProbes {};
 
 TEST_F(ProbePolicyTest, AHealthyBackendGetsOneProbeAnIntervalOnAKeptConnection) {
   const std::vector<Verdict> verdicts = Pass(1h - 1ms);
   EXPECT_EQ(verdicts.size(), 3600U);
   EXPECT_EQ(Count(verdicts, Kind::kReady), 3600);
-  EXPECT_EQ(backend_.connects, 3600 / Probe::kProbesPerConnection);
+  EXPECT_EQ(backend_.connects, 1 + std::ssize(backend_.large_requests));
 }
 
 TEST_F(ProbePolicyTest, AFrozenBackendIsUnreachableAndItsSilenceIsReportedInTimeToEvict) {
@@ -57,7 +30,8 @@ TEST_F(ProbePolicyTest, AFrozenBackendIsUnreachableAndItsSilenceIsReportedInTime
   EXPECT_LT(verdicts.back().silence, options_.evict_after);
   verdicts = Pass(1s);
   ASSERT_FALSE(verdicts.empty());
-  EXPECT_EQ(verdicts.back().silence, options_.evict_after);
+  EXPECT_GE(verdicts.back().silence, options_.evict_after);
+  EXPECT_LT(verdicts.back().silence, options_.evict_after + ProbePolicy::kTick);
 }
 
 TEST_F(ProbePolicyTest, ADayOfSilenceHoldsFewConnectionsAndRecoveryIsSeenAtOnce) {
@@ -69,7 +43,7 @@ TEST_F(ProbePolicyTest, ADayOfSilenceHoldsFewConnectionsAndRecoveryIsSeenAtOnce)
   }
   backend_.frozen = false;
   EXPECT_GE(Count(Pass(1200ms), Kind::kReady), 1);
-  EXPECT_EQ(backend_.open_channels, 1);
+  EXPECT_LE(backend_.open_channels, 2);  // A fresh check may be under way.
 }
 
 TEST_F(ProbePolicyTest, SlowAnswersAreNeverSilence) {
@@ -100,7 +74,7 @@ TEST_F(ProbePolicyTest, SuspicionBringsAFreshConnectionButOneAnInterval) {
   backend_.connect_failure = Outcome::Kind::kRefused;
   int refused = 0;
   for (int second = 0; second < 50; ++second) {
-    policy_.Suspect(now_);
+    policy_->Suspect(now_);
     refused += Count(Pass(1s), Kind::kRefused);
   }
   EXPECT_EQ(refused, 1);

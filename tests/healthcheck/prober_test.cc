@@ -30,7 +30,9 @@ class ProbeLog {
   ProbeReport Next() {
     while (reports_.empty()) {
       if (!doorbell_.Wait()) throw std::runtime_error("no report came");
-      for (ProbeReport& report : prober_->TakeReports()) reports_.push_back(std::move(report));
+      for (ProbeReport& report : prober_->TakeReports()) {
+        if (report.verdict.kind != Verdict::Kind::kNote) reports_.push_back(std::move(report));
+      }
     }
     ProbeReport next = std::move(reports_.front());
     reports_.pop_front();
@@ -77,15 +79,21 @@ TEST_F(ProberTest, SendsNoTokenInTheClear) {
   EXPECT_EQ(request.find("secret"), std::string::npos);
 }
 
-TEST_F(ProberTest, ProbesNowOnAFreshConnectionButOnceAnInterval) {
+TEST_F(ProberTest, ProbesNowOnBothConnectionsButOnceAnInterval) {
   options.interval = std::chrono::hours(1);
   ProbeLog log(options, backend.address());
   const Descriptor first = backend.Accept();
   ScriptedBackend::Pass(first);
   log.Next();
   log.prober().ProbeNow(backend.address());
-  ScriptedBackend::Pass(backend.Accept());
+  ScriptedBackend::Pass(first);
   EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
+  const Descriptor fresh = backend.Accept();
+  const std::string request = ScriptedBackend::Read(fresh);
+  EXPECT_TRUE(request.starts_with("OPTIONS * "));
+  EXPECT_GT(request.size(), 1500U);
+  ScriptedBackend::Answer(fresh, 404, "");
+  EXPECT_EQ(log.Next().verdict.kind, Kind::kFreshPassed);
   log.prober().ProbeNow(backend.address());
   EXPECT_FALSE(backend.HasCaller(Milliseconds(300)));
 }
@@ -158,7 +166,12 @@ TEST_F(ProberTest, LackOfDescriptorsCountsAgainstNoBackend) {
   setrlimit(RLIMIT_NOFILE, &usual);
   ASSERT_EQ(warned, std::future_status::ready);
 
-  ScriptedBackend::Pass(backend.Accept());
+  // Fresh checks may be ahead of the probe in the queue.
+  for (int i = 0; i < 10; ++i) {
+    peer = backend.Accept();
+    if (ScriptedBackend::Read(peer).starts_with("GET ")) break;
+  }
+  ScriptedBackend::Answer(peer, 200, "ok");
   EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
 }
 

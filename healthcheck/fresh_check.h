@@ -1,0 +1,83 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "dataplane/address.h"
+#include "dataplane/clock.h"
+#include "healthcheck/channel.h"
+#include "healthcheck/probe.h"
+#include "healthcheck/probe_memory.h"
+
+namespace apilb {
+
+// Does now and then what a client does, and a probe on a kept connection does not: it connects,
+// makes a handshake and sends more than one full packet. Any answer passes. It reads no clock.
+//
+// It looks for faults of new connections alone. So a failure counts only once a later probe has
+// been answered: a backend that answers nothing is ProbePolicy's to judge.
+class FreshCheck {
+ public:
+  // The gap between checks that pass, in intervals. With default flags the longest gap, one more
+  // interval and the timeout add up to under 10 s.
+  static constexpr double kShortestGap = 5;
+  static constexpr double kLongestGap = 6.5;
+  static constexpr size_t kMaxUnderWay = 3;
+
+  struct Result {
+    Outcome outcome;
+    Stall stall = Stall::kNone;  // Where it failed, unless it got through the handshake.
+    Duration took{};
+  };
+
+  FreshCheck(const ProbeContext& context, const Address& backend)
+      : context_(context), backend_(backend) {}
+
+  // Makes the first check come within an interval, since a reload must not put it off. `failing`
+  // is whether the last ones failed.
+  void Resume(bool failing);
+  // Brings the next check forward, to an interval after the last.
+  void Hurry(Time now);
+  // Starts a check if one is due, and returns when the next is.
+  Time StartIfDue(Time now);
+  // `answered` is when the last probe that got an answer began. Call it until it gives nothing.
+  std::optional<Result> TakeResult(Time answered, Time now);
+  // Gives up those under way.
+  void Cancel() { attempts_.clear(); }
+
+  bool busy() const { return !attempts_.empty(); }
+  // Whether a check is overdue, and only a probe that begins after `last_probe` could make it
+  // count.
+  bool NeedsProbe(Time last_probe, Time now) const;
+  // Of the last certificate seen since the last call, or 0.
+  int64_t TakeCertificateExpiry();
+
+ private:
+  // For how long an overdue check waits for a probe to be answered.
+  static constexpr Duration kWaitForProbe = std::chrono::seconds(1);
+
+  struct Attempt {
+    std::unique_ptr<Channel> channel;
+    Time started;
+    Time counts_from;  // An answer to a probe that began this late makes its failure count.
+    std::optional<Outcome> failure;
+  };
+
+  Result Failure(const Attempt& attempt) const;
+  Duration Intervals(double least, double most) const;
+
+  const ProbeContext& context_;
+  const Address backend_;
+  std::vector<Attempt> attempts_;  // Oldest first.
+  Time next_ = kNever;             // kNever until the first is planned.
+  Time last_started_ = kLongAgo;
+  bool resumed_ = false;
+  int passes_owed_ = 0;  // Until then a check comes every interval.
+  int64_t certificate_expiry_ = 0;
+};
+
+}  // namespace apilb

@@ -1,0 +1,141 @@
+#include "healthcheck/fresh_check.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/healthcheck/simulated_probes.h"
+
+namespace apilb {
+namespace {
+
+using namespace std::chrono_literals;
+
+class FreshCheckTest : public testing::Test, protected SimulatedProbes {
+ protected:
+  FreshCheckTest() { Pass(20s); }
+
+  bool Blames(const char* words) const {
+    return known().fresh_failure.find(words) != std::string::npos;
+  }
+};
+
+TEST_F(FreshCheckTest, ComesEveryFewIntervalsWithJitter) {
+  Pass(10min);
+  const std::vector<Time>& times = backend_.large_requests;
+  std::set<Duration> gaps;
+  for (size_t i = 1; i < times.size(); ++i) gaps.insert(times[i] - times[i - 1]);
+  ASSERT_GT(gaps.size(), 50U);
+  EXPECT_GE(*gaps.begin(), 5s);
+  EXPECT_LE(*gaps.rbegin(), 6500ms + ProbePolicy::kTick);
+}
+
+TEST_F(FreshCheckTest, FailingClientsBringOneAnIntervalAndKeepTheOldConnection) {
+  backend_.large_requests.clear();
+  backend_.connects = 0;
+  for (int i = 0; i < 100; ++i) {
+    policy_->Suspect(now_);
+    Pass(100ms);
+  }
+  EXPECT_NEAR(backend_.connects, 10, 1);
+  EXPECT_EQ(backend_.connects, std::ssize(backend_.large_requests));
+}
+
+TEST_F(FreshCheckTest, LargePacketsThatAreDroppedAreFoundInTenSecondsWheneverThatBegins) {
+  for (int round = 0; round < 100; ++round) {
+    backend_.drops_large_packets = true;
+    const std::vector<Verdict> verdicts = Pass(9800ms);
+    ASSERT_TRUE(Blames("MTU")) << round;
+    ASSERT_EQ(Count(verdicts, Kind::kReady), std::ssize(verdicts));
+    backend_.drops_large_packets = false;
+    Pass(3s);
+    ASSERT_EQ(known().fresh_failure, "");
+    Pass(round * 130ms);
+  }
+}
+
+TEST_F(FreshCheckTest, AFailureAndItsRepairAreSeenAcrossReloads) {
+  backend_.drops_large_packets = true;
+  PassWithReloads(12s, 4s);
+  EXPECT_TRUE(Blames("MTU"));
+  EXPECT_EQ(known().state, HealthState::kReady);
+  backend_.drops_large_packets = false;
+  PassWithReloads(4s, 2s);
+  EXPECT_EQ(known().fresh_failure, "");
+}
+
+TEST_F(FreshCheckTest, AlertsAndUnansweredHandshakesLeaveTheHealthAlone) {
+  backend_.connect_failure = Outcome::Kind::kHandshakeFailed;
+  Pass(10s);
+  EXPECT_TRUE(Blames("new ones fail"));
+  backend_.connect_failure.reset();
+  backend_.handshake_time = 1h;
+  Pass(5s);
+  EXPECT_TRUE(Blames("no TLS handshake"));
+  EXPECT_EQ(known().state, HealthState::kReady);
+  EXPECT_LT(known().since, Time(1s));
+}
+
+TEST_F(FreshCheckTest, AClosedPortAndABadCertificateDoNotFlap) {
+  for (const auto& [failure, state] :
+       {std::pair(Outcome::Kind::kRefused, HealthState::kRefused),
+        std::pair(Outcome::Kind::kUntrusted, HealthState::kUntrusted)}) {
+    backend_.connect_failure = failure;
+    Pass(7s);
+    EXPECT_EQ(known().state, state);
+    EXPECT_EQ(Count(Pass(1min), Kind::kReady), 0);
+    backend_.connect_failure.reset();
+    Pass(3s);
+    EXPECT_EQ(known().state, HealthState::kReady);
+  }
+}
+
+TEST_F(FreshCheckTest, DroppedSynsAreUnreachableAndNotSilence) {
+  backend_.drops_syns = true;
+  Pass(10s);
+  EXPECT_EQ(known().state, HealthState::kUnreachable);
+  EXPECT_EQ(Count(Pass(1h), Kind::kReady), 0);
+  EXPECT_EQ(longest_silence_, 0s);
+  backend_.drops_syns = false;
+  Pass(3s);
+  EXPECT_EQ(known().state, HealthState::kReady);
+}
+
+TEST_F(FreshCheckTest, StallsAndSlowAnswersAreNotItsBusiness) {
+  for (int round = 0; round < 100; ++round) {
+    backend_.frozen = true;
+    Pass(round * 100ms);
+    backend_.frozen = false;
+    Pass(300ms);
+    ASSERT_EQ(known().fresh_failure, "") << round;
+    Pass(10s);
+  }
+  backend_.answer_time = 4s;
+  Pass(1min);
+  EXPECT_EQ(known().fresh_failure, "");
+}
+
+TEST_F(FreshCheckTest, AFailureCountsWithoutWaitingForALongInterval) {
+  options_.interval = 1h;
+  Pass(2h);
+  backend_.drops_syns = true;
+  policy_->Suspect(now_);
+  Pass(3s);
+  EXPECT_EQ(known().state, HealthState::kUnreachable);
+}
+
+TEST_F(FreshCheckTest, SeesANewCertificate) {
+  EXPECT_EQ(known().certificate_expiry, 1000);
+  backend_.certificate_expiry = 2000;
+  Pass(7s);
+  EXPECT_EQ(known().certificate_expiry, 2000);
+  backend_.frozen = true;
+  PassWithReloads(10s, 1s);
+  EXPECT_EQ(known().certificate_expiry, 2000);
+}
+
+}  // namespace
+}  // namespace apilb
