@@ -22,10 +22,10 @@ namespace apilb {
 // been answered: a backend that answers nothing is ProbePolicy's to judge.
 class FreshCheck {
  public:
-  // The gap between checks that pass, in intervals. With default flags the longest gap, one more
-  // interval and the timeout add up to under 10 s.
-  static constexpr double kShortestGap = 5;
-  static constexpr double kLongestGap = 6.5;
+  // The gap between checks that pass, in intervals. Each costs the apiserver a handshake, for every
+  // node that runs apilb, so they are nearly as rare as finding a bad certificate in ten allows.
+  static constexpr double kShortestGap = 8;
+  static constexpr double kLongestGap = 9.5;
   static constexpr size_t kMaxUnderWay = 3;
 
   struct Result {

@@ -24,6 +24,15 @@ void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& war
   }
 }
 
+// Too few peers are left for it to be suspect, which would say the same.
+void WarnOfFreshChecks(const Registry& registry, Warnings& warnings) {
+  for (const auto& [address, tracked] : registry.backends()) {
+    const std::string& failure = tracked.health().snapshot().fresh_failure;
+    if (failure.empty() || !tracked.usable() || tracked.suspect()) continue;
+    warnings.Add(WarningKind::kNewConnectionsFailing, address.ToString() + ": " + failure);
+  }
+}
+
 void WarnOfNames(const Registry& registry, Warnings& warnings) {
   const Listings& listings = registry.listings();
   for (const auto& lookup : registry.lookup_errors()) {
@@ -61,6 +70,7 @@ void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::tim
                         Warnings& warnings) {
   WarnOfFullBackends(registry.Set(), warnings);
   WarnOfCertificates(registry, absl::FromChrono(date), warnings);
+  WarnOfFreshChecks(registry, warnings);
   WarnOfNames(registry, warnings);
   for (const Address& address : registry.listings().own) {
     warnings.Add(WarningKind::kOwnAddress,

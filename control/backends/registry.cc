@@ -149,7 +149,11 @@ void Registry::RecallDropped(Time now) {
 }
 
 Time Registry::JudgeClients(Time now) {
-  if (now < judged_at_ + Suspicion::kTick) return judged_at_ + Suspicion::kTick;
+  if (now < judged_at_ + Suspicion::kTick) {
+    const bool has_news =
+        std::ranges::any_of(backends_, [](const auto& item) { return item.second.has_news(); });
+    return judging_ || has_news ? judged_at_ + Suspicion::kTick : kNever;
+  }
   int best_rank = kWorstUsableRank;
   for (const auto& [address, tracked] : backends_) {
     if (tracked.active()) best_rank = std::min(best_rank, tracked.health().rank());
@@ -159,10 +163,10 @@ Time Registry::JudgeClients(Time now) {
     cases.push_back(tracked.OpenCase(tracked.active() && tracked.health().rank() == best_rank,
                                      PriorityOf(tracked)));
   }
-  const bool busy = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
+  judging_ = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
   auto judged = cases.begin();
   for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
-  return busy ? now + Suspicion::kTick : kNever;
+  return judging_ ? now + Suspicion::kTick : kNever;
 }
 
 int Registry::PriorityOf(const TrackedBackend& tracked) const {

@@ -111,6 +111,7 @@ class Registry {
   std::map<Address, TrackedBackend> backends_;
   bool ever_admitted_;
   Time judged_at_ = kLongAgo;
+  bool judging_ = false;  // The last round asked for another.
   Rebalancer rebalancer_;
 };
 

@@ -129,6 +129,8 @@ class StateFile::Writer {
           absl::StrCat(path_.string(), " is unusable (", problem, ") and cannot be set aside"));
     }
     const std::lock_guard lock(mutex_);
+    progress_.moved_to = aside;
+    progress_.moved_at = Clock::now();
     if (log_ != nullptr) {
       log_->Warning("state_file_set_aside",
                     {{"path", path_.string()}, {"moved_to", aside}, {"reason", problem}});

@@ -29,9 +29,11 @@ struct StateFileRecord {
 class StateFile {
  public:
   struct Progress {
-    uint64_t given = 0;   // How many states Save has been given.
-    uint64_t tried = 0;   // Which of them was last tried. Earlier ones may have been skipped.
-    absl::Status status;  // Of the last try. After a failure it keeps trying.
+    uint64_t given = 0;    // How many states Save has been given.
+    uint64_t tried = 0;    // Which of them was last tried. Earlier ones may have been skipped.
+    absl::Status status;   // Of the last try. After a failure it keeps trying.
+    std::string moved_to;  // Where a file was last set aside, if any was.
+    Time moved_at = kLongAgo;
   };
 
   // `notify` is called on the writing thread after each try.

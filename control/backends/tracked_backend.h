@@ -102,6 +102,10 @@ class TrackedBackend {
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
   }
+  // Whether a round could find something that the last did not.
+  bool has_news() const {
+    return backend_.evidence().has_news() || suspect() || !health_.snapshot().fresh_failure.empty();
+  }
   bool suspect() const { return suspicion_.suspect(); }
   bool rebalancing() const { return closing_.rebalance.has_value(); }
   bool closing_all() const { return closing_.remove && backend_.connections() > 0; }

@@ -10,6 +10,9 @@
 namespace apilb {
 namespace {
 
+// Nothing tells when an operator has dealt with it.
+constexpr Duration kSetAsideNotice = std::chrono::hours(1);
+
 bool HasReadyBackend(const Pool& pool) {
   return std::ranges::any_of(pool.registry().backends(), [](const auto& item) {
     return item.second.active() && item.second.health().state() == HealthState::kReady;
@@ -50,7 +53,13 @@ void WarnOfClients(const Parts& parts, Time now, Warnings& warnings) {
 
 void WarnOfStateFile(const Parts& parts, Time now, Warnings& warnings) {
   if (!parts.state_file) return;
-  std::string cause(parts.state_file->progress().status.message());
+  const StateFile::Progress disk = parts.state_file->progress();
+  if (now < disk.moved_at + kSetAsideNotice) {
+    warnings.Add(
+        WarningKind::kStateSetAside,
+        "the orders in " + disk.moved_to + " are not in force; give again those that still matter");
+  }
+  std::string cause(disk.status.message());
   if (cause.empty() && parts.trouble.saving_since <= now - OrderQueue::kDiskPatience) {
     cause = "the disk is slow, and the state file is not written yet";
   }

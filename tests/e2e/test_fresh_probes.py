@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from e2e.control import warnings
 from rig.certificates import Authority, authority
+from rig.client import answers
 from rig.needs import usable_engines
 from rig.process import run
 from rig.wait import holds_for, wait_until
@@ -59,11 +61,11 @@ def test_dropped_large_packets_make_a_suspect(namespace, stand_ins, start_on_eac
     balancers = start_on_each_engine(f"--check-ca={authority().cert}",
                                      f"--check-token-file={token}", backends=stand_ins)
     drop_toward(namespace, victim, "meta length > 1400")
-    began = time.monotonic()
     wait_until(lambda: all("MTU" in apilb.backend(victim).get("suspect", "")
                            for apilb in balancers))
-    print(f"suspect after {time.monotonic() - began:.1f} s")
-    assert time.monotonic() - began < 12  # The simulated clock holds it to 10 s exactly.
+    for apilb in balancers:
+        assert victim.name not in answers(apilb.address, 12)
+        assert "SUSPECT " + victim.address in apilb.ctl("status").stdout
 
     for apilb in balancers:
         apilb.ctl("reload")
@@ -72,6 +74,15 @@ def test_dropped_large_packets_make_a_suspect(namespace, stand_ins, start_on_eac
     repair(namespace)
     wait_until(lambda: not any(apilb.backend(victim).get("suspect") for apilb in balancers),
                timeout=8)
+
+
+def test_a_lone_backend_is_never_suspect_but_gets_a_warning(namespace, start_stand_in, start_apilb):
+    namespace.run("ip", "link", "set", "lo", "mtu", "1500", "gso_max_segs", "1")
+    backend = start_stand_in()
+    drop_toward(namespace, backend, "meta length > 1400")
+    apilb = start_apilb("--check-interval=100ms", backends=[backend])
+    assert "MTU" in wait_until(lambda: warnings(apilb).get("new_connections_failing"))
+    assert "suspect" not in apilb.backend(backend)
 
 
 def test_dropped_syns_cut_nothing(namespace, stand_ins, start_on_each_engine, own):
@@ -111,6 +122,9 @@ def test_a_certificate_that_expires_is_found(start_stand_in, start_on_each_engin
     backend = start_stand_in(ca=ca, identity=identity)
     balancers = start_on_each_engine("--check-interval=200ms", f"--check-ca={ca.cert}",
                                      backends=[backend])
+    for apilb in balancers:
+        assert apilb.metric("apilb_backend_certificate_expiry_timestamp_seconds") == expiry
+        assert backend.address in warnings(apilb)["certificate_expiring"]
     for apilb in balancers:
         assert "expired" in apilb.wait_backend(backend, health="untrusted")["reason"]
     assert time.time() < expiry + 5

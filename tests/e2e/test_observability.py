@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from e2e.control import Conversations, events, intents, members, unused_addresses, wait_event
+from e2e.control import Conversations, events, intents, members, unused_addresses, wait_event, warnings
 from rig import needs
 from rig.address import ReservedPort, join
 from rig.apilb import http_request
@@ -181,4 +181,7 @@ def test_closed_log_pipe_kills_nothing(start_apilb, tcp_backend, own):
     os.close(reader)
     apilb = start_apilb("--check=none", backends=[tcp_backend], stderr=own(open(writer, "wb")))
     wait_until(lambda: apilb.metric("apilb_log_dropped_lines_total"))
+    wait_until(lambda: apilb.ctl("drain", tcp_backend.address, "--force")
+               and apilb.ctl("undrain", tcp_backend.address)
+               and "log_lines_dropped" in warnings(apilb))
     assert own(Conversations(apilb.address, 1, tcp_backend)).working() == 1

@@ -101,18 +101,19 @@ def test_probes_that_cannot_start_again_fail_livez_until_they_do(start_apilb, tm
     control.sock = socket.socket(socket.AF_UNIX)
     control.sock.connect(str(apilb.control_socket))
 
-    def livez():
-        control.request("GET", "/livez")
+    def get(path):
+        control.request("GET", path)
         reply = control.getresponse()
         return reply.status, reply.read()
 
-    assert livez()[0] == 200
+    assert get("/livez")[0] == 200
     usual = resource.prlimit(apilb.pid, resource.RLIMIT_NOFILE)
     installed.install_script(rehearse=f"prlimit --pid={apilb.pid} --nofile=3:")
     apilb.signal(signal.SIGHUP)
     try:
         wait_event(apilb, "probes_stopped", level="error")
-        status, body = livez()
+        status, body = get("/livez")
+        assert b"probes_failing" in get("/v1/status")[1]
     finally:
         resource.prlimit(apilb.pid, resource.RLIMIT_NOFILE, usual)
     assert status == 503 and b"probes" in body

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from e2e.control import intents, members, unused_addresses, wait_event
+from e2e.control import intents, members, unused_addresses, wait_event, warnings
 from rig import needs
 from rig.installation import Installation
 from rig.process import run
@@ -84,6 +84,7 @@ def test_unusable_file_is_set_aside(start_apilb, tmp_path, addresses, content):
     apilb = start_apilb(*QUIET, f"--state-file={state}", backends=addresses[:1])
     warning = wait_event(apilb, "state_file_set_aside", level="warning")
     assert Path(warning["moved_to"]).read_bytes() == content
+    assert warning["moved_to"] in warnings(apilb)["state_set_aside"]
     assert intents(apilb) == {addresses[0]: "active"}
     assert apilb.api("PUT", f"/v1/backends/{addresses[1]}")["persisted"]
 
@@ -131,6 +132,7 @@ def test_hung_disk_delays_only_the_reply_that_waits_for_it(start_apilb, tmp_path
         reply = pool.submit(apilb.api, "PUT", f"/v1/backends/{addresses[0]}")
         apilb.wait_backend(addresses[0], health="ready")
         assert reply.result()["changed"] and not reply.result()["persisted"]
+    assert "slow" in wait_until(lambda: warnings(apilb).get("state_not_saved"))
     os.close(os.open(f"{path}.new", os.O_RDONLY | os.O_NONBLOCK))
     wait_until(lambda: path.exists() and addresses[0] in path.read_text(), "the write's retry")
 

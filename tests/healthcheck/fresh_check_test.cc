@@ -29,8 +29,8 @@ TEST_F(FreshCheckTest, ComesEveryFewIntervalsWithJitter) {
   std::set<Duration> gaps;
   for (size_t i = 1; i < times.size(); ++i) gaps.insert(times[i] - times[i - 1]);
   ASSERT_GT(gaps.size(), 50U);
-  EXPECT_GE(*gaps.begin(), 5s);
-  EXPECT_LE(*gaps.rbegin(), 6500ms + ProbePolicy::kTick);
+  EXPECT_GE(*gaps.begin(), 8s);
+  EXPECT_LE(*gaps.rbegin(), 9500ms + ProbePolicy::kTick);
 }
 
 TEST_F(FreshCheckTest, FailingClientsBringOneAnIntervalAndKeepTheOldConnection) {
@@ -44,10 +44,12 @@ TEST_F(FreshCheckTest, FailingClientsBringOneAnIntervalAndKeepTheOldConnection) 
   EXPECT_EQ(backend_.connects, std::ssize(backend_.large_requests));
 }
 
-TEST_F(FreshCheckTest, LargePacketsThatAreDroppedAreFoundInTenSecondsWheneverThatBegins) {
+TEST_F(FreshCheckTest, LargePacketsThatAreDroppedAreFoundUnaskedAndSoonerWhenAClientStalls) {
   for (int round = 0; round < 100; ++round) {
     backend_.drops_large_packets = true;
-    const std::vector<Verdict> verdicts = Pass(9800ms);
+    const bool client_stalls = round % 2 == 0;
+    if (client_stalls) policy_->Suspect(now_);
+    const std::vector<Verdict> verdicts = Pass(client_stalls ? 4500ms : 12800ms);
     ASSERT_TRUE(Blames("MTU")) << round;
     ASSERT_EQ(Count(verdicts, Kind::kReady), std::ssize(verdicts));
     backend_.drops_large_packets = false;
