@@ -1,6 +1,7 @@
 #include "control/handover/version1.h"
 
 #include <algorithm>
+#include <span>
 
 namespace apilb {
 namespace {
@@ -20,8 +21,9 @@ void ListFields(auto& fields, ProcessTotals& x) {
 void ListFields(auto& fields, ListenerRecord& x) { fields(x.role, x.name, x.requested, x.socket); }
 
 void ListFields(auto& fields, FrontendSnapshot& x) {
+  std::span closes(x.totals.closes.values.data(), 15);
   fields(x.name, x.totals.events[FrontendEvent::kAdmit], x.totals.bytes_to_backend,
-         x.totals.bytes_to_client, x.totals.closes.values);
+         x.totals.bytes_to_client, closes);
 }
 
 void ListFields(auto& fields, RegistrySnapshot& x) {
@@ -52,8 +54,9 @@ void ListFields(auto& fields, CloseSchedule& x) {
 }
 
 void ListFields(auto& fields, BackendTotals& x) {
+  std::span failovers(x.failovers.values.data(), 4);
   fields(x.events[BackendEvent::kCommit], x.events[BackendEvent::kAttempt], x.bytes_to_backend,
-         x.bytes_to_client, x.failovers.values, x.connect_latency, x.connect_latency_sum);
+         x.bytes_to_client, failovers, x.connect_latency, x.connect_latency_sum);
 }
 
 void ListFields(auto& fields, ProbeTotals& x) {
@@ -231,11 +234,15 @@ class Version1Reader {
     }
   }
   // Another build may have more counters of a kind, or fewer.
-  template <size_t kSize>
-  void Take(std::array<uint64_t, kSize>& counters) {
+  void Take(std::span<uint64_t>& counters) {
     std::vector<uint64_t> sent;
     Take(sent);
-    std::copy_n(sent.begin(), std::min(sent.size(), kSize), counters.begin());
+    std::copy_n(sent.begin(), std::min(sent.size(), counters.size()), counters.begin());
+  }
+  template <size_t kSize>
+  void Take(std::array<uint64_t, kSize>& buckets) {
+    std::span<uint64_t> all(buckets);
+    Take(all);
   }
   template <typename Value>
   void Take(Value& value) {

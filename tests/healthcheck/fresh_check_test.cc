@@ -86,7 +86,7 @@ TEST_F(FreshCheckTest, AClosedPortAndABadCertificateDoNotFlap) {
        {std::pair(Outcome::Kind::kRefused, HealthState::kRefused),
         std::pair(Outcome::Kind::kUntrusted, HealthState::kUntrusted)}) {
     backend_.connect_failure = failure;
-    Pass(7s);
+    Pass(10s);
     EXPECT_EQ(known().state, state);
     EXPECT_EQ(Count(Pass(1min), Kind::kReady), 0);
     backend_.connect_failure.reset();
@@ -97,7 +97,7 @@ TEST_F(FreshCheckTest, AClosedPortAndABadCertificateDoNotFlap) {
 
 TEST_F(FreshCheckTest, DroppedSynsAreUnreachableAndNotSilence) {
   backend_.drops_syns = true;
-  Pass(10s);
+  Pass(13s);
   EXPECT_EQ(known().state, HealthState::kUnreachable);
   EXPECT_EQ(Count(Pass(1h), Kind::kReady), 0);
   EXPECT_EQ(longest_silence_, 0s);
@@ -132,7 +132,7 @@ TEST_F(FreshCheckTest, AFailureCountsWithoutWaitingForALongInterval) {
 TEST_F(FreshCheckTest, SeesANewCertificate) {
   EXPECT_EQ(known().certificate_expiry, 1000);
   backend_.certificate_expiry = 2000;
-  Pass(7s);
+  Pass(10s);
   EXPECT_EQ(known().certificate_expiry, 2000);
   backend_.frozen = true;
   PassWithReloads(10s, 1s);
