@@ -6,6 +6,7 @@ import secrets
 import shutil
 import ssl
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple, Optional, Sequence
 
@@ -33,6 +34,22 @@ class Authority:
     def server(self, name: str, names: Sequence[str] = SERVER_NAMES) -> Identity:
         """`name` is the common name, by which clients tell which server answered."""
         return self._issue(f"/CN={name}", "subjectAltName=" + ",".join(names))
+
+    def expired(self, name: str) -> Identity:
+        """Like `server`, but its last second has passed."""
+        valid = self.server(name)
+        cert = valid.cert.with_suffix(".expired.crt")
+        if not cert.exists():
+            request = run("openssl", "req", "-new", "-key", valid.key, "-subj", f"/CN={name}",
+                          "-addext", "subjectAltName=" + ",".join(SERVER_NAMES)).stdout
+            run("openssl", "x509", "-req", "-CA", self.cert, "-CAkey", self.key, "-days", "0",
+                "-copy_extensions", "copy", "-out", cert, input=request)
+            time.sleep(1)  # Only OpenSSL 3.4 and later can be told a date.
+        return Identity(cert, valid.key)
+
+    def misnamed(self, name: str) -> Identity:
+        """Like `server`, but without any name that clients verify."""
+        return self.server(name, ["DNS:elsewhere.test"])
 
     def client(self, user: str, group: str = "rig") -> Identity:
         return self._issue(f"/O={group}/CN={user}", "extendedKeyUsage=clientAuth")

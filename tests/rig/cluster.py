@@ -5,6 +5,7 @@ import errno
 import json
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
@@ -33,6 +34,10 @@ class Apiserver:
         self.usual_flags = self.flags = tuple(flags)
         self._cluster = cluster
         self._process: Optional[Process] = None
+        self._identity = authority().server(name, [*SERVER_NAMES, f"IP:{host}"])
+        self._presented = self._identity
+        # One file has the certificate and its key, so that they change together.
+        self._pem = cluster.directory / f"{name}.pem"
 
     @property
     def process(self) -> Process:
@@ -48,17 +53,29 @@ class Apiserver:
         self.kill()
         self.flags = self.usual_flags + flags
         files = self._cluster.directory
-        identity = authority().server(self.name, [*SERVER_NAMES, f"IP:{self.host}"])
+        self._install(self._identity)
         with self._cluster.namespace.entered():
             # GOGC trades memory for less garbage collection while it starts.
             self._process = Process(env={"GOGC": "400"}, argv=[
                 "kube-apiserver", f"--bind-address={self.host}", f"--advertise-address={self.host}",
                 "--etcd-servers=http://127.0.0.1:2379", "--service-cluster-ip-range=10.96.0.0/24",
-                f"--tls-cert-file={identity.cert}", f"--tls-private-key-file={identity.key}",
+                f"--tls-cert-file={self._pem}", f"--tls-private-key-file={self._pem}",
                 f"--client-ca-file={authority().cert}", f"--token-auth-file={files}/tokens.csv",
                 "--authorization-mode=Node,RBAC", "--service-account-issuer=https://kubernetes",
                 f"--service-account-key-file={files}/sa.key",
                 f"--service-account-signing-key-file={files}/sa.key", *self.flags])
+
+    def present(self, identity: Optional[Identity]) -> None:
+        """Swaps its certificate's file, or with None puts its own back. In force on return."""
+        identity = identity or self._identity
+        if identity == self._presented:
+            return
+        self._install(identity)
+        wanted = identity.cert.read_text()
+        with self._cluster.namespace.entered():
+            # It is told of the change at once. Failing that, it looks every minute.
+            wait_until(lambda: ssl.get_server_certificate(split(self.address)) == wanted,
+                       f"{self.name} to load its certificate", timeout=90)
 
     def ready(self) -> bool:
         try:
@@ -86,6 +103,12 @@ class Apiserver:
     def kill(self) -> None:
         if self._process:
             self._process.close()
+
+    def _install(self, identity: Identity) -> None:
+        draft = self._pem.with_suffix(".new")
+        draft.write_text(identity.cert.read_text() + identity.key.read_text())
+        draft.replace(self._pem)
+        self._presented = identity
 
 
 class Cluster:
@@ -124,6 +147,7 @@ class Cluster:
         for apiserver in self.apiservers:
             if apiserver.running:
                 apiserver.thaw()
+                apiserver.present(None)
         for apiserver in self.apiservers:
             if not (apiserver.running and apiserver.flags == apiserver.usual_flags
                     and not self._is_stopping(apiserver)):

@@ -34,9 +34,10 @@ def kill(trial: Trial, apiserver: Apiserver) -> Outcomes:
     return trial.finish(apiserver, lost=True, patience=CLIENT_PATIENCE)
 
 
-def freeze(trial: Trial, backend: Backend) -> Outcomes:
-    backend.freeze()
-    return _lose(trial, backend)
+def freeze(trial: Trial, *backends: Backend) -> Outcomes:
+    for backend in backends:
+        backend.freeze()
+    return _lose(trial, *backends)
 
 
 def drop_packets(trial: Trial, backend: Backend, namespace: Namespace) -> Outcomes:
@@ -65,7 +66,7 @@ def freeze_etcd(trial: Trial, etcd: Process) -> Outcomes:
     return trial.finish()
 
 
-def _lose(trial: Trial, backend: Backend) -> Outcomes:
+def _lose(trial: Trial, *backends: Backend) -> Outcomes:
     trial.mark_fault()
     trial.run_until(AFTERMATH)
-    return trial.finish(backend, lost=True, patience=CLIENT_PATIENCE)
+    return trial.finish(*backends, lost=True, patience=CLIENT_PATIENCE)

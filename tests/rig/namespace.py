@@ -36,6 +36,12 @@ def _returning() -> Iterator[None]:
         os.close(home)
 
 
+def _match(address: str, end: str) -> str:
+    """In nftables' words. `end` is "s" for the source or "d" for the destination."""
+    host, port = split(address)
+    return f"{'ip6' if ':' in host else 'ip'} {end}addr {host} tcp {end}port {port}"
+
+
 def gain_privilege() -> None:
     """Lets an ordinary user make namespaces, by moving this process into a user namespace.
 
@@ -84,16 +90,24 @@ class Namespace:
     def add_address(self, host: str) -> None:
         self.run("ip", "address", "add", host, "dev", "lo")
 
+    def use_ethernet_packets(self) -> None:
+        """Makes loopback carry packets of at most 1,500 bytes, with no offload to join them."""
+        self.run("ip", "link", "set", "lo", "mtu", "1500", "gso_max_segs", "1")
+
     def drop(self, address: str) -> None:
         """Makes HOST:PORT vanish: packets to and from it are lost."""
-        host, port = split(address)
-        family = "ip6" if ":" in host else "ip"
-        rules = [f"{family} {end}addr {host} tcp {end}port {port}" for end in "sd"]
-        # On the input hook: the output hook would give the sender an error, unlike real loss.
-        self.run("nft", "add table inet rig; "
-                 "add chain inet rig input { type filter hook input priority 0; }; "
-                 + "".join(f"add rule inet rig input {rule} drop; " for rule in rules))
-        self._dropping = True
+        self._drop(*(_match(address, end) for end in "sd"))
+
+    def drop_some(self, address: str, percent: int) -> None:
+        """Loses packets to and from HOST:PORT at random."""
+        self._drop(*(f"{_match(address, end)} numgen random mod 100 < {percent}" for end in "sd"))
+
+    def drop_large(self, address: str) -> None:
+        """Loses packets of over 1,400 bytes to HOST:PORT, as a tunnel with a wrong MTU does.
+
+        Call `use_ethernet_packets` before any connection is made.
+        """
+        self._drop(f"{_match(address, 'd')} meta length > 1400")
 
     def stop_dropping(self) -> None:
         if self._dropping:
@@ -102,3 +116,10 @@ class Namespace:
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+    def _drop(self, *rules: str) -> None:
+        # On the input hook: the output hook would give the sender an error, unlike real loss.
+        self.run("nft", "add table inet rig; "
+                 "add chain inet rig input { type filter hook input priority 0; }; "
+                 + "".join(f"add rule inet rig input {rule} drop; " for rule in rules))
+        self._dropping = True

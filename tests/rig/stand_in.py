@@ -58,6 +58,10 @@ class StandIn:
         assert reply, f"stand-in {self.name} died:\n{self.process.log}"
         return Record(**json.loads(reply))
 
+    def present(self, identity: Optional[Identity]) -> None:
+        """Shows new connections this certificate, or with None its own again."""
+        self.set(identity=[str(file) for file in identity or ()])
+
     def record(self) -> Record:
         return self.set()
 

@@ -11,7 +11,9 @@ a line with the `Record`. It exits at the end of its input, so it never outlives
 """
 
 import argparse
+import functools
 import json
+import random
 import re
 import socket
 import ssl
@@ -29,6 +31,7 @@ CLIENT_LABEL = re.compile(rb"([a-z0-9-]+)\.endpoint\.test")
 # Always valid, also in the real cluster. It costs far less to check than a client certificate.
 LOAD_TOKEN = "token-of-load"
 BLOCK = bytes(range(256)) * 256
+FATAL_ALERT = bytes([21, 3, 3, 0, 2, 2, 80])  # internal_error, in plaintext.
 
 
 class Switches:
@@ -37,6 +40,11 @@ class Switches:
     readyz_body: Optional[str] = None  # In place of the usual one; a character is a byte.
     status: Optional[int] = None  # Of the health paths, in place of the usual one.
     handshake_delay = 0.0  # For probes and clients alike.
+    handshake_jitter = 0.0  # Each handshake waits up to this much longer.
+    identity: Sequence[str] = ()  # The files of a certificate and key, in place of the first.
+    alert = False  # Answers every ClientHello with FATAL_ALERT. A kept probe connection passes.
+    ignored_share = 0.0  # Of ClientHellos, which are never answered.
+    hello_timeout: Optional[float] = None  # Closes a connection that sends nothing for this long.
     reset_clients = False  # Resets the rig's clients after their ClientHello. Probes pass.
     keep_alive = True  # Off, each probe needs a new handshake.
     anonymous = True  # Off, a request without credentials gets 401.
@@ -54,6 +62,7 @@ class Record:
 switches = Switches()
 record = Record()
 lock = threading.Lock()
+dice = random.Random(0)
 
 
 def readyz(query: dict[str, list[str]]) -> tuple[int, str]:
@@ -131,23 +140,43 @@ def answer(peer: socket.socket, name: str, target: str, headers: dict[str, str])
 
 def admit(peer: socket.socket) -> bool:
     """Applies the faults that come before the handshake."""
+    peer.settimeout(switches.hello_timeout)
     client = CLIENT_LABEL.search(peer.recv(16384, socket.MSG_PEEK))
+    peer.settimeout(None)
     if client:
         with lock:
             record.attempts[client[1].decode()] += 1
         if switches.reset_clients:
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             return False
-    time.sleep(switches.handshake_delay)
+    if switches.alert:
+        peer.recv(16384)  # Left unread, it would turn the close into a reset.
+        peer.sendall(FATAL_ALERT)
+        return False
+    if dice.random() < switches.ignored_share:
+        while peer.recv(16384):
+            pass
+        return False
+    time.sleep(switches.handshake_delay + random.uniform(0, switches.handshake_jitter))
     return True
 
 
-def serve(peer: socket.socket, name: str, context: Optional[ssl.SSLContext]) -> None:
+@functools.cache
+def tls_context(cert: str, key: str, client_ca: str) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=client_ca)
+    context.load_cert_chain(cert, key)
+    context.verify_mode = ssl.CERT_OPTIONAL
+    setattr(context, "num_tickets", 0)  # They cost time. Older type stubs lack the name.
+    return context
+
+
+def serve(peer: socket.socket, name: str, tls: Optional[Sequence[str]]) -> None:
     try:
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not admit(peer):
             return
-        if context:
+        if tls:
+            context = tls_context(*(switches.identity or tls[:2]), tls[2])
             peer = context.wrap_socket(peer, server_side=True)
         with peer.makefile("r", encoding="latin-1") as lines:
             while request := lines.readline().split():
@@ -162,11 +191,11 @@ def serve(peer: socket.socket, name: str, context: Optional[ssl.SSLContext]) -> 
         peer.close()
 
 
-def accept(listener: socket.socket, name: str, context: Optional[ssl.SSLContext]) -> None:
+def accept(listener: socket.socket, name: str, tls: Optional[Sequence[str]]) -> None:
     while True:
         peer, _ = listener.accept()
         record.accepted += 1
-        threading.Thread(target=serve, args=(peer, name, context), daemon=True).start()
+        threading.Thread(target=serve, args=(peer, name, tls), daemon=True).start()
 
 
 def main() -> None:
@@ -175,12 +204,8 @@ def main() -> None:
         parser.add_argument(argument)
     parser.add_argument("--tls", nargs=3, metavar=("CERT", "KEY", "CLIENT_CA"))
     args = parser.parse_args()
-    context = None
     if args.tls:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=args.tls[2])
-        context.load_cert_chain(*args.tls[:2])
-        context.verify_mode = ssl.CERT_OPTIONAL
-        setattr(context, "num_tickets", 0)  # They cost time. Older type stubs lack the name.
+        tls_context(*args.tls)  # Bad files fail now, and the first peer does not wait for them.
     listener = None
     for line in sys.stdin:
         for switch, value in json.loads(line).items():
@@ -190,7 +215,7 @@ def main() -> None:
             family = socket.AF_INET6 if ":" in args.host else socket.AF_INET
             listener = socket.create_server((args.host, int(args.port)), family=family,
                                             backlog=4096)
-            threading.Thread(target=accept, args=(listener, args.name, context),
+            threading.Thread(target=accept, args=(listener, args.name, args.tls),
                              daemon=True).start()
         with lock:
             print(json.dumps(vars(record), default=list), flush=True)

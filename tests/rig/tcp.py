@@ -130,11 +130,14 @@ def is_reset(address: str) -> bool:
         return True
 
 
-def client_hello() -> bytes:
-    """A real first flight of TLS."""
+def client_hello(name: str = "kubernetes", ciphers: Optional[str] = None) -> bytes:
+    """A real first flight of TLS. With `ciphers`, it offers only those, and TLS 1.2."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ciphers:
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers(ciphers)
     outgoing = ssl.MemoryBIO()
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), outgoing,
-                                                           server_hostname="kubernetes")
+    tls = context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name)
     try:
         tls.do_handshake()
     except ssl.SSLWantReadError:

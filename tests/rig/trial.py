@@ -5,7 +5,7 @@ import math
 import time
 from typing import Collection, Mapping, NamedTuple, Optional, Protocol, Sequence
 
-from rig.load import RATE, Load, Visit
+from rig.load import RATE, Habits, Load, Visit
 from rig.stalls import StallMeter
 from rig.watch import Watch, watch_each
 
@@ -47,7 +47,7 @@ class Trial:
     """
 
     def __init__(self, balancers: Mapping[str, Party], backends: Sequence[Backend],
-                 watches_each: int = 3) -> None:
+                 watches_each: int = 3, habits: Habits = Habits()) -> None:
         self.balancers, self.backends = balancers, backends
         self.watches: dict[str, list[Watch]] = {}
         with contextlib.ExitStack() as stack:
@@ -58,8 +58,9 @@ class Trial:
                 self.watches[name] = watch_each(balancer.address, self._direct, watches_each)
                 for watch in self.watches[name]:
                     stack.callback(watch.close)
-            self.loads = {name: stack.enter_context(contextlib.closing(Load(balancer.address)))
-                          for name, balancer in balancers.items()}
+            self.loads = {
+                name: stack.enter_context(contextlib.closing(Load(balancer.address, habits=habits)))
+                for name, balancer in balancers.items()}
             self._cleanup = stack.pop_all()
         time.sleep(WARM_UP)
         self.fault_at = time.monotonic()
@@ -72,12 +73,19 @@ class Trial:
         """Lets the load run until that long after the fault."""
         time.sleep(max(0.0, self.fault_at + seconds - time.monotonic()))
 
-    def finish(self, faulty: Optional[Backend] = None, lost: bool = False,
+    def visits_since(self, name: str, seconds: float = 0) -> list[Visit]:
+        """A balancer's ended visits that began that long after the fault or later, in order."""
+        return sorted((visit for visit in list(self.loads[name].visits)
+                       if visit.began > self.fault_at
+                       and self.stalls.elapsed(self.fault_at, visit.began) >= seconds),
+                      key=lambda visit: visit.began)
+
+    def finish(self, *faulty: Backend, lost: bool = False,
                patience: float = 0) -> dict[str, Outcome]:
         """Stops the load and reports. The fault should still be in place, unless it ends by itself.
 
-        `lost` says that `faulty` will not come back, so that its watches ought to end. They get
-        until `patience` seconds after the fault.
+        `lost` says that the `faulty` will not come back, so that their watches ought to end. Those
+        get until `patience` seconds after the fault.
         """
         duration = self.stalls.elapsed(self.fault_at, time.monotonic())
         for load in self.loads.values():
@@ -85,7 +93,7 @@ class Trial:
         for load in self.loads.values():
             load.close()
             assert len(load.visits) >= RATE * duration, "the machine cannot carry the load"
-        excused = {faulty.name} if faulty else set()
+        excused = {backend.name for backend in faulty}
         gone = excused if lost else set()
         stuck = [watch for watches in self.watches.values() for watch in watches
                  if watch.server in gone]
