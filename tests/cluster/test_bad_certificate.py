@@ -1,0 +1,37 @@
+"""A real kube-apiserver whose certificate expires, while its probes pass."""
+
+from rig.load import Habits
+from rig.needs import usable_engines
+from rig.promises import (assert_back_in_full, assert_never_over_round_robin, assert_only_suspect,
+                          assert_shunned, suspects)
+
+
+def test_it_is_shunned_until_its_certificate_is_renewed(cluster, start_trial, start_apilb):
+    victim = cluster.apiservers[0]
+    expired = cluster.ca.expired(victim.name)
+    trial = start_trial(cluster.apiservers, watches_each=10, habits=Habits(keep=True))
+    victim.present(expired)
+    trial.mark_fault()
+    assert_shunned(trial, victim)
+    assert_never_over_round_robin(trial, victim)
+    assert_only_suspect(trial.balancers, victim)
+
+    victim.present(None)
+    assert_back_in_full(trial, trial.balancers, victim)
+    assert not [watch for outcome in trial.finish().values() for watch in outcome.cut]
+
+    # Go refuses a certificate with other bytes than OpenSSL, so kubectl alone must convict it too.
+    victim.present(expired)
+    for engine in usable_engines():
+        apilb = start_apilb(backends=cluster.apiservers, engine=engine)
+        apilb.wait_ready()
+        errors = []
+        for _ in range(60):
+            result = cluster.kubectl("get", "--raw=/version", via=apilb.address, check=False)
+            if result.returncode:
+                errors.append(result.stderr)
+            if suspects(apilb):
+                break
+        assert errors and all("certificate has expired" in error for error in errors), errors
+        assert_only_suspect({engine: apilb}, victim)
+        cluster.kubectl("get", "--raw=/version", via=apilb.address)
