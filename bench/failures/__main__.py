@@ -1,5 +1,6 @@
-"""Puts apilb, HAProxy and nginx in front of the same three real kube-apiservers, causes each
-fault once, and prints what their clients saw as a Markdown table."""
+"""Puts apilb, HAProxy and nginx in front of the same three backends, causes each fault once, and
+prints what their clients saw as two Markdown tables: "outages", of a kube-apiserver that stops or
+stalls, and "hidden", of a backend that passes its probes and fails its clients."""
 
 import argparse
 import contextlib
@@ -8,15 +9,17 @@ import os
 import shutil
 import signal
 import sys
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Sequence
 
-from bench.failures import configs
+from bench.failures import configs, hidden
 from rig import faults
 from rig.apilb import Apilb
-from rig.cluster import TOOLS, Apiserver, Cluster
+from rig.cluster import TOOLS, Cluster
 from rig.namespace import gain_privilege
 from rig.peers import Peer, children, start_haproxy, start_nginx
-from rig.trial import Outcome, Party, Trial
+from rig.promises import share_of
+from rig.stand_in import StandIn
+from rig.trial import Backend, Outcome, Party, Trial
 
 
 class Fault(NamedTuple):
@@ -38,7 +41,7 @@ FAULTS = {
     "etcd": Fault("etcd frozen for 10 s", lambda t, c: faults.freeze_etcd(t, c.etcd)),
 }
 
-RIVALS: list[tuple[str, Callable[[str, int], Peer], Callable[[int, list[Apiserver]], str]]] = [
+RIVALS: list[tuple[str, Callable[[str, int], Peer], Callable[[int, Sequence[Backend]], str]]] = [
     ("HAProxy, kubeadm's", start_haproxy, configs.haproxy_of_kubeadm),
     ("HAProxy, tuned", start_haproxy, configs.haproxy_tuned),
     ("nginx", start_nginx, configs.nginx_tuned),
@@ -62,26 +65,49 @@ class Rival(NamedTuple):
             os.kill(pid, number)
 
 
-def start_balancers(cluster: Cluster, stack: contextlib.ExitStack) -> dict[str, Party]:
+def start_balancers(backends: Sequence[Backend], stack: contextlib.ExitStack) -> dict[str, Party]:
     balancers: dict[str, Party] = {}
     for name, flags in (("apilb", ()), ("apilb, faster", faults.FASTER)):
-        balancers[name] = apilb = Apilb(*flags, backends=cluster.apiservers)
+        balancers[name] = apilb = Apilb(*flags, backends=backends)
         stack.callback(apilb.close)
         apilb.wait_ready()
     for port, (name, start, config) in enumerate(RIVALS, 7001):
-        peer = start(config(port, cluster.apiservers), port)
+        peer = start(config(port, backends), port)
         stack.callback(peer.close)
         balancers[name] = Rival(peer, f"127.0.0.1:{port}")
     return balancers
 
 
-def measure(fault: Fault, cluster: Cluster) -> faults.Outcomes:
+def measure_outage(key: str, cluster: Cluster) -> dict[str, str]:
     cluster.restore()
     with cluster.namespace.entered(), contextlib.ExitStack() as stack:
-        trial = Trial(start_balancers(cluster, stack), cluster.apiservers)
+        trial = Trial(start_balancers(cluster.apiservers, stack), cluster.apiservers)
         stack.callback(trial.close)
-        outcomes = fault.cause(trial, cluster)
-    return outcomes
+        outcomes = FAULTS[key].cause(trial, cluster)
+    return {"Fault": FAULTS[key].title, **{name: cell(each) for name, each in outcomes.items()}}
+
+
+def measure_hidden(key: str, cluster: Cluster) -> dict[str, str]:
+    fault = hidden.FAULTS[key]
+    cluster.namespace.use_ethernet_packets()
+    with cluster.namespace.entered(), contextlib.ExitStack() as stack:
+        backends: Sequence[Backend] = cluster.apiservers
+        if fault.real:
+            cluster.restore()
+        else:
+            backends = [stack.enter_context(contextlib.closing(
+                StandIn(f"s{number}", handshake_delay=0.005))) for number in (1, 2, 3)]
+        trial = Trial(start_balancers(backends, stack), backends, 10, hidden.HABITS)
+        stack.callback(trial.close)
+        fault.cause(trial, cluster)
+        trial.run_until(hidden.DURATION)
+        trial.finish()
+    row = {"Fault": fault.title}
+    for name in trial.balancers:
+        visits = trial.visits_since(name)
+        failed = sum(visit.error is not None for visit in visits) / len(visits)
+        row[name] = f"{failed:.1%} / {share_of(backends[0], visits):.0%}"
+    return row
 
 
 def cell(outcome: Outcome) -> str:
@@ -91,11 +117,38 @@ def cell(outcome: Outcome) -> str:
     return text if outcome.freed_after is None else f"{text} / {outcome.freed_after:.1f} s"
 
 
+class Table(NamedTuple):
+    legend: str
+    faults: list[str]
+    measure: Callable[[str, Cluster], dict[str, str]]
+
+
+# In this order, since the second leaves the namespace with smaller packets.
+TABLES = {
+    "outages": Table("new connections that failed / working watches cut / time to free",
+                     list(FAULTS), measure_outage),
+    "hidden": Table("new connections that failed / the faulty backend's share of them all",
+                    list(hidden.FAULTS), measure_hidden),
+}
+
+
+def print_table(table: Table, keys: Sequence[str], cluster: Cluster) -> None:
+    for index, key in enumerate(keys):
+        row = table.measure(key, cluster)
+        if index == 0:
+            print(f"\nEach cell: {table.legend}.\n")
+            print("|", " | ".join(row), "|")
+            print("|---" * len(row) + "|")
+        print("|", " | ".join(row.values()), "|")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/failures/run", description=__doc__)
-    parser.add_argument("--fault", action="append", choices=list(FAULTS),
+    parser.add_argument("--fault", action="append", default=[], choices=[*FAULTS, *hidden.FAULTS],
                         help="run only this one; may be repeated")
-    chosen = parser.parse_args().fault or list(FAULTS)
+    parser.add_argument("--table", choices=list(TABLES), help="run only the faults of this table")
+    args = parser.parse_args()
+    chosen = args.fault + (TABLES[args.table].faults if args.table else [])
     if missing := [tool for tool in (*TOOLS, "haproxy", "nginx") if not shutil.which(tool)]:
         sys.exit(f"failures: {', '.join(missing)} not on PATH; see tools/setup bench")
     gain_privilege()
@@ -104,13 +157,9 @@ def main() -> None:
     except PermissionError:
         sys.exit("failures: cannot make a network namespace; run as root")
     with contextlib.closing(cluster):
-        print("Each cell: new connections that failed / working watches cut / time to free.\n")
-        for index, key in enumerate(chosen):
-            outcomes = measure(FAULTS[key], cluster)
-            if index == 0:
-                print("| Fault |", " | ".join(outcomes), "|")
-                print("|---" * (len(outcomes) + 1) + "|")
-            print("|", FAULTS[key].title, "|", " | ".join(map(cell, outcomes.values())), "|")
+        for table in TABLES.values():
+            print_table(table, [key for key in table.faults if key in chosen or not chosen],
+                        cluster)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,10 @@
 
 from typing import Sequence
 
-from rig.cluster import Apiserver
+from rig.trial import Backend
 
 
-def servers(apiservers: Sequence[Apiserver], options: str) -> str:
+def servers(apiservers: Sequence[Backend], options: str) -> str:
     """`options` may use {name}."""
     return "\n".join(f"server {each.name} {each.address} {options.format(name=each.name)}"
                      for each in apiservers)
@@ -18,7 +18,7 @@ def https_check(path: str) -> str:
                http-check expect status 200"""
 
 
-def haproxy_of_kubeadm(port: int, apiservers: Sequence[Apiserver]) -> str:
+def haproxy_of_kubeadm(port: int, apiservers: Sequence[Backend]) -> str:
     """The values that kubeadm's guide to high availability sets, as far as they affect TCP."""
     return f"""
         listen apiservers
@@ -36,7 +36,7 @@ def haproxy_of_kubeadm(port: int, apiservers: Sequence[Apiserver]) -> str:
     """ + "\n"
 
 
-def haproxy_tuned(port: int, apiservers: Sequence[Apiserver]) -> str:
+def haproxy_tuned(port: int, apiservers: Sequence[Backend]) -> str:
     """Two checks for each apiserver, since a HAProxy server has one state for two decisions.
 
     `ready` is quick, and only steers new connections, to the pool without that apiserver. If none
@@ -75,7 +75,7 @@ def haproxy_tuned(port: int, apiservers: Sequence[Apiserver]) -> str:
     """ + "\n"
 
 
-def nginx_tuned(port: int, apiservers: Sequence[Apiserver]) -> str:
+def nginx_tuned(port: int, apiservers: Sequence[Backend]) -> str:
     """Its free edition has no probes, and learns only from connects that fail."""
     members = " ".join(f"server {each.address} max_fails=1 fail_timeout=10s;"
                        for each in apiservers)
