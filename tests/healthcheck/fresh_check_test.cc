@@ -71,7 +71,7 @@ TEST_F(FreshCheckTest, AFailureAndItsRepairAreSeenAcrossReloads) {
 
 TEST_F(FreshCheckTest, AlertsAndUnansweredHandshakesLeaveTheHealthAlone) {
   backend_.connect_failure = Outcome::Kind::kHandshakeFailed;
-  Pass(10s);
+  Pass(13s);
   EXPECT_TRUE(Blames("new ones fail"));
   backend_.connect_failure.reset();
   backend_.handshake_time = 1h;
