@@ -64,7 +64,8 @@ class StateFile::Writer {
     return state.value_or(std::nullopt).value_or(SavedState());
   }
 
-  void Inherit(const StateFileRecord& previous) {
+  void Inherit(const StateFileRecord& previous, const SavedState& state) {
+    inherited_ = state;
     unreadable_ = previous.unreadable;
     known_ = previous.known_path == path_.string();
   }
@@ -143,7 +144,7 @@ class StateFile::Writer {
     const bool same = on_disk.value_or(SavedState()) == state;
     // Its permissions or its disk have been mended, a disk has been mounted, or a reload has
     // brought a new path.
-    if (!known_ && on_disk && !same) {
+    if (!known_ && on_disk && !same && on_disk != inherited_) {
       APILB_RETURN_IF_ERROR(SetAside(".unread", "apilb did not read it when it started"));
     }
     unreadable_ = false;
@@ -177,6 +178,7 @@ class StateFile::Writer {
 
   const std::filesystem::path path_;
   bool rename_unsynced_ = false;
+  std::optional<SavedState> inherited_;  // A file that holds just this has nothing to lose.
   // See StateFileRecord.
   std::atomic<bool> known_ = false;
   std::atomic<bool> unreadable_ = false;
@@ -207,7 +209,9 @@ StateFile::~StateFile() {
 
 SavedState StateFile::Load() { return writer_->Load(); }
 
-void StateFile::Inherit(const StateFileRecord& previous) { writer_->Inherit(previous); }
+void StateFile::Inherit(const StateFileRecord& previous, const SavedState& state) {
+  writer_->Inherit(previous, state);
+}
 
 StateFileRecord StateFile::record() const { return writer_->record(); }
 

@@ -45,8 +45,8 @@ class StateFile {
   // Reads the file, on this thread. If it is missing or cannot be read, the state is empty,
   // and the next Save reports why.
   SavedState Load();
-  // Takes the place of Load when the state comes from a previous apilb.
-  void Inherit(const StateFileRecord& previous);
+  // Takes the place of Load when the `state` comes from a previous apilb.
+  void Inherit(const StateFileRecord& previous, const SavedState& state);
   // Returns at once, and does nothing if it was last given the same. Load or Inherit comes first.
   void Save(const SavedState& state);
   Progress progress() const;

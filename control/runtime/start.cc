@@ -50,7 +50,7 @@ absl::Status StartDefaultPool(Parts& parts, const Locality& locality, const Hand
   if (previous != nullptr) {
     const auto old = std::ranges::find(previous->pools, snapshot.name, &PoolSnapshot::name);
     if (old != previous->pools.end()) snapshot = *old;
-    if (parts.state_file) parts.state_file->Inherit(previous->state_file);
+    if (parts.state_file) parts.state_file->Inherit(previous->state_file, snapshot.registry.saved);
   } else if (parts.state_file) {
     snapshot.registry.saved = parts.state_file->Load();
   }

@@ -142,6 +142,22 @@ def test_traffic_and_orders_carry_over(start_release, builds, state_file, own):
     assert apilb.metric(closes) == apilb.metric(closes, reason="finished")
 
 
+def test_an_upgrade_that_makes_orders_moot_keeps_the_state_file(start_apilb, tmp_path, state_file):
+    with unused_addresses(3) as (kept, drained, removed):
+        installed = Installation(tmp_path, backends=[kept, drained, removed])
+        installed.install((RELEASE / "apilb").read_bytes())
+        apilb = start_apilb(installed.flag, "--check=none", f"--state-file={state_file}",
+                            binary=installed.binary)
+        apilb.api("POST", f"/v1/backends/{drained}/drain")
+        apilb.api("DELETE", f"/v1/backends/{removed}")
+        installed.configure(backends=[kept])
+        installed.install((TODAY / "apilb").read_bytes())
+        apilb.api("POST", "/v1/reload")
+        assert apilb.api("PUT", f"/v1/backends/{kept}?weight=2")["persisted"]
+    assert os.listdir(state_file.parent) == [state_file.name]
+    assert apilb.status()["warnings"] == []
+
+
 def test_a_drain_closes_at_its_deadline(start_release, builds, tcp_backend, own):
     apilb, reload_into = start_release("--check=none", backends=[tcp_backend])
     client, _ = map(own, converse(apilb.address, tcp_backend))

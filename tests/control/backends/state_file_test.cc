@@ -121,7 +121,7 @@ TEST_F(StateFileTest, AfterAHandoverReplacesOnlyTheFileThatWasRead) {
        {reader->record(), {.unreadable = true}, {.known_path = "/another"}, {}}) {
     std::ofstream(path_) << EncodeState(SampleState());
     const std::unique_ptr<StateFile> file = Open();
-    file->Inherit(previous);
+    file->Inherit(previous, {});
     file->Save({});
     ASSERT_TRUE(NextTry(*file).ok());
     EXPECT_EQ(std::filesystem::remove(folder_ / "state.json.unread"), previous != reader->record());
