@@ -69,7 +69,7 @@ class ConfigBuilder {
     if (expect_ == Expect::kKey) return OnKey(line, text);
     if (expect_ == Expect::kValue) return Set(text);
     if (expect_ != Expect::kItem) RefuseShape(line);
-    Require(line, CheckSequenceItem(flag_->name, text));
+    if (flag_->name == std::string_view("backends")) Require(line, CheckBackendItem(text));
     Check(line, text);
     items_.push_back(text);
   }

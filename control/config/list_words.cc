@@ -28,6 +28,8 @@ bool IsServerWord(const std::string& word) {
       "check", "check-ssl", "no-check", "disabled", "enabled", "inter", "fastinter", "downinter",
       "rise", "fall", "maxconn", "maxqueue", "slowstart", "ssl", "verify", "resolvers",
       "send-proxy", "send-proxy-v2", "on-marked-down", "default-server",
+      // Of people.
+      "primary", "secondary", "standby", "spare", "fallback", "failover",
       // Of nginx.
       "down", "drain", "resolve", "max_fails", "max_conns", "fail_timeout", "slow_start"};
   // clang-format on
@@ -36,31 +38,38 @@ bool IsServerWord(const std::string& word) {
   return std::ranges::count(kWords, name) != 0;
 }
 
+bool LooksLikeAddress(const std::string& word) { return word.find_first_of(".:") != word.npos; }
+
 // HAProxy puts a label before the address, so a word that looks like an address is preferred.
 std::string BackendAmong(const std::vector<std::string>& words) {
   std::string backend;
   for (const std::string& word : words) {
     if (IsServerWord(word) || !ParseBackendSpec(word, 1).ok()) continue;
-    if (absl::StrContains(word, '.') || absl::StrContains(word, ':')) return word;
+    if (LooksLikeAddress(word)) return word;
     if (backend.empty()) backend = word;
   }
   return backend.empty() ? "ADDR" : backend;
 }
 
-absl::Status SeveralWords(const std::vector<std::string>& words, bool of_backends) {
-  const std::string problem = Quoted(absl::StrJoin(words, " ")) + " has several words; write one ";
-  if (!of_backends) return absl::InvalidArgumentError(problem + "value per item");
+absl::Status SeveralWords(const std::vector<std::string>& words) {
   return absl::InvalidArgumentError(absl::StrCat(
-      problem, "backend per item, with no options, and for a backup run 'apilbctl add ",
-      Printable(BackendAmong(words)), " --priority=1'"));
+      Quoted(absl::StrJoin(words, " ")),
+      " has several words; write one backend per item, with no options. To give it a weight, or to "
+      "make it a backup, run 'apilbctl add ",
+      Printable(BackendAmong(words)), "' with --weight=N or --priority=1"));
 }
 
 }  // namespace
 
-absl::Status CheckSequenceItem(std::string_view flag, std::string_view item) {
+absl::Status CheckBackendItem(std::string_view item) {
   for (const std::string& line : SplitAtAny(item, "\r\n")) {
-    const std::vector<std::string> words = SplitAtAny(line, " \t");
-    if (words.size() > 1) return SeveralWords(words, flag == "backends");
+    const std::vector<std::string> all = SplitAtAny(line, ", \t");
+    if (all.size() > 1 && std::ranges::any_of(all, IsServerWord)) return SeveralWords(all);
+    for (const std::string& part : SplitAtAny(line, ",")) {
+      const std::vector<std::string> words = SplitAtAny(part, " \t");
+      if (words.size() > 1 && !std::ranges::all_of(words, LooksLikeAddress))
+        return SeveralWords(words);
+    }
   }
   return absl::OkStatus();
 }
@@ -69,7 +78,7 @@ absl::Status CheckNoServerWords(std::string_view list) {
   for (const std::string& part : SplitAtAny(list, ",\r\n")) {
     const std::vector<std::string> words = SplitAtAny(part, " \t");
     if (words.size() > 1 && std::ranges::any_of(words, IsServerWord)) {
-      return SeveralWords(words, /*of_backends=*/true);
+      return SeveralWords(words);
     }
   }
   return absl::OkStatus();

@@ -8,8 +8,8 @@
 
 namespace apilb {
 
-// An item of a sequence in the config file, under the key `flag`, has one word on a line.
-absl::Status CheckSequenceItem(std::string_view flag, std::string_view item);
+// An item under `backends:` has several words on a line only if each is plainly a backend.
+absl::Status CheckBackendItem(std::string_view item);
 
 // In a list of backends, no word of those programs has only blanks between it and a neighbour.
 absl::Status CheckNoServerWords(std::string_view list);

@@ -33,6 +33,11 @@ std::string_view CaKeyLike(const std::string& text) {
 
 void RefuseCaKeysOf(const YamlNode& map, const YamlNode& cluster) {
   for (const auto& [name, field] : map.fields) {
+    // Real merge keys have been resolved by now.
+    if (name.starts_with("<<")) {
+      throw YamlError(field.key->line,
+                      "this merges nothing; write <<: *NAME, with the space and no quotes");
+    }
     const std::string_view meant = CaKeyLike(field.key->text);
     if (meant.empty()) continue;
     if (name != meant) {

@@ -41,6 +41,9 @@ def test_add_drain_undrain_remove_set_and_reset_steer_new_connections(start_apil
     assert served_after("add", s1, "--priority=1") == {"s3"}
     assert served_after("reset") == {"s1"}
     assert apilb.backend(s1)["source"] == "config"
+    for command in ("add", "set"):
+        assert "--priority=1" in apilb.ctl(command, s2, "backup", check=False).stderr
+    assert list(intents(apilb)) == [s1]
 
 
 def test_table_says_what_is_out_and_why(start_apilb, start_stand_in):

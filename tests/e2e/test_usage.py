@@ -31,7 +31,7 @@ def test_help_and_version_succeed():
     (["--backends=a", "--backends=b"], "join the values with commas"),
     (["--slow-start=1s", "--slow_start=2s"], "--slow-start is given twice"),
     (["--backends=a,", "b"], "unexpected argument 'b'"),
-    (["--backends=192.0.2.13 backup"], "apilbctl add 192.0.2.13 --priority=1"),
+    (["--backends=192.0.2.13 backup"], "'apilbctl add 192.0.2.13' with --weight=N or --priority=1"),
     (["--prefer-local", "false"], "unexpected argument 'false'"),
     (["--prefer-local=maybe"], "true, false"),
     (["--backends"], "--backends needs a value"),

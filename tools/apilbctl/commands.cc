@@ -4,7 +4,10 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/list_words.h"
 #include "control/specs.h"
 #include "dataplane/backend_attributes.h"
 #include "tools/apilbctl/tables.h"
@@ -87,6 +90,7 @@ absl::Status RunConnections(const ControlClient& client, const CommandLine& line
 }
 
 absl::Status RunAdd(const ControlClient& client, const CommandLine& line) {
+  APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(line.operands, " ")));
   for (const std::string& address : line.operands) {
     const auto change =
         client.Order("PUT", ControlClient::BackendPath(address), ParametersOf(line));
@@ -117,6 +121,7 @@ absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
 }
 
 absl::Status RunSet(const ControlClient& client, const CommandLine& line) {
+  APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(line.operands, " ")));
   return Report(client.Set(line.operands, ParametersOf(line)),
                 "set " + Counted(line.operands.size(), "backend"));
 }

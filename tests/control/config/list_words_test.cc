@@ -21,26 +21,28 @@ std::string BackendsIn(const std::string& yaml) {
 TEST(ListWordsTest, AServerLineIsRefusedWithTheWay) {
   EXPECT_EQ(BackendsIn("backends:\n- 192.0.2.12\n- 192.0.2.13 backup\n"),
             "f:3: backends: '192.0.2.13 backup' has several words; write one backend per item, "
-            "with no options, and for a backup run 'apilbctl add 192.0.2.13 --priority=1'");
+            "with no options. To give it a weight, or to make it a backup, run 'apilbctl add "
+            "192.0.2.13' with --weight=N or --priority=1");
   for (const char* yaml : {
            "backends: [cp.test other]",
+           "backends:\n- cp.test,backup",
+           "backends: cp.test standby",
            "backends:\n- \"cp.test\\tother\"",
            "backends: cp.test backup",
            "backends: a, cp.test BACKUP, b",
            "backends: cp.test weight=5;",
            "backends: |\n  a\n  server label cp.test check\n",
        }) {
-    EXPECT_TRUE(BackendsIn(yaml).ends_with("'apilbctl add cp.test --priority=1'")) << yaml;
+    EXPECT_NE(BackendsIn(yaml).find("'apilbctl add cp.test'"), std::string::npos) << yaml;
   }
   EXPECT_FALSE(FromSettings({{"backends", "a down"}}).ok());
-  EXPECT_EQ(BackendsIn("listen:\n- :1 :2"),
-            "f:2: listen: ':1 :2' has several words; write one value per item");
 }
 
 TEST(ListWordsTest, BlanksStillSeparateHostsAndAHostMayBeNamedBackup) {
   const std::pair<const char*, const char*> kCases[] = {
       {"backends: a b", "a,b"},
       {"backends: a, b", "a,b"},
+      {"backends:\n- a, b\n- c.test d:1", "a,b,c.test,d:1"},
       {"backends: a backup.test", "a,backup.test"},
       {"backends: backup", "backup"},
       {"backends: a , backup", "a,backup"},

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "absl/strings/str_cat.h"
 #include "control/config/config_file.h"
 #include "control/config/settings.h"
 #include "tests/control/wide_text.h"
@@ -192,7 +193,8 @@ TEST(ConfigTest, ErrorPointsAtTheLine) {
 
 TEST(ConfigTest, WideTextHasTheSameValuesAndLines) {
   for (const std::string end : {"\n", "\r\n", "\r"}) {
-    for (const auto& [name, bytes] : WideForms("# Note" + end + end + "backends: a" + end)) {
+    for (const auto& [name, bytes] :
+         WideForms(absl::StrCat("# Note", end, end, "backends: a", end))) {
       const Config config = ParseConfig(bytes, "f").value();
       EXPECT_EQ(config.settings.at("backends"), "a") << name;
       EXPECT_EQ(config.lines.at("backends"), 3) << name;
