@@ -17,8 +17,11 @@ double MetricSeconds(Duration duration) { return std::chrono::duration<double>(d
 // Gathers series under their families, in the order first seen.
 class Exposition {
  public:
-  // The label that the following series share.
-  void SetSubject(const char* label, const std::string& value) { subject_ = {{label, value}}; }
+  // The labels that the following series share. An empty `pool` adds none.
+  void SetSubject(const char* label, const std::string& value, const std::string& pool = "") {
+    subject_ = {{label, value}};
+    if (!pool.empty()) subject_.push_back({"pool", pool});
+  }
 
   using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
 
@@ -156,7 +159,7 @@ std::string RenderMetrics(const Readings& readings) {
   for (const BackendRow& backend : readings.backends) {
     const BackendStatus& status = backend.status;
     if (status.intent == Name(Intent::kRemoved) && status.connections == 0) continue;
-    out.SetSubject("backend", status.address);
+    out.SetSubject("backend", status.address, backend.pool);
     ExposeStates(status, out);
     if (backend.resolved) ExposeBackendTotals(backend, out);
   }

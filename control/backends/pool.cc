@@ -82,7 +82,9 @@ void Pool::AddWarnings(Warnings& warnings) const {
 
 std::vector<BackendRow> Pool::Rows(Time now) {
   registry_->ForgetFinished(now);
-  return registry_->Rows(now);
+  std::vector<BackendRow> rows = registry_->Rows(now);
+  for (BackendRow& row : rows) row.pool = name_ == kDefaultPool ? "" : name_;
+  return rows;
 }
 
 }  // namespace apilb

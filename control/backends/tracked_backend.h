@@ -60,6 +60,7 @@ struct BackendRow {
   ProbeTotals probes;
   Counts<Fate> fates;
   int64_t certificate_expiry = 0;  // See Health::Snapshot.
+  std::string pool;                // Empty for the default one.
 };
 
 // Whether new clients can be expected to work there.

@@ -13,9 +13,14 @@ namespace {
 // Nothing tells when an operator has dealt with it.
 constexpr Duration kSetAsideNotice = std::chrono::hours(1);
 
-bool HasReadyBackend(const Pool& pool) {
-  return std::ranges::any_of(pool.registry().backends(), [](const auto& item) {
+bool HasReadyBackend(const Parts& parts, const Frontend& frontend) {
+  const auto ready = [](const auto& item) {
     return item.second.active() && item.second.health().state() == HealthState::kReady;
+  };
+  return std::ranges::any_of(parts.pools, [&](const auto& item) {
+    Pool& pool = *item.second;
+    return &pool.published() == &frontend.backends() &&
+           std::ranges::any_of(pool.registry().backends(), ready);
   });
 }
 
@@ -71,14 +76,13 @@ void WarnOfStateFile(const Parts& parts, Time now, Warnings& warnings) {
 
 void LookForTrouble(Parts& parts, Time now) {
   RecentTrouble& trouble = parts.trouble;
-  const bool ready = HasReadyBackend(*parts.pools.at(kDefaultPool));
   for (const Frontend& frontend : parts.frontends) {
     const Counts<CloseReason> closes = frontend.totals().closes;
     RecentTrouble::Clients& clients = trouble.frontends[frontend.name()];
     clients.over_limit.Look(closes[CloseReason::kMaxConnections], now);
     clients.without_descriptors.Look(closes[CloseReason::kNoDescriptors], now);
     // The backends' health explains an outage, and its failures must not linger after it.
-    if (ready) {
+    if (HasReadyBackend(parts, frontend)) {
       clients.unserved.Look(closes[CloseReason::kNoBackend] + closes[CloseReason::kConnectTimeout],
                             now);
     } else {
