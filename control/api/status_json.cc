@@ -72,7 +72,7 @@ void ListKeys(auto& key, Change& x) {
 
 using JsonSeconds = std::chrono::duration<double>;
 
-struct KeyWriter {
+struct KeyWriter {  // NOLINT(bugprone-exception-escape): it misjudges a null JSON value.
   void operator()(const char* key, const auto& value) { object[key] = Write(value); }
   void Newer(const char* key, const auto& value) { (*this)(key, value); }
   template <typename Value>

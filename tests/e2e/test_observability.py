@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from e2e.control import Conversations, events, intents, members, unused_addresses, wait_event, warnings
+from e2e.control import (Conversations, events, intents, members, unused_addresses, wait_event,
+                         warnings)
 from rig import needs
 from rig.address import ReservedPort, join
 from rig.apilb import http_request

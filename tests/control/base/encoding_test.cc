@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "control/base/bounded_json.h"
 #include "tests/control/wide_text.h"
 
@@ -13,9 +14,10 @@ namespace {
 
 TEST(EncodingTest, WideJsonIsRefusedByName) {
   for (const auto& [name, bytes] : WideForms("{}")) {
-    EXPECT_EQ(std::string(ParseJsonObject(bytes).status().message()),
-              "the JSON is in " + name + "; save it as UTF-8, or convert it with 'iconv -f " +
-                  name + " -t UTF-8'");
+    EXPECT_EQ(
+        std::string(ParseJsonObject(bytes).status().message()),
+        absl::StrCat("the JSON is in ", name, "; save it as UTF-8, or convert it with 'iconv -f ",
+                     name, " -t UTF-8'"));
   }
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Duration kLogPatience = std::chrono::seconds(60);
 
-std::string LineOfOneEvent(LogFormat format, Log::Fields fields) {
+std::string LineOfOneEvent(LogFormat format, const Log::Fields& fields) {
   std::string line;
   Log log(format, [&](std::string_view written) { line = written; });
   log.Warning("event", fields);

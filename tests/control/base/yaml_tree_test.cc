@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "control/base/bounded_yaml.h"
 
 namespace apilb {
@@ -72,7 +73,7 @@ TEST(YamlTreeTest, HasLimits) {
   std::string laughs = "l0: &l0 [a, a]\n";
   for (int i = 1; i < 40; ++i) {
     const std::string name = "l" + std::to_string(i), below = "*l" + std::to_string(i - 1);
-    laughs += name + ": &" + name + " [" + below + ", " + below + "]\n";
+    absl::StrAppend(&laughs, name, ": &", name, " [", below, ", ", below, "]\n");
   }
   std::string wide = "{";
   for (int i = 0; i < 5000; ++i) wide += "k" + std::to_string(i) + ": v, ";
