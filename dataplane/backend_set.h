@@ -15,6 +15,9 @@ namespace apilb {
 
 // An active backend, and its standing for new connections.
 struct Member {
+  // What counts before the priority. Lower is better.
+  int fitness() const { return 2 * rank + suspect; }
+
   Backend* backend = nullptr;
   int rank = 1;  // From its health. Lower is better, and counts before the priority.
   BackendAttributes attributes;

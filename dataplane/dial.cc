@@ -19,6 +19,7 @@ bool Dial::Drop(Context& context, Predicate predicate) {
   return 0 < std::erase_if(attempts_, [&](const Attempt& attempt) {
            if (!predicate(attempt)) return false;
            tried_.push_back(attempt.backend->address());
+           ReturnUnusedTrial(attempt);
            context.kernel.Close(attempt.peer.socket(), Ending::kReset);
            attempt.backend->Release();
            return true;
@@ -29,6 +30,12 @@ bool Dial::DropFailed(Context& context) {
   return Drop(context, [](const Attempt& each) {
     return each.peer.failed() && each.state != State::kRejected;
   });
+}
+
+// A health checker that only connects says nothing of a suspect.
+void Dial::ReturnUnusedTrial(const Attempt& attempt) const {
+  if (attempt.trial && flight_ == FirstFlight::kPartial)
+    attempt.backend->evidence().set_trial(true);
 }
 
 void Dial::Blame(Context& context, Attempt& attempt, FailoverReason reason) {
@@ -249,7 +256,8 @@ void Dial::Connect(Context& context, Backend& backend, int rank) {
   Attempt attempt{.backend = &backend,
                   .peer = Peer(socket),
                   .since = context.now,
-                  .rank = static_cast<uint8_t>(rank)};
+                  .rank = static_cast<uint8_t>(rank),
+                  .trial = context.picker.took_trial()};
   if (socket >= 0) {
     attempts_.push_back(attempt);
     return;
@@ -303,6 +311,7 @@ Dial::Progress Dial::Conclude(Context& context, Time deadline) {
 }
 
 Dial::Winner Dial::Commit(Context& context, Attempt& attempt) {
+  ReturnUnusedTrial(attempt);
   Winner winner{
       attempt.backend, attempt.peer, {.delivered = attempt.sent}, {std::move(attempt.answer)}};
   winner.to_backend.unsent = std::move(bytes_.erase(0, attempt.sent));

@@ -89,6 +89,7 @@ class Dial {
     uint8_t rank = 0;
     State state = State::kConnecting;
     bool blamed = false;  // It has been counted as a failover, or is not to be.
+    bool trial = false;   // Of a suspect.
     std::string answer;   // What it has sent, if kRejected.
   };
 
@@ -106,6 +107,7 @@ class Dial {
   void OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client);
   void OnClosedEarly(Context& context, Attempt& attempt);
   bool DropFailed(Context& context);
+  void ReturnUnusedTrial(const Attempt& attempt) const;
   static void Blame(Context& context, Attempt& attempt, FailoverReason reason);
   template <typename Predicate>
   bool Drop(Context& context, Predicate predicate);

@@ -10,9 +10,6 @@
 namespace apilb {
 namespace {
 
-// What counts before the priority. Lower is better.
-int Fitness(const Member& member) { return 2 * member.rank + member.suspect; }
-
 bool IsTried(const Member& member, std::span<const Address> tried) {
   return std::ranges::find(tried, member.backend->address()) != tried.end();
 }
@@ -25,8 +22,7 @@ bool Sheds(const Member* member) { return member->backend->evidence().sheds(); }
 
 // Moves those that are to be kept to the front, in their order, and returns them.
 std::span<const Member*> Only(std::span<const Member*> members, const auto& keep) {
-  const auto rest = std::ranges::remove_if(members, std::not_fn(keep));
-  return members.first(members.size() - rest.size());
+  return {members.begin(), std::remove_if(members.begin(), members.end(), std::not_fn(keep))};
 }
 
 // How far through its slow start a member is: above 0, and 1 once it is over.
@@ -44,8 +40,8 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   size_t count = 0;
   int fitness = INT_MAX;
   for (const Member& member : set.members) {
-    if (Fitness(member) > fitness || IsTried(member, tried)) continue;
-    if (Fitness(member) < std::exchange(fitness, Fitness(member))) count = 0;
+    if (member.fitness() > fitness || IsTried(member, tried)) continue;
+    if (member.fitness() < std::exchange(fitness, member.fitness())) count = 0;
     if (!IsFull(member, set)) fittest[count++] = &member;
   }
   if (count == 0) return nullptr;
@@ -53,10 +49,15 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   const auto priority_of = [](const Member* member) { return member->attributes.priority; };
   const int priority = priority_of(std::ranges::min(members, {}, priority_of));
 
+  const auto passed_over = [&](const Member& member) {
+    return member.fitness() > fitness && member.rank == members[0]->rank && !IsFull(member, set) &&
+           tried.empty();
+  };
+
   for (const Member& member : set.members) {
-    const bool would_serve = member.suspect && member.rank == members[0]->rank &&
-                             priority_of(&member) <= priority && !IsFull(member, set);
-    if (would_serve && tried.empty() && member.backend->evidence().TakeTrial()) return &member;
+    took_trial_ = passed_over(member) && priority_of(&member) <= priority &&
+                  member.backend->evidence().TakeTrial();
+    if (took_trial_) return &member;
   }
 
   // A second attempt takes no turn, or the backend that failed would come round sooner.
@@ -68,6 +69,10 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   if (std::ranges::all_of(members, [&](const Member* member) {
         return priority_of(member) != priority || member->backend->evidence().keeps_failing(now);
       })) {
+    for (const Member& member : set.members) {
+      if (passed_over(member)) fittest[count++] = &member;
+    }
+    members = Members(fittest.data(), count);
     return round_robin();
   }
   members = Only(members, [&](const Member* member) { return priority_of(member) == priority; });

@@ -26,6 +26,8 @@ class Picker {
   const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                      std::span<const Address> tried, Time now);
 
+  // Whether the last member picked was a suspect that had been granted a trial.
+  bool took_trial() const { return took_trial_; }
   // After a null pick, whether that was for lack of room.
   static bool HasUntried(const BackendSet& set, std::span<const Address> tried);
 
@@ -38,6 +40,7 @@ class Picker {
 
   std::mt19937_64 random_;
   uint64_t lottery_ = random_();
+  bool took_trial_ = false;
 };
 
 }  // namespace apilb

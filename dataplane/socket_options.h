@@ -13,7 +13,11 @@ inline bool SetOption(int socket, int level, int name, int value) {
 
 // Finds a dead peer after 30 s of silence and 15 probes, 5 s apart. With fewer, a lossy path would
 // cut quiet connections: at 20% loss each way, three in a row fail one time in 21.
+//
+// Keepalive rests while bytes are on their way. A lone message gets as many tries in that time only
+// if its first retransmissions do not back off.
 inline bool SetKeepAlive(int socket) {
+  SetOption(socket, IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 1);
   return SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30) &&
          SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5) &&
          SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 15) &&

@@ -81,6 +81,11 @@ bool FreshCheck::NeedsProbe(Time last_probe, Time now) const {
   });
 }
 
+bool FreshCheck::Overtaken(Time answered) const {
+  return busy() && attempts_.back().started <= answered && !attempts_.back().failure &&
+         !attempts_.back().channel->accepted();
+}
+
 int64_t FreshCheck::TakeCertificateExpiry() { return std::exchange(certificate_expiry_, 0); }
 
 FreshCheck::Result FreshCheck::Failure(const Attempt& attempt) const {

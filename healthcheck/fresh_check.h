@@ -42,6 +42,8 @@ class FreshCheck {
   void Resume(bool failing);
   // Brings the next check forward, to an interval after the last.
   void Hurry(Time now);
+  // Makes one due, however recent the last.
+  void Demand(Time now) { next_ = now; }
   // Starts a check if one is due, and returns when the next is.
   Time StartIfDue(Time now);
   // `answered` is when the last probe that got an answer began. Call it until it gives nothing.
@@ -53,6 +55,8 @@ class FreshCheck {
   // Whether a check is overdue, and only a probe that begins after `last_probe` could make it
   // count.
   bool NeedsProbe(Time last_probe, Time now) const;
+  // Whether a probe that began at `answered` has been answered, and an earlier SYN has not.
+  bool Overtaken(Time answered) const;
   // Of the last certificate seen since the last call, or 0.
   int64_t TakeCertificateExpiry();
 

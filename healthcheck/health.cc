@@ -44,6 +44,10 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
   } else {
     Judge(verdict, options, ever_admitted, now);
   }
+  // A reload may have brought a mode whose probes could never correct these.
+  if (options.mode != CheckMode::kHttps) known_.certificate_expiry = 0;
+  if (options.mode == CheckMode::kTcp || options.mode == CheckMode::kNone)
+    known_.fresh_failure.clear();
   return known_.state != before;
 }
 

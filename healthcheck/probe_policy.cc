@@ -28,6 +28,11 @@ void ProbePolicy::Suspect(Time now) {
   next_probe_ = now;
 }
 
+void ProbePolicy::BeforeReload(Time now) {
+  fresh_.Demand(now);
+  reload_announced_at_ = next_probe_ = now;
+}
+
 Time ProbePolicy::Advance(Time now) {
   FollowProbe(now);
   FollowHandshakes(now);
@@ -97,6 +102,12 @@ void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
   in_trouble_ = false;
   silence_.OnHeard();
   last_answered_ = probe_started_;
+  if (probe_started_ < reload_announced_at_) {
+    next_probe_ = now;
+  } else if (std::exchange(reload_announced_at_, kLongAgo) != kLongAgo &&
+             fresh_.Overtaken(last_answered_)) {
+    silence_.Excuse(Stall::kConnect);
+  }
   if (!no_way_in_.empty()) {
     // The answer shows that it lives, but no new client could reach it.
     return Report({.kind = Verdict::Kind::kUnreachable, .reason = no_way_in_},

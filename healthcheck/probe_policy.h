@@ -38,6 +38,9 @@ class ProbePolicy {
 
   // A client could not connect, which the kept connection would not show.
   void Suspect(Time now);
+  // The kept connection is about to be lost. Only while it lasts can dropped SYNs be told from a
+  // host that has vanished.
+  void BeforeReload(Time now);
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(Time now);
 
@@ -88,6 +91,8 @@ class ProbePolicy {
   Time next_probe_ = kLongAgo;
   Time last_extra_probe_ = kLongAgo;
   Time last_answered_ = kLongAgo;  // When the last probe that got an answer began.
+
+  Time reload_announced_at_ = kLongAgo;  // Until a probe that began since is answered.
 
   FreshCheck fresh_;
   std::string no_way_in_;  // Why fresh checks get no TCP connection. Empty if they do.

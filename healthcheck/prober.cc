@@ -91,6 +91,13 @@ void Prober::ProbeNow(const Address& backend) {
   if (backends_.contains(backend) && suspects_.insert(backend).second) thread_->Wake();
 }
 
+void Prober::BeforeReload() {
+  if (!thread_) return;
+  const std::lock_guard lock(mutex_);
+  reload_announced_ = true;
+  thread_->Wake();
+}
+
 std::vector<ProbeReport> Prober::TakeReports() {
   const std::lock_guard lock(mutex_);
   return std::exchange(reports_, {});
@@ -115,6 +122,7 @@ void Prober::Run(TransferThread& thread) {
     const std::set<Address> backends = backends_;
     const std::map<Address, Health::Snapshot> newcomers = std::exchange(newcomers_, {});
     const std::set<Address> suspects = std::exchange(suspects_, {});
+    const bool reload_announced = std::exchange(reload_announced_, false);
     lock.unlock();
 
     // One that was dropped and added again between two turns starts afresh too.
@@ -129,6 +137,7 @@ void Prober::Run(TransferThread& thread) {
     Troubles troubles;
     for (auto& [backend, policy] : policies) {
       if (suspects.contains(backend)) policy.Suspect(now);
+      if (reload_announced) policy.BeforeReload(now);
       next = std::min(next, policy.Advance(now));
       if (policy.cannot_probe()) troubles.cannot_probe.push_back(backend);
       if (policy.credentials_rejected()) troubles.credentials_rejected.push_back(backend);

@@ -33,6 +33,8 @@ class Prober {
                    const std::map<Address, Health::Snapshot>& known = {});
   // Brings a probe and a fresh check forward, each at most once per interval.
   void ProbeNow(const Address& backend);
+  // See ProbePolicy::BeforeReload.
+  void BeforeReload();
   // Oldest first. Some may be of a backend that was dropped a moment ago. Past kMaxReports untaken
   // ones, the older half is forgotten.
   std::vector<ProbeReport> TakeReports();
@@ -55,10 +57,11 @@ class Prober {
   const Notify notify_;
   const Warn warn_;
 
-  std::mutex mutex_;  // Guards the next five.
+  std::mutex mutex_;  // Guards the next six.
   std::set<Address> backends_;
   std::map<Address, Health::Snapshot> newcomers_;
   std::set<Address> suspects_;
+  bool reload_announced_ = false;
   std::vector<ProbeReport> reports_;
   Troubles troubles_;
 

@@ -12,6 +12,8 @@ namespace {
 // A backend like its peers reaches this about once in e^12 = 160,000 clients at worst. Where the
 // peers fail none, four failures do.
 constexpr double kConviction = 12;
+// Peers that are no better seem so by this much about once in e^8 = 3,000 times.
+constexpr double kPeersBetter = 8;
 // It takes three rounds to convict, so a stall or the start of a scan does not.
 constexpr double kMostInARound = 5;
 // Peers are taken to fail at least this share.
@@ -27,7 +29,7 @@ constexpr double kSlowFactor = 4;
 constexpr uint64_t kClientsPerTrial = 50;
 constexpr Duration kLongestTrialGap = std::chrono::seconds(12);
 constexpr Duration kShortestTrialGap = std::chrono::seconds(2);
-// A trial client that shows nothing in this time spoke no TLS.
+// A trial client that shows nothing in this time is given up on.
 constexpr Duration kTrialPatience = std::chrono::seconds(2);
 constexpr double kTrialChance = 0.05;
 constexpr int kTrialsToPass = 3;
@@ -58,17 +60,21 @@ void Suspicion::Average::Add(double total, double count, double fade) {
   weight = weight * kept + count * share;
 }
 
-// The other backends in service that are not suspect. Speed and loss are compared only within a
-// priority, since a backup may well be far away.
+// The other backends in service, but for what they are suspected of. Speed and loss are compared
+// only within a priority, since a backup may well be far away.
 struct Suspicion::Peers {
   Peers(const Case& judged, std::span<const Case> cases) {
     for (const Case& other : cases) {
-      if (&other == &judged || !other.in_service || other.suspicion->suspect()) continue;
+      const bool suspect = other.suspicion->suspect();
+      if (&other == &judged || !other.in_service) continue;
+      if (suspect && !other.suspicion->only_delays()) continue;
       served |= other.evidence.served;
       failed += other.evidence.failed();
       clients += other.evidence.failed() + other.evidence.completed();
+      const bool alike = !suspect && other.priority == judged.priority;
+      if (alike) latest_answers.Add(other.suspicion->latest_answer_, 1, 1);
       for (const Trouble trouble : {kFailures, kSlowness, kLoss}) {
-        if (trouble != kFailures && other.priority != judged.priority) continue;
+        if (trouble != kFailures && !alike) continue;
         recent[trouble].sum += other.suspicion->recent_[trouble].sum;
         recent[trouble].weight += other.suspicion->recent_[trouble].weight;
       }
@@ -76,21 +82,31 @@ struct Suspicion::Peers {
   }
 
   bool known(Trouble trouble) const { return recent[trouble].weight >= 1; }
-  double mean(Trouble trouble) const {
-    return known(trouble) ? recent[trouble].sum / recent[trouble].weight : 0;
-  }
+  double mean(Trouble trouble) const { return known(trouble) ? recent[trouble].mean() : 0; }
   // This round counts in full, so that the start of a scan is not held against anybody.
   double failure_rate() const {
     return std::max(mean(kFailures), clients > 0 ? static_cast<double>(failed) / clients : 0);
   }
+  // Whether they have had clients enough to show that they fail fewer. Backups may have had hardly
+  // any.
+  bool FailFewerThan(double rate) const {
+    const double theirs = std::clamp(failure_rate(), kLeastRate / 2, 1 - kLeastRate);
+    rate = std::min(rate, 1 - kLeastRate);
+    if (theirs >= rate) return false;
+    const double each =
+        theirs * std::log(theirs / rate) + (1 - theirs) * std::log((1 - theirs) / (1 - rate));
+    return recent[kFailures].weight * each >= kPeersBetter;
+  }
+  // Their latest answers count in full, for the same reason at the start of an overload.
   bool FindSlow(const Evidence& evidence) const {
-    const double limit =
-        std::max(InSeconds(EvidenceCollector::kQuickAnswer), kSlowFactor * mean(kSlowness));
+    const double limit = std::max(InSeconds(EvidenceCollector::kQuickAnswer),
+                                  kSlowFactor * std::max(mean(kSlowness), latest_answers.mean()));
     return known(kSlowness) && evidence.answers > 0 &&
            InSeconds(evidence.answer_time) > limit * evidence.answers;
   }
 
   std::array<Average, kTroubles> recent;
+  Average latest_answers;
   // In this round.
   ClientSet served = 0;
   uint64_t failed = 0;
@@ -107,13 +123,24 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
     if (self.suspect()) --room;
   }
 
+  const auto make_room = [&](Trouble trouble) {
+    for (Case& other : cases) {
+      if (room > 0 || trouble != kFailures) break;
+      if (!other.suspicion->only_delays()) continue;
+      other.suspicion->Acquit();
+      other.wants_trial = false;
+      ++room;
+    }
+    return room > 0;
+  };
+
   bool busy = false;
   for (Case& each : cases) {
     if (!each.in_service) continue;
     Suspicion& self = *each.suspicion;
     const Peers peers(each, cases);
     const bool was_suspect = self.suspect();
-    if (!each.fresh_failure.empty() && (was_suspect || room > 0)) {
+    if (!each.fresh_failure.empty() && (was_suspect || make_room(kFailures))) {
       // The probes will see it recover, so no client need be risked.
       self.Acquit();
       self.known_.reason = each.fresh_failure;
@@ -122,8 +149,8 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
     } else {
       self.known_.reason.clear();
       self.Score(each.evidence, peers, fade, now);
-      std::string reason = was_suspect || room > 0 ? self.Accusation(peers, now) : "";
-      if (!reason.empty()) self.Convict(std::move(reason), now);
+      const std::optional<Trouble> trouble = self.Accusation(peers, now);
+      if (trouble && (was_suspect || make_room(*trouble))) self.Convict(*trouble, peers, now);
     }
     room += was_suspect - self.suspect();
     busy |= self.known_.by_clients || each.evidence.failed() > 0 ||
@@ -135,6 +162,7 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
 void Suspicion::Remember(const Evidence& evidence, double fade) {
   recent_[kFailures].Add(evidence.failed(), evidence.failed() + evidence.completed(), fade);
   recent_[kSlowness].Add(InSeconds(evidence.answer_time), evidence.answers, fade);
+  if (evidence.answers > 0) latest_answer_ = InSeconds(evidence.answer_time) / evidence.answers;
   recent_[kLoss].Add(evidence.lossy, evidence.kept, fade);
 }
 
@@ -160,48 +188,53 @@ void Suspicion::Score(const Evidence& evidence, const Peers& peers, double fade,
   served_by_peers_ |= peers.served;
 }
 
-// Empty if there is none.
-std::string Suspicion::Accusation(const Peers& peers, Time now) const {
-  const auto own = [this](Trouble trouble) {
-    return recent_[trouble].sum / recent_[trouble].weight;
-  };
+std::optional<Suspicion::Trouble> Suspicion::Accusation(const Peers& peers, Time now) const {
   // On a node all clients have one address. So one is believed, if it is served elsewhere and no
   // other is served here.
   const bool credible =
       std::has_single_bit(accusers_)
           ? (served_by_peers_ & accusers_) != 0 && now >= other_served_at_ + kSuccessCountsFor
           : served_by_peers_ != 0;
-  if (scores_[kFailures] >= kConviction && credible && own(kFailures) > peers.failure_rate()) {
-    const auto count = [this](Fate fate) { return charges_[fate]; };
-    switch (std::ranges::max(
-        {Fate::kAborted, Fate::kUnused, Fate::kRejected, Fate::kIgnored, Fate::kDropped}, {},
-        count)) {
-      case Fate::kRejected:
-        return "it answers with an alert ClientHellos that other backends accept";
-      case Fate::kIgnored:
-        return "it leaves ClientHellos unanswered that other backends answer";
-      case Fate::kDropped:
-        return "it closes on ClientHellos that other backends answer";
-      default:
-        return "clients give up their handshakes here and not elsewhere; check its certificate's "
-               "dates and names";
-    }
+  const Evidence charged{.fates = charges_};
+  const double rate =
+      std::max(recent_[kFailures].mean(),
+               charged.failed() / std::max<double>(charged.failed() + charged.completed(), 1));
+  if (scores_[kFailures] >= kConviction && credible && peers.FailFewerThan(rate)) {
+    return kFailures;
   }
-  if (scores_[kSlowness] >= kConviction) {
+  if (scores_[kSlowness] >= kConviction) return kSlowness;
+  if (scores_[kLoss] >= kConviction) return kLoss;
+  return std::nullopt;
+}
+
+std::string Suspicion::Explain(Trouble trouble, const Peers& peers) const {
+  if (trouble == kSlowness) {
     return absl::StrCat("its handshakes are slow, where other backends answer in ",
                         Milliseconds(peers.mean(kSlowness)));
   }
-  if (scores_[kLoss] >= kConviction)
-    return "packets to it are lost far more often than to other backends";
-  return "";
+  if (trouble == kLoss) return "packets to it are lost far more often than to other backends";
+  const auto rarer = [this](Fate one, Fate other) { return charges_[one] < charges_[other]; };
+  switch (std::max({Fate::kAborted, Fate::kUnused, Fate::kRejected, Fate::kIgnored, Fate::kDropped},
+                   rarer)) {
+    case Fate::kRejected:
+      return "it answers with an alert ClientHellos that other backends accept";
+    case Fate::kIgnored:
+      return "it leaves ClientHellos unanswered that other backends answer";
+    case Fate::kDropped:
+      return "it closes on ClientHellos that other backends answer";
+    default:
+      return "clients give up their handshakes here and not elsewhere; check its certificate's "
+             "dates and names";
+  }
 }
 
-void Suspicion::Convict(std::string reason, Time now) {
+void Suspicion::Convict(Trouble trouble, const Peers& peers, Time now) {
   const bool relapse = known_.failed_at + kRelapseWithin > now;
-  known_ = {.reason = std::move(reason),
+  known_ = {.reason = Explain(trouble, peers),
             .by_clients = true,
             .relapses = relapse ? std::clamp(known_.relapses, 0, kMostRelapses - 1) + 1 : 0,
-            .failed_at = now};
+            .failed_at = now,
+            .trouble = trouble};
   trials_passed_ = 0;
   clients_elsewhere_ = 0;
 }
@@ -220,8 +253,9 @@ bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
     trials_passed_ = 0;
     clients_elsewhere_ = 0;
   } else if (now >= known_.failed_at + kShortestTrialGap) {
-    // What completes sooner was under way before, and is no trial.
-    trials_passed_ += static_cast<int>(std::min<uint64_t>(evidence.completed(), kTrialsToPass));
+    // What completes sooner was under way before, and is no trial. Loss shows only a second later.
+    const uint64_t passed = known_.trouble == kLoss ? evidence.kept : evidence.completed();
+    trials_passed_ += static_cast<int>(std::min<uint64_t>(passed, kTrialsToPass));
   }
   const int backoff = 1 << std::clamp(known_.relapses, 0, kMostRelapses);
   const Duration waited = now - known_.failed_at;
@@ -241,7 +275,10 @@ bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
 
 void Suspicion::Acquit() {
   // What it did as a suspect must not be the measure of its peers.
-  if (suspect()) recent_ = {};
+  if (suspect()) {
+    recent_ = {};
+    latest_answer_ = 0;
+  }
   known_.reason.clear();
   known_.by_clients = false;
   scores_ = {};

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "dataplane/clock.h"
 #include "dataplane/evidence.h"
@@ -21,12 +23,18 @@ class Suspicion {
   // How often to call Judge while it asks for that.
   static constexpr Duration kTick = std::chrono::milliseconds(250);
 
+  enum Trouble : uint8_t { kFailures, kSlowness, kLoss };
+  static constexpr auto kTroubleNames =
+      std::to_array<std::string_view>({"failures", "slowness", "loss"});
+  friend constexpr const auto& NamesOf(Trouble /*any*/) { return kTroubleNames; }
+
   // What outlasts a reload. The times stay valid across exec.
   struct Snapshot {
-    std::string reason;         // Empty unless it is suspect.
-    bool by_clients = false;    // They have convicted it, and so only they can clear it.
-    int relapses = 0;           // Convictions that came soon after it was cleared.
-    Time failed_at = kLongAgo;  // Its conviction, or its last failed trial.
+    std::string reason;           // Empty unless it is suspect.
+    bool by_clients = false;      // They have convicted it, and so only they can clear it.
+    int relapses = 0;             // Convictions that came soon after it was cleared.
+    Time failed_at = kLongAgo;    // Its conviction, or its last failed trial.
+    Trouble trouble = kFailures;  // For which it was convicted.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -45,7 +53,8 @@ class Suspicion {
   explicit Suspicion(Snapshot snapshot) : known_(std::move(snapshot)) {}
 
   // Judges the backends of one pool, `elapsed` after the last round. At most half of those in
-  // service become suspect. Returns whether the next round is due in kTick, even with no news.
+  // service become suspect, and one that fails clients takes the place of one that only delays
+  // them. Returns whether the next round is due in kTick, even with no news.
   static bool Judge(std::span<Case> cases, Duration elapsed, Time now);
 
   bool suspect() const { return !known_.reason.empty(); }
@@ -53,11 +62,12 @@ class Suspicion {
   const Snapshot& snapshot() const { return known_; }
 
  private:
-  enum Trouble : uint8_t { kFailures, kSlowness, kLoss, kTroubles };
+  static constexpr size_t kTroubles = kTroubleNames.size();
 
   // Averages in which each sample fades with those that follow it, and with time.
   struct Average {
     void Add(double total, double count, double fade);
+    double mean() const { return weight > 0 ? sum / weight : 0; }
     double sum = 0;
     double weight = 0;
   };
@@ -65,13 +75,16 @@ class Suspicion {
 
   void Remember(const Evidence& evidence, double fade);
   void Score(const Evidence& evidence, const Peers& peers, double fade, Time now);
-  std::string Accusation(const Peers& peers, Time now) const;
-  void Convict(std::string reason, Time now);
+  std::optional<Trouble> Accusation(const Peers& peers, Time now) const;
+  std::string Explain(Trouble trouble, const Peers& peers) const;
+  void Convict(Trouble trouble, const Peers& peers, Time now);
   bool Try(const Evidence& evidence, const Peers& peers, Time now);
   void Acquit();
+  bool only_delays() const { return known_.by_clients && known_.trouble != kFailures; }
 
   Snapshot known_;
   std::array<Average, kTroubles> recent_;  // Of slowness, the seconds to the first byte.
+  double latest_answer_ = 0;               // Those seconds in the last round that had any.
   std::array<double, kTroubles> scores_{};
 
   // Since the score for failures left zero.

@@ -52,9 +52,9 @@ void WarnOfNames(const Registry& registry, Warnings& warnings) {
 // A full backend beside one with room is the limit doing its work.
 void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
   if (set.max_connections == 0 || set.members.empty()) return;
-  const int best_rank = std::ranges::min(set.members, {}, &Member::rank).rank;
+  const int best = std::ranges::min(set.members, {}, &Member::fitness).fitness();
   if (std::ranges::any_of(set.members, [&](const Member& member) {
-        return member.rank == best_rank && member.backend->connections() < set.max_connections;
+        return member.fitness() == best && member.backend->connections() < set.max_connections;
       })) {
     return;
   }

@@ -26,6 +26,10 @@ absl::Status Observers::Start() {
   return absl::OkStatus();
 }
 
+void Observers::BeforeReload() {
+  if (prober_) prober_->BeforeReload();
+}
+
 void Observers::Stop() {
   prober_.reset();
   discovery_.reset();

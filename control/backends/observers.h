@@ -23,6 +23,8 @@ class Observers {
 
   // They look at nothing until Follow.
   absl::Status Start();
+  // To be called a moment before Stop.
+  void BeforeReload();
   // Ends probes and discovery, and closes their descriptors, some of which would outlive an exec.
   void Stop();
   // Starts them again if they are not running. Returns when to try again, or kNever if they run.

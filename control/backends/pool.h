@@ -60,6 +60,8 @@ class Pool {
   bool AwaitUsable();
   // See Observers::Stop. Advance starts them again, and keeps trying if it cannot.
   void StopObservers() { observers_.Stop(); }
+  // To be called a moment before that.
+  void BeforeReload() { observers_.BeforeReload(); }
   bool observing() const { return observers_.running(); }
 
   const Options& options() const { return options_; }

@@ -58,16 +58,24 @@ constexpr bool ListsEveryMember(const std::tuple<Fields...>& fields) {
          std::apply([&is_unique](const auto&... all) { return (is_unique(all) && ...); }, fields);
 }
 
+template <typename Struct, typename Member>
+constexpr bool IsSentUnlessPointer(const Field<Struct, Member>& field) {
+  return (field.tag == kNotSent) == std::is_pointer_v<Member>;
+}
+
 // Calls `visit(tag, member)` for each member of `value` that is sent, until that returns true.
 template <typename Struct, typename Visit>
 bool FindField(Struct& value, Visit visit) {
   using Plain = std::remove_const_t<Struct>;
   static_assert(ListsEveryMember<Plain>(kFields<Plain>), "list each member once, in fields.h");
+  static_assert(std::apply([](const auto&... all) { return (IsSentUnlessPointer(all) && ...); },
+                           kFields<Plain>),
+                "only a pointer is kNotSent");
   const auto visit_field = [&](const auto& field) {
     if constexpr (std::is_pointer_v<std::remove_reference_t<decltype(value.*field.member)>>) {
       return false;
     } else {
-      return field.tag != kNotSent && visit(field.tag, value.*field.member);
+      return visit(field.tag, value.*field.member);
     }
   };
   return std::apply([&](const auto&... fields) { return (visit_field(fields) || ...); },

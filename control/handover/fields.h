@@ -111,7 +111,8 @@ inline constexpr auto kFields<Suspicion::Snapshot> = std::tuple(
     Field(1, &Suspicion::Snapshot::reason),
     Field(2, &Suspicion::Snapshot::by_clients),
     Field(3, &Suspicion::Snapshot::relapses),
-    Field(4, &Suspicion::Snapshot::failed_at));
+    Field(4, &Suspicion::Snapshot::failed_at),
+    Field(5, &Suspicion::Snapshot::trouble));
 
 template <>
 inline constexpr auto kFields<Listing> = std::tuple(

@@ -55,7 +55,9 @@ inline constexpr Duration kLongestHandedSpan = std::chrono::hours(24 * 365 * 50)
 // A new field or counter needs no new version; see fields.h.
 inline constexpr uint32_t kHandoverVersion = 2;
 
-// Version 1 is for a binary that reads no other, and fails for what would be lost in it.
+// Version 1 is for a binary that reads no other. It fails if orders or pools would be lost. What
+// that binary has no use for is left out, such as suspicion, or an alert that an attempt holds
+// back.
 absl::StatusOr<std::string> EncodeHandover(const Handover& handover,
                                            uint32_t version = kHandoverVersion);
 // Whether `refusal` is what such a binary says to a later version.

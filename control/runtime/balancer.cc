@@ -149,6 +149,11 @@ void Balancer::AwaitStopped() {
   thread_.turned().wait(lock, [this] { return parts_.stop.over(); });
 }
 
+void Balancer::AnnounceHandOver() {
+  const ControlThread::Lock lock = thread_.lock();
+  for (const auto& [name, pool] : parts_.pools) pool->BeforeReload();
+}
+
 absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& leave) {
   ControlThread::Lock lock = thread_.lock();
   api_.set_accepting(false);

@@ -42,6 +42,8 @@ class Balancer {
   void BeginStop();
   void AwaitStopped();
 
+  // Has the probes find out what they no longer could after a HandOver. They need a round trip.
+  void AnnounceHandOver();
   // Pauses traffic and gives everything to `leave`, which should exec. If it returns, traffic goes
   // on as before, and the result is its error.
   absl::Status HandOver(const std::function<absl::Status(Handover&)>& leave);

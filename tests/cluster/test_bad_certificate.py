@@ -32,6 +32,7 @@ def test_it_is_shunned_until_its_certificate_is_renewed(cluster, start_trial, st
                 errors.append(result.stderr)
             if suspects(apilb):
                 break
-        assert errors and all("certificate has expired" in error for error in errors), errors
+        # There may be none, as kubectl passes over the failure of its first connection.
+        assert all("certificate has expired" in error for error in errors), errors
         assert_only_suspect({engine: apilb}, victim)
         cluster.kubectl("get", "--raw=/version", via=apilb.address)

@@ -180,6 +180,13 @@ TEST_P(PickerTest, BackupsGetATurnOnlyWhileTheBestPriorityKeepsFailing) {
   EXPECT_EQ(Spread(10, false, kNow + std::chrono::minutes(1)), (Counts{10, 0}));
 }
 
+TEST_P(PickerTest, SoDoesASuspect) {
+  Add();
+  Add({.suspect = true});
+  for (int i = 0; i < 4; ++i) backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
+  EXPECT_EQ(Spread(10, false), (Counts{5, 5}));
+}
+
 TEST_P(PickerTest, AFullMemberGivesWayToBackupsButNotToASuspect) {
   Add();
   Add({.attributes = {.priority = 1}});

@@ -106,6 +106,16 @@ def test_dropped_syns_cut_nothing(namespace, stand_ins, start_on_each_engine, ow
         apilb.wait_ready()
 
 
+def test_nor_do_they_when_a_reload_comes_at_once(namespace, stand_ins, start_on_each_engine, own):
+    balancers = start_on_each_engine(backends=stand_ins)
+    watches = open_watches(own, balancers, stand_ins, 3)
+    drop_toward(namespace, stand_ins[0], "tcp flags syn")
+    for apilb in balancers:
+        apilb.ctl("reload")
+    holds_for(7, lambda: not any(watch.ended for watch in watches))
+    assert all(apilb.backend(stand_ins[0])["health"] == "unreachable" for apilb in balancers)
+
+
 def test_a_certificate_that_expires_is_found(start_stand_in, start_on_each_engine, tmp_path):
     ca = Authority("short-lived")
     identity = ca.server("s1")

@@ -23,6 +23,7 @@ from rig.tcp import TcpBackend, accept_any, client_hello, connect, converse, rea
 from rig.wait import holds_for, wait_until
 
 PIDFD_GETFD = 438  # On every architecture.
+TCP_THIN_LINEAR_TIMEOUTS = 16
 
 
 class SlowReader:
@@ -94,7 +95,8 @@ def test_keepalive_tries_often_enough_to_outlast_packet_loss(engine, start_apilb
     apilb = start_apilb("--check=none", backends=[tcp_backend])
     ends = {own(peer).socket.getsockname() for peer in converse(apilb.address, tcp_backend)}
     options = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE), (socket.SOL_TCP, socket.TCP_KEEPIDLE),
-               (socket.SOL_TCP, socket.TCP_KEEPINTVL), (socket.SOL_TCP, socket.TCP_KEEPCNT)]
+               (socket.SOL_TCP, socket.TCP_KEEPINTVL), (socket.SOL_TCP, socket.TCP_KEEPCNT),
+               (socket.SOL_TCP, TCP_THIN_LINEAR_TIMEOUTS)]
 
     def settings():
         for each in sockets_of(apilb):
@@ -106,7 +108,7 @@ def test_keepalive_tries_often_enough_to_outlast_packet_loss(engine, start_apilb
     wait_until(lambda: [on for on, *_ in settings()] == [1, 1], "keepalive on both sides")
     # At 20% loss each way a try fails with 0.36, and 15 in a row with 2e-7. Two sockets make
     # at most 240 rounds an hour, which cuts 0.005% of quiet connections.
-    assert list(settings()) == [[1, 30, 5, 15]] * 2
+    assert list(settings()) == [[1, 30, 5, 15, 1]] * 2
 
 
 def fill(peer):

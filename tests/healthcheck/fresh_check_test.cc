@@ -69,6 +69,16 @@ TEST_F(FreshCheckTest, AFailureAndItsRepairAreSeenAcrossReloads) {
   EXPECT_EQ(known().fresh_failure, "");
 }
 
+TEST_F(FreshCheckTest, AReloadToAModeWithoutThemForgetsWhatTheyFound) {
+  backend_.drops_large_packets = true;
+  Pass(20s);
+  ASSERT_NE(known().fresh_failure, "");
+  options_.mode = CheckMode::kTcp;
+  PassWithReloads(1s, 1s);
+  EXPECT_EQ(known().fresh_failure, "");
+  EXPECT_EQ(known().certificate_expiry, 0);
+}
+
 TEST_F(FreshCheckTest, AlertsAndUnansweredHandshakesLeaveTheHealthAlone) {
   backend_.connect_failure = Outcome::Kind::kHandshakeFailed;
   Pass(13s);

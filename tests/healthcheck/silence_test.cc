@@ -65,6 +65,26 @@ TEST_P(SilenceTest, DroppedSynsEvictNobodyWhenTheKeptConnectionIsLost) {
   EXPECT_TRUE(ever_evictable());
 }
 
+TEST_P(SilenceTest, NorDoTheyIfTheFirstReloadComesBeforeAFreshCheckWasDue) {
+  backend_.drops_syns = true;
+  AnnounceReload();
+  PassReloading(5min);
+  EXPECT_FALSE(ever_evictable());
+}
+
+TEST_P(SilenceTest, AHostThatVanishesJustBeforeOrAfterThatIsEvicted) {
+  for (const bool before : {true, false}) {
+    backend_.drops_syns = backend_.frozen = before;
+    AnnounceReload();
+    backend_.drops_syns = backend_.frozen = true;
+    PassReloading(4500ms);
+    EXPECT_TRUE(ever_evictable());
+    backend_.drops_syns = backend_.frozen = false;
+    Pass(20s);
+    longest_silence_ = {};
+  }
+}
+
 TEST_P(SilenceTest, SilenceOnTheKeptConnectionCountsThoughSynsAreDropped) {
   backend_.drops_syns = true;
   Pass(10s);

@@ -45,6 +45,11 @@ class SimulatedProbes {
     }
   }
 
+  void AnnounceReload() {
+    policy_->BeforeReload(now_);
+    Pass(ProbePolicy::kTick);
+  }
+
   const Health::Snapshot& known() const { return health_.snapshot(); }
   bool ever_evictable() const { return longest_silence_ >= options_.evict_after; }
   static int Count(const std::vector<Verdict>& verdicts, Kind kind) {

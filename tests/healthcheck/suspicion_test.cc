@@ -84,11 +84,55 @@ TEST_F(SuspicionTest, SlownessCountsWithinAPriorityAndAbove100Milliseconds) {
   EXPECT_EQ(Pass(1s), "100");
 }
 
+TEST_F(SuspicionTest, AnOverloadThatBeginsEverywhereConvictsNobody) {
+  Pass(1min);
+  for (Suspicion::Case& each : cases_) each.evidence = Served(kOne, 1500ms);
+  for (int round = 0; round < 100; ++round) ASSERT_EQ(Pass(1ms), "000");
+}
+
 TEST_F(SuspicionTest, LossCountsOnlyFarAboveThePeers) {
   for (Suspicion::Case& each : cases_) each.evidence.lossy = 1;
   EXPECT_EQ(Pass(1min), "000");
   cases_[1].evidence.lossy = cases_[2].evidence.lossy = 0;
   EXPECT_EQ(Pass(30s), "100");
+}
+
+TEST_F(SuspicionTest, LossIsClearedOnlyByConnectionsThatLastedLongEnoughToShowIt) {
+  cases_[0].evidence.lossy = 2;
+  ASSERT_EQ(Pass(2s), "100");
+  cases_[0].evidence.lossy = cases_[0].evidence.kept = 0;
+  EXPECT_EQ(Pass(10s), "100");
+  cases_[0].evidence.kept = 2;
+  EXPECT_EQ(Pass(1s), "000");
+}
+
+TEST_F(SuspicionTest, OneThatFailsClientsTakesThePlaceOfOneThatIsSlow) {
+  for (const bool two_backends : {false, true}) {
+    backends_ = {};
+    cases_[2].in_service = !two_backends;
+    cases_[0].evidence = Served(kOne, 700ms);
+    cases_[1].evidence = Served(kOne);
+    ASSERT_EQ(Pass(10s), "100");
+    cases_[1].evidence = Aborted(kOne);
+    EXPECT_EQ(Pass(2s), "010");
+    EXPECT_EQ(Pass(1min), "010");
+  }
+}
+
+TEST_F(SuspicionTest, ScannersDoNotConvictAPrimaryWhoseBackupsHaveHadFewClients) {
+  cases_[1].priority = cases_[2].priority = 1;
+  cases_[2].evidence = {};
+  cases_[0].evidence = Aborted(kOne, Served(kOne));
+  for (int spill = 0; spill < 5; ++spill) {
+    cases_[1].evidence = {};
+    Pass(20s);
+    cases_[1].evidence = {.fates = {{1, spill > 0}}, .served = kOne};
+    ASSERT_EQ(Pass(1ms), "000");
+  }
+  // A real fault is still found, once clients that spill over are served.
+  cases_[0].evidence = Aborted(kOne);
+  cases_[1].evidence = Served(kOne);
+  EXPECT_EQ(Pass(5s), "100");
 }
 
 TEST_F(SuspicionTest, TrialsComeLessOftenAfterEachRelapse) {

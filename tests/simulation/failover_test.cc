@@ -22,6 +22,17 @@ TEST_F(FailoverTest, RefusedOrFailedConnectMovesOnAtOnce) {
   EXPECT_FALSE(backends_[2].TakeProbeRequest());
 }
 
+TEST_F(FailoverTest, AClientThatSendsNothingDoesNotUseUpATrial) {
+  Start({1, 1});
+  published_.Publish({{{.backend = &backends_[0], .suspect = true}, {.backend = &backends_[1]}}});
+  backends_[0].evidence().set_trial(true);
+  Close(ConnectClient(""), Ending::kOrderly);
+  Close(ConnectClient(""), Ending::kReset);
+  ConnectClient(hello_);
+  ConnectClient(hello_);
+  EXPECT_EQ(Attempts(), (Counts{3, 1}));
+}
+
 TEST_F(FailoverTest, SlowConnectIsRacedAfter250Milliseconds) {
   Start();
   SetReach(0, Reach::kBlackHole);

@@ -173,6 +173,7 @@ absl::Status Reloader::Replace(Server& server, const std::vector<Descriptor>& cl
       return UnlessAskedToStop();
     });
   };
+  server.balancer().AnnounceHandOver();
   uint32_t version = kHandoverVersion;
   absl::Status rehearsed = rehearse(version);
   if (AsksForVersion1(rehearsed)) rehearsed = rehearse(version = 1);

@@ -63,15 +63,29 @@ Handover SampleOfVersion2() {
   handover.state_file = {"/var/lib/apilb/state.json", true};
   RegistrySnapshot& registry = handover.pools[0].registry;
   const Address first = registry.backends[0].address, second = registry.backends[1].address;
-  registry.saved = {{{{"cp-2", 1}, {4, 5}}}, {{"::1", 2}}, {first}, {{"cp-1", 6443}}, {second}};
+  registry.saved = {{{{"cp-2", 1}, {4, 5}}}, {{"::1", 2}}, {first},
+                    {{"cp-1", 6443}},        {second},     {first.WithPort(3)}};
+  registry.rebalancer = {true,
+                         {{{first, 50}}, Time(51s), {first}, {second}, 2, 53, {{second, 54}}}};
   BackendSnapshot other = registry.backends[0];
   other.health.recovered_at = Time(40s);
+  other.health.fresh_failure = "new ones fail";
+  other.health.certificate_expiry = 60;
+  other.health.fresh_streak = 3;
+  other.health.memory = {61ms, 62ms, Stall::kHandshake};
+  other.health.noted_at = Time(63s);
+  other.suspicion = {"it is slow", true, 4, Time(64s), Suspicion::kSlowness};
+  other.fates = {{65, 66, 67, 68, 69, 70}};
+  other.down_in_drain = true;
   other.eviction.alone_since = Time(41s);
   other.closing = {.remove = true,
                    .move_off = CloseSchedule{Time(42s), Time(43s), 44, 3, 2},
                    .rebalance = CloseSchedule{Time(45s), Time(46s), 47, 5, 4}};
   handover.pools.push_back({"other", {.backends = {other}}});
   handover.connections[0].backend = 2;
+  handover.connections[0].record.behind_until = Time(71s);
+  handover.connections[1].record.attempts[0].alert = "alert";
+  handover.connections[1].record.attempts[0].failed = true;
   return handover;
 }
 
