@@ -63,7 +63,8 @@ class EvidenceCollector {
   Evidence Take();
 
   // Whether its latest connections ended at once, so that having few says nothing of its load.
-  bool sheds() const { return failures_in_a_row_ > 0 || brief_in_a_row_ >= kManyBrief; }
+  bool sheds() const { return last_failed() || brief_in_a_row_ >= kManyBrief; }
+  bool last_failed() const { return failures_in_a_row_ > 0; }
   // Whether several handshakes have just failed, with no success between.
   bool keeps_failing(Time now) const {
     return failures_in_a_row_ >= kManyFailures && now < failed_at_.load() + kFailuresMatterFor;

@@ -10,6 +10,8 @@
 namespace apilb {
 namespace {
 
+constexpr uint64_t kGoldenStep = 0x9e3779b97f4a7c15;
+
 bool IsTried(const Member& member, std::span<const Address> tried) {
   return std::ranges::find(tried, member.backend->address()) != tried.end();
 }
@@ -106,7 +108,7 @@ const Member* Picker::DrawFromSlowStart(Members& members, Duration slow_start, T
   }
   // Steps of the golden ratio cover the range more evenly than chance, so the share holds even over
   // a few dozen picks.
-  lottery_ += 0x9e3779b97f4a7c15;
+  lottery_ += kGoldenStep;
   double ticket = static_cast<double>(lottery_ >> 11) * 0x1p-53 * total_weight * furthest;
   size_t kept = 0;
   for (const Member* member : members) {
@@ -156,6 +158,13 @@ const Member* Picker::RoundRobin(Members members, uint64_t turn) {
   uint64_t stride = wheel == members.size() ? 1 : wheel * 382 / 1000;
   while (std::gcd(stride, wheel) != 1) ++stride;
 
+  // A scanner with a steady beat could otherwise meet the same backend every time, and so could the
+  // clients between its visits. Then each round starts at another point.
+  if (std::ranges::any_of(members, [](const Member* member) {
+        return member->backend->evidence().last_failed();
+      })) {
+    turn += (turn / wheel * kGoldenStep) >> 40;
+  }
   uint64_t point = turn % wheel * stride % wheel * unit;
   size_t index = 0;
   while (point >= members[index]->attributes.weight) point -= members[index++]->attributes.weight;

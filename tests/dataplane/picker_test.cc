@@ -180,7 +180,23 @@ TEST_P(PickerTest, BackupsGetATurnOnlyWhileTheBestPriorityKeepsFailing) {
   EXPECT_EQ(Spread(10, false, kNow + std::chrono::minutes(1)), (Counts{10, 0}));
 }
 
-TEST_P(PickerTest, SoDoesASuspect) {
+TEST_P(PickerTest, WhileHandshakesFailNoSteadyBeatKeepsMeetingOneMember) {
+  for (int i = 0; i < 3; ++i) {
+    Add();
+    backends_[i].evidence().NoteFate(Fate::kAborted, 1, kNow);
+  }
+  for (const int period : {3, 6, 9, 12, 15, 30}) {
+    Counts met(3);
+    for (int visit = 0; visit < 60; ++visit) {
+      ++met[picker_.Pick(set_, turn_, {}, kNow) - set_.members.data()];
+      Spread(period - 1, false);
+    }
+    EXPECT_GE(*std::min_element(met.begin(), met.end()), 10) << period;
+  }
+  EXPECT_EQ(Spread(300, false), (Counts{100, 100, 100}));
+}
+
+TEST_P(PickerTest, ASuspectGetsATurnWhileTheOthersKeepFailing) {
   Add();
   Add({.suspect = true});
   for (int i = 0; i < 4; ++i) backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
