@@ -19,6 +19,7 @@
 namespace apilb {
 
 inline constexpr size_t kMaxFrontends = 16;
+inline constexpr size_t kMaxSourceAddresses = 64;
 inline constexpr uint32_t kMaxConnectionsLimit = 1 << 22;
 inline constexpr const char* kDefaultControlSocket = "/run/apilb/control.sock";
 
@@ -55,8 +56,9 @@ struct Options {
   bool log_connections = false;
   LogSink log_sink;  // Not a flag. Empty is standard error.
 
-  uint32_t backend_max_connections = 0;  // Zero is no limit.
-  Duration auto_rebalance{};             // Zero is off.
+  uint32_t backend_max_connections = 0;       // Zero is no limit.
+  Duration auto_rebalance{};                  // Zero is off.
+  std::vector<std::string> source_addresses;  // IP addresses.
 };
 
 // Checks every value, and that they fit together. Opens no file and resolves no name. The error
@@ -73,6 +75,8 @@ absl::Status CheckSocketPath(std::string_view path);
 absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options);
 // Without duplicates, in the order written.
 absl::StatusOr<std::vector<BackendSpec>> Backends(const Options& options);
+// Without duplicates, in the order written, each with port 0.
+absl::StatusOr<std::vector<Address>> SourceAddresses(const Options& options);
 // Empty if there is no admin port.
 absl::StatusOr<std::optional<Address>> AdminAddress(const Options& options);
 

@@ -25,6 +25,8 @@ void Acceptor::Listen(const std::vector<Listener>& listeners) {
       frontends_.push_back(listener.frontend);
     }
   }
+  const auto count = static_cast<uint8_t>(frontends_.size());
+  for (uint8_t index = 0; index < count; ++index) frontends_[index]->set_place({index, count});
 }
 
 void Acceptor::Stop(Context& context) {

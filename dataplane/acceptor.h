@@ -37,7 +37,7 @@ class Acceptor {
   std::optional<Arrival> Deal(Context& context, Arrival arrival);
 
   std::vector<Accept> accepts_;
-  std::vector<const Frontend*> frontends_;  // Of `accepts_`, each once.
+  std::vector<Frontend*> frontends_;  // Of `accepts_`, each once.
   bool stopping_ = false;
   uint64_t to_wake_ = 0;  // A bit for each worker.
 };

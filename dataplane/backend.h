@@ -20,8 +20,9 @@ inline constexpr auto kConnectLatencyBounds = std::to_array<std::chrono::microse
      std::chrono::seconds(1), std::chrono::seconds(5)});
 
 // What workers count for a backend.
-enum class BackendEvent : uint8_t { kCommit, kAttempt };
-inline constexpr auto kBackendEventNames = std::to_array<std::string_view>({"commit", "attempt"});
+enum class BackendEvent : uint8_t { kCommit, kAttempt, kOutOfPorts };
+inline constexpr auto kBackendEventNames =
+    std::to_array<std::string_view>({"commit", "attempt", "out_of_ports"});
 constexpr const auto& NamesOf(BackendEvent /*any*/) { return kBackendEventNames; }
 
 // A reading of a backend's counters.
@@ -75,6 +76,8 @@ class Backend {
   // Returns whether the request for a probe that this makes is new.
   bool CountFailover(FailoverReason reason);
 
+  // Whether a round trip to it has been seen to be short.
+  std::atomic<bool>& near() { return near_; }
   EvidenceCollector& evidence() { return evidence_; }
 
  private:
@@ -83,6 +86,7 @@ class Backend {
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
   std::atomic<bool> wants_probe_ = false;
+  std::atomic<bool> near_ = false;
   EvidenceCollector evidence_;
   SharedCounts<BackendEvent> events_;
   SharedCounts<FailoverReason> failovers_;

@@ -12,13 +12,8 @@ using std::chrono::seconds;
 constexpr Duration kKeepAliveAfter = seconds(1);
 // Once the client has room again, what had queued up is read within this.
 constexpr Duration kCatchingUp = seconds(1);
-
-// Whether the client's first bytes have arrived. If so, they can travel with the last packet of the
-// backend's TCP handshake.
-bool HasSpoken(Context& context, Peer& client) {
-  char byte = 0;
-  return client.Check(context.kernel.Peek(client.socket(), {&byte, 1})) > 0;
-}
+// More than the kernels take in for a client that does not read.
+constexpr uint64_t kProvesReading = 1 << 20;
 
 }  // namespace
 
@@ -36,6 +31,9 @@ class Connection::Meter {
   ~Meter() {
     Count(&Traffic::to_backend, connection_.to_backend_.delivered() - to_backend_);
     Count(&Traffic::to_client, connection_.to_client_.delivered() - to_client_);
+    if (to_client_ < kProvesReading && connection_.to_client_.delivered() >= kProvesReading) {
+      context_.kernel.LimitUnread(connection_.backend_peer_.socket(), false);
+    }
   }
 
  private:
@@ -55,9 +53,7 @@ class Connection::Meter {
 Connection::Connection(Context& context, Arrival arrival)
     : client_(arrival.socket),
       frontend_(arrival.frontend),
-      dial_(std::make_unique<Dial>(frontend_->backends(),
-                                   context.now + context.options.connect_timeout,
-                                   HasSpoken(context, client_))),
+      dial_(std::make_unique<Dial>(*frontend_, context.now + context.options.connect_timeout)),
       accepted_at_(context.now),
       active_at_(context.now) {
   // Asked now, because the kernel forgets a peer's address when the connection is reset.
@@ -76,8 +72,7 @@ Connection::Connection(Context& context, ConnectionRecord record)
       undelivered_(true) {
   if (context.options.log_connections) LearnClientAddress(context);
   if (backend_ == nullptr) {
-    dial_ = std::make_unique<Dial>(frontend_->backends(),
-                                   accepted_at_ + context.options.connect_timeout, false);
+    dial_ = std::make_unique<Dial>(*frontend_, accepted_at_ + context.options.connect_timeout);
     dial_->Restore(record);
     return;
   }
@@ -102,6 +97,7 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
       dial_->OnClientInput(done);
     } else if (is_input) {
       if (handshake_.pending()) NoteFate(context, handshake_.OnClientBytes(BytesOf(done)));
+      if (EndsInput(done) || !OnlyAcknowledges(BytesOf(done))) gathering_.OnRequest();
       to_backend_.OnInput(context, {client_, backend_peer_}, done, sent);
     } else {
       behind_until_ = context.now + kCatchingUp;
@@ -116,15 +112,16 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
     Commit(std::move(*winner));
   }
   backend_peer_.Note(done);
-  if (!BytesOf(done).empty()) NoteHeard(context);
   if (is_input) to_client_.OnInput(context, {backend_peer_, client_}, done, sent);
+  if (!BytesOf(done).empty()) NoteHeard(context, BytesOf(done).size());
 }
 
 size_t Connection::MoveChunks(Context& context) {
   const Meter meter(context, *this);
   const size_t from_client = to_backend_.MoveChunk(context, {client_, backend_peer_});
   const size_t from_backend = to_client_.MoveChunk(context, {backend_peer_, client_});
-  if (from_backend > 0) NoteHeard(context);
+  if (from_client > 0) gathering_.OnRequest();
+  if (from_backend > 0) NoteHeard(context, from_backend);
   return from_client + from_backend;
 }
 
@@ -134,9 +131,25 @@ void Connection::NoteFate(Context& context, std::optional<Fate> fate) {
   }
 }
 
-void Connection::NoteHeard(Context& context) {
-  if (behind(context.now)) return;
-  backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
+void Connection::NoteHeard(Context& context, size_t bytes) {
+  if (!behind(context.now)) {
+    backend_->lane(context.worker).last_heard.store(context.now, std::memory_order_relaxed);
+  }
+  if (!context.options.fast_paths.gather) return;
+  gathering_.OnBytes(bytes, context.options, context.now);
+  // A pipe holds a fixed number of packets, so small ones fill it before the socket is empty.
+  if (gathering_.earned() && to_client_.flowing(client_) && to_backend_.flowing(backend_peer_) &&
+      (backend_peer_.receiving() || !context.kernel.UnreadAge(backend_peer_.socket()))) {
+    gathering_.BeginRest(context.now);
+  }
+}
+
+void Connection::EndRest(Context& context) {
+  const Meter meter(context, *this);
+  gathering_.EndRest(context.now);
+  const auto said = to_backend_.CopyWaiting(context, {client_, backend_peer_});
+  if (!said || !OnlyAcknowledges(*said)) gathering_.OnRequest();
+  if (to_client_.flowing(client_)) to_client_.ExpectChunk(backend_peer_);
 }
 
 void Connection::Commit(Dial::Winner winner) {
@@ -150,12 +163,13 @@ void Connection::Commit(Dial::Winner winner) {
 }
 
 void Connection::OnDeadline(Context& context) {
-  if (!client_.has_input_request()) client_.CheckForError(context);
-  if (dial_) return;
-  if (!backend_peer_.has_input_request() && !to_client_.resting())
-    backend_peer_.CheckForError(context);
-  to_backend_.EndRest();
-  to_client_.EndRest();
+  if (!gathering_.resting()) {
+    if (!client_.has_input_request()) client_.CheckForError(context);
+    if (dial_) return;
+    if (!backend_peer_.has_input_request()) backend_peer_.CheckForError(context);
+  } else if (context.now >= gathering_.rest_end()) {
+    EndRest(context);
+  }
   if (!keeps_alive_ && context.now >= accepted_at_ + kKeepAliveAfter) OnKept(context);
 }
 
@@ -209,17 +223,19 @@ Connection::Next Connection::AdvanceDial(Context& context) {
 Connection::Next Connection::AdvanceFlows(Context& context) {
   {
     const Meter meter(context, *this);
-    to_backend_.Advance(context, {client_, backend_peer_});
-    to_client_.Advance(context, {backend_peer_, client_});
+    // The chunk that a rest has gathered decides whether another follows.
+    const bool resting =
+        gathering_.resting() ||
+        (gathering_.earned() && to_client_.expects_chunk() && !client_.has_input_request());
+    to_backend_.Advance(context, {client_, backend_peer_}, resting);
+    to_client_.Advance(context, {backend_peer_, client_}, resting);
   }
   Next next = Rules(context).Apply();
   // The FINs come after the rules, since a close sends them without a call of their own.
   if (next.close) return next;
   to_backend_.PassOnFin(context, {client_, backend_peer_});
   to_client_.PassOnFin(context, {backend_peer_, client_});
-  if (to_backend_.resting() || to_client_.resting()) {
-    next.deadline = std::min(next.deadline, context.now + Flow::kRest);
-  }
+  if (gathering_.resting()) next.deadline = std::min(next.deadline, gathering_.rest_end());
   if (!keeps_alive_) next.deadline = std::min(next.deadline, accepted_at_ + kKeepAliveAfter);
   return next;
 }

@@ -8,6 +8,7 @@
 #include "dataplane/context.h"
 #include "dataplane/dial.h"
 #include "dataplane/flow.h"
+#include "dataplane/gathering.h"
 #include "dataplane/handshake_watch.h"
 #include "dataplane/peer.h"
 
@@ -30,12 +31,18 @@ class Connection {
   // gives Handle the result as `sent`, before it tells the connection anything else.
   int Outlet(const Completion& done) const;
   void Handle(Context& context, const Completion& done, std::optional<int> sent);
-  // To be called some time after Handle took a kReadable, before Advance. Harmless otherwise.
+  // Handle and OnDeadline can make this true. If so, call MoveChunks some time, and then Advance.
+  bool expects_chunks() const { return to_backend_.expects_chunk() || to_client_.expects_chunk(); }
   // Returns how many bytes it read.
   size_t MoveChunks(Context& context);
   // To be called when a deadline has come, before Advance.
   void OnDeadline(Context& context);
   Next Advance(Context& context);
+  // Whether Advance may be left out after Handle, as it may for most messages.
+  bool steady() const {
+    return keeps_alive_ && !gathering_.resting() && to_backend_.steady(client_, backend_peer_) &&
+           to_client_.steady(backend_peer_, client_);
+  }
 
   // Whether bytes may be on their way to a peer. If so, call CheckDelivery every
   // kDeliveryCheckPeriod. It returns why the connection must be closed, if it must.
@@ -66,7 +73,8 @@ class Connection {
   // Whether the client is, or just was, too slow for the backend. What arrives then may have waited
   // in a kernel since before the backend died, and is no sign of life.
   bool behind(Time now) const { return client_.awaiting_room() || now < behind_until_; }
-  void NoteHeard(Context& context);
+  void NoteHeard(Context& context, size_t bytes);
+  void EndRest(Context& context);
   void NoteFate(Context& context, std::optional<Fate> fate);
   void OnKept(Context& context);
   void Commit(Dial::Winner winner);
@@ -85,6 +93,7 @@ class Connection {
   Time accepted_at_;
   Time active_at_;  // When a byte last moved.
   Time behind_until_ = kLongAgo;
+  Gathering gathering_;
   Address client_address_;  // Asked for only when it matters.
   HandshakeWatch handshake_;
   bool keeps_alive_ = false;

@@ -6,7 +6,9 @@
 
 #include "dataplane/clock.h"
 #include "dataplane/crew.h"
+#include "dataplane/dial_queue.h"
 #include "dataplane/kernel.h"
+#include "dataplane/local_ports.h"
 #include "dataplane/picker.h"
 #include "dataplane/pipe_pool.h"
 
@@ -21,6 +23,8 @@ struct Context {
         kernel(seam),
         now(seam.Now()),
         picker(seed),
+        dials(seam),
+        ports(seam, options.source_addresses, options.fast_paths.port_range),
         pipes(seam, options.fast_paths.splice ? options.max_pipes : 0, options.bulk_chunk),
         scratch(std::make_unique_for_overwrite<char[]>(options.bulk_chunk)) {}
 
@@ -31,6 +35,8 @@ struct Context {
   Time now;           // When this turn began.
   uint32_t slot = 0;  // Of the connection being served: the owner of its requests.
   Picker picker;
+  DialQueue dials;
+  LocalPorts ports;
   PipePool pipes;
   // `bulk_chunk` bytes, for a bulk flow that has no pipe. Its pages cost nothing until then.
   const std::unique_ptr<char[]> scratch;

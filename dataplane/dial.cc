@@ -6,10 +6,17 @@
 namespace apilb {
 namespace {
 
+// A backend this near fills whatever window the kernel's tuning opens, before a client that does
+// not read can be noticed. So its window stays small until the client has shown that it reads.
+void LimitIfNear(Kernel& kernel, Backend& backend, int socket) {
+  constexpr Duration kNear = std::chrono::milliseconds(1);
+  if (!backend.near() && kernel.CheckDelivery(socket).round_trip <= kNear) backend.near() = true;
+  if (backend.near()) kernel.LimitUnread(socket, true);
+}
+
 // These say that this host is short of something, and nothing about the backend.
 bool IsLocalShortage(int error) {
-  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM ||
-         error == EADDRNOTAVAIL;
+  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
 }
 
 }  // namespace
@@ -71,7 +78,7 @@ void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet cl
     }
   }
   if (!closed_early_.empty()) {
-    const PublishedSet::View set(backends_, context.worker);
+    const PublishedSet::View set(frontend_.backends(), context.worker);
     for (const Member& member : set->members) {
       if (std::ranges::count(closed_early_, member.backend->address()) > 0)
         note(*member.backend, Fate::kDropped);
@@ -126,6 +133,7 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
       Blame(context, attempt, FailoverReason::kConnectFailed);
     } else {
       attempt.backend->CountConnect(context.now - attempt.since);
+      LimitIfNear(context.kernel, *attempt.backend, done.socket);
       attempt.state = State::kConnected;
       attempt.since = context.now;
     }
@@ -227,11 +235,14 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
   for (const Attempt& attempt : attempts_) excluded.push_back(attempt.backend->address());
   Member member;
   {
-    const PublishedSet::View set(backends_, context.worker);
-    const Member* picked = context.picker.Pick(*set, backends_.turn(), excluded, context.now);
-    awaits_room_ = picked == nullptr && Picker::HasUntried(*set, excluded);
-    if (awaits_room_) return context.now + kRoomTick;
-    if (picked == nullptr) return context.now + kRaceAfter;  // One may yet be added.
+    const PublishedSet::View set(frontend_.backends(), context.worker);
+    waits_ = Picker::HasUntried(*set, excluded);
+    if (!waits_) return context.now + kRaceAfter;  // One may yet be added.
+    if (!context.dials.Admit(context.slot, frontend_)) return kNever;
+    const Member* picked =
+        context.picker.Pick(*set, frontend_.backends().turn(), excluded, context.now);
+    if (picked == nullptr) return context.now + kRoomTick;
+    waits_ = false;
     member = *picked;
     for (const Attempt& attempt : attempts_) {
       const Time silent_at = attempt.since + kHedgeAfter;
@@ -250,9 +261,10 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
 }
 
 void Dial::Connect(Context& context, Backend& backend, int rank) {
+  // A backend that speaks TLS has nothing to say until the client has.
+  const bool send_follows = !bytes_.empty() || backend.evidence().last_answer() != kLongAgo;
+  const int socket = context.ports.Connect(backend, frontend_, send_follows, context.now);
   backend.Count(BackendEvent::kAttempt);
-  const int socket =
-      context.kernel.Connect(backend.address(), client_has_spoken_ || !bytes_.empty());
   Attempt attempt{.backend = &backend,
                   .peer = Peer(socket),
                   .since = context.now,
@@ -262,7 +274,9 @@ void Dial::Connect(Context& context, Backend& backend, int rank) {
     attempts_.push_back(attempt);
     return;
   }
-  if (IsLocalShortage(-socket)) {
+  if (socket == -EADDRNOTAVAIL || socket == -ENODEV) {
+    failure_ = CloseReason::kNoPorts;
+  } else if (IsLocalShortage(-socket)) {
     failure_ = CloseReason::kNoDescriptors;
   } else {
     Blame(context, attempt, FailoverReason::kConnectFailed);
@@ -274,7 +288,7 @@ void Dial::Connect(Context& context, Backend& backend, int rank) {
 // What has connected stays, however long its backend takes to answer.
 void Dial::Expire(Context& context) {
   expired_ = true;
-  if (std::exchange(awaits_room_, false)) failure_ = CloseReason::kConnectTimeout;
+  if (std::exchange(waits_, false)) failure_ = CloseReason::kConnectTimeout;
   for (Attempt& attempt : attempts_) {
     if (attempt.state == State::kConnecting) {
       Blame(context, attempt, FailoverReason::kConnectSlow);
@@ -290,7 +304,7 @@ void Dial::Expire(Context& context) {
 // Decides what to do when no further attempt can start now.
 Dial::Progress Dial::Conclude(Context& context, Time deadline) {
   const auto hung_up = [](const Attempt& each) { return each.state == State::kHungUp; };
-  if (!awaits_room_ && attempts_.size() == 1 && hung_up(attempts_[0]) && attempts_[0].sent == 0) {
+  if (!waits_ && attempts_.size() == 1 && hung_up(attempts_[0]) && attempts_[0].sent == 0) {
     // With nowhere else to go, a TLS client is best reset. Any other is owed the FIN, which may be
     // a half-close. So wait a moment to learn which this is.
     const Time decide_at = attempts_[0].since + kRaceAfter;
@@ -301,7 +315,7 @@ Dial::Progress Dial::Conclude(Context& context, Time deadline) {
   }
   Drop(context, hung_up);
   const auto rejected = [](const Attempt& each) { return each.state == State::kRejected; };
-  const bool hopeless = !awaits_room_ && std::ranges::all_of(attempts_, rejected);
+  const bool hopeless = !waits_ && std::ranges::all_of(attempts_, rejected);
   if (const auto first = std::ranges::find_if(attempts_, rejected);
       first != attempts_.end() && (hopeless || expired_)) {
     return {.winner = Commit(context, *first)};

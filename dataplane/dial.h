@@ -46,9 +46,8 @@ class Dial {
     Time deadline = kNever;
   };
 
-  // No attempt starts after `give_up_at`. `client_has_spoken` says that bytes are about to be read.
-  Dial(PublishedSet& backends, Time give_up_at, bool client_has_spoken)
-      : backends_(backends), give_up_at_(give_up_at), client_has_spoken_(client_has_spoken) {}
+  // No attempt starts after `give_up_at`.
+  Dial(const Frontend& frontend, Time give_up_at) : frontend_(frontend), give_up_at_(give_up_at) {}
 
   void OnClientInput(const Completion& done);
   // Whether to go on reading the client.
@@ -112,7 +111,7 @@ class Dial {
   template <typename Predicate>
   bool Drop(Context& context, Predicate predicate);
 
-  PublishedSet& backends_;
+  const Frontend& frontend_;
   const Time give_up_at_;
   std::string bytes_;  // All that the client has sent.
   std::vector<Attempt> attempts_;
@@ -120,12 +119,11 @@ class Dial {
   std::vector<Address> closed_early_;  // Those of them that are to blame, if another answers.
   FirstFlightReader reader_;
   FirstFlight flight_ = FirstFlight::kPartial;
-  const bool client_has_spoken_;
   bool client_ended_ = false;
   // A backend has been given bytes that are not known to be a ClientHello, so no other may be.
   bool partial_exposed_ = false;
   bool expired_ = false;
-  bool awaits_room_ = false;
+  bool waits_ = false;  // For room at a backend, or for its turn to connect.
   CloseReason failure_ = CloseReason::kNoBackend;
 };
 

@@ -2,6 +2,7 @@
 // it is ready for, and makes the system call for a request when its completion is taken.
 
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <array>
@@ -20,20 +21,25 @@ class EpollEngine final : public SocketCalls {
  public:
   absl::Status Open() {
     epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    // Some seccomp profiles forbid this one.
+    alarm_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     if (!doorbell().valid() || !epoll_.valid() ||
-        !Register(doorbell().get(), EPOLLIN, EPOLL_CTL_ADD)) {
+        !Register(doorbell().get(), EPOLLIN, EPOLL_CTL_ADD) ||
+        (alarm_.valid() && !Register(alarm_.get(), EPOLLIN | EPOLLET, EPOLL_CTL_ADD))) {
       return absl::ErrnoToStatus(errno, "cannot set up epoll");
     }
     return absl::OkStatus();
   }
 
   void Wait(Time deadline) override {
+    const bool sleeps = queue_.empty() && deadline != kLongAgo;
+    if (sleeps && deadline < alarm_at_ && alarm_.valid()) SetAlarm(deadline);
     int count = 0;
     do {
       count = epoll_wait(epoll_.get(), events_.data(), events_.size(),
-                         queue_.empty() ? TimeoutMilliseconds(deadline) : 0);
+                         sleeps ? TimeoutMilliseconds(deadline) : 0);
     } while (count < 0 && errno == EINTR);
-    for (int i = 0; i < count; ++i) Note(events_[i].data.u64, events_[i].events);
+    for (int i = 0; i < count; ++i) Note(events_[i].data.u64, events_[i].events, sleeps);
     batch_.swap(queue_);
     queue_.clear();
     position_ = 0;
@@ -66,7 +72,9 @@ class EpollEngine final : public SocketCalls {
 
   void Submit(Request request, int socket, uint32_t owner) override {
     Watch& watch = watches_.Record(request, socket, owner);
-    if (!watch.registered || (watch.wants_room && !watch.subscribed_to_room)) {
+    if (!watch.registered || (watch.wants_room && !watch.subscribed_to_room) ||
+        (watch.wants_input && watch.muted)) {
+      watch.muted &= !watch.wants_input;
       if (!Subscribe(socket, watch.wants_room)) GiveUp(request, socket);
     }
     Queue(socket);
@@ -112,7 +120,9 @@ class EpollEngine final : public SocketCalls {
     uint8_t generation = 0;
     bool registered : 1 = false;
     bool subscribed_to_room : 1 = false;  // Until then, room would only be a needless event.
-    bool queued : 1 = false;              // In `queue_`, or in what is left of `batch_`.
+    bool muted : 1 =
+        false;  // Not subscribed to input, which woke the worker when it was not wanted.
+    bool queued : 1 = false;  // In `queue_`, or in what is left of `batch_`.
     bool readable : 1 = false;
     bool writable : 1 = false;
     bool troubled : 1 = false;
@@ -131,7 +141,8 @@ class EpollEngine final : public SocketCalls {
 
   bool Subscribe(int socket, bool room) {
     Watch& watch = watches_[socket];
-    const uint32_t events = room ? kInputEvents | EPOLLOUT : kInputEvents;
+    const uint32_t input = watch.muted ? EPOLLET : kInputEvents;
+    const uint32_t events = room ? input | EPOLLOUT : input;
     const bool added = !watch.registered && Register(socket, events, EPOLL_CTL_ADD);
     if (!added && !Register(socket, events, EPOLL_CTL_MOD)) return false;
     watch.registered = true;
@@ -151,20 +162,37 @@ class EpollEngine final : public SocketCalls {
   }
 
   int TimeoutMilliseconds(Time deadline) {
-    if (deadline == kNever) return -1;
+    if (deadline >= alarm_at_) return -1;
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Now());
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
   }
 
-  void Note(uint64_t tag, uint32_t events) {
+  // A timeout of epoll_wait counts in milliseconds, and is set up anew for every sleep.
+  void SetAlarm(Time at) {
+    alarm_at_ = at;
+    const Duration since_boot = std::max(at.time_since_epoch(), Duration(1));
+    const auto whole = std::chrono::floor<std::chrono::seconds>(since_boot);
+    const itimerspec setting{.it_value = {whole.count(), (since_boot - whole).count()}};
+    timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  }
+
+  void Note(uint64_t tag, uint32_t events, bool woke) {
     const auto fd = static_cast<int>(tag);
     if (fd == doorbell().get()) return SilenceDoorbell();
+    if (fd == alarm_.get()) {
+      alarm_at_ = kNever;
+      return;
+    }
     Watch& watch = watches_[fd];
     if (!watch.registered || tag != TagOf(fd)) return;
     if ((events & (EPOLLERR | EPOLLHUP)) != 0) watch.troubled = watch.writable = true;
     if ((events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI)) != 0) watch.marked = true;
     if ((events & EPOLLIN) != 0 || watch.marked) watch.readable = true;
     if ((events & EPOLLOUT) != 0) watch.writable = true;
+    if (woke && (events & EPOLLIN) != 0 && !watch.wants_input) {
+      watch.muted = true;
+      Subscribe(fd, watch.subscribed_to_room);
+    }
     Queue(fd);
   }
 
@@ -208,6 +236,8 @@ class EpollEngine final : public SocketCalls {
   }
 
   Descriptor epoll_;
+  Descriptor alarm_;
+  Time alarm_at_ = kNever;
   std::array<epoll_event, 256> events_{};
   Watches<Watch> watches_;
   std::vector<int> queue_;  // Sockets with a completion for the next turn.

@@ -18,7 +18,9 @@ struct FastPaths {
   bool batch_send = true;         // A turn's sends share a system call.
   bool no_iowait = true;          // An idle worker does not show as iowait.
   // Of both engines.
-  bool splice = true;  // Bulk flows go through a pipe. Else through one reused buffer.
+  bool splice = true;      // Bulk flows go through a pipe. Else through one reused buffer.
+  bool gather = true;      // A stream moves once a millisecond, not at each of its writes.
+  bool port_range = true;  // Local ports are cheap to find, and some are kept in reserve.
 
   friend bool operator==(const FastPaths&, const FastPaths&) = default;
 };
@@ -33,6 +35,8 @@ inline constexpr auto kFastPathNames =
         {"batch-send", &FastPaths::batch_send},
         {"no-iowait", &FastPaths::no_iowait},
         {"splice", &FastPaths::splice},
+        {"gather", &FastPaths::gather},
+        {"port-range", &FastPaths::port_range},
     });
 
 }  // namespace apilb

@@ -7,7 +7,6 @@ namespace apilb {
 namespace {
 
 constexpr uint8_t kBulkCredit = 4;
-constexpr size_t kChunksBeforeRest = 4;
 
 }  // namespace
 
@@ -20,9 +19,11 @@ void Flow::OnInput(Context& context, Ends ends, const Completion& done, std::opt
   Forward(context, ends.sink, bytes, sent);
 }
 
-void Flow::Advance(Context& context, Ends ends) {
+void Flow::Advance(Context& context, Ends ends, bool resting) {
   auto [source, sink] = ends;
   if (holding() && !sink.awaiting_room() && !sink.failed()) Flush(context, sink);
+  // Or the kernel would take in megabytes for a peer that may never read them.
+  source.Throttle(context, sink.awaiting_room() && !sink.failed());
   if (sink.failed()) {
     // The source is still read, or a peer that is blocked in a write would never get to read what
     // the other flow owes it.
@@ -33,9 +34,12 @@ void Flow::Advance(Context& context, Ends ends) {
     return;
   }
 
-  if (state_ == State::kOpen && bulk_credit_ == 0) {
+  if (state_ != State::kOpen || readable_) return;
+  if (resting) {
+    source.StopReceiving(context);
+  } else if (bulk_credit_ == 0) {
     source.Receive(context);
-  } else if (state_ == State::kOpen && !resting() && !readable_) {
+  } else {
     source.StopReceiving(context);
     source.AwaitBytes(context);
   }
@@ -70,20 +74,16 @@ size_t Flow::MoveChunk(Context& context, Ends ends) {
   } else if (bulk_credit_ > 0) {
     --bulk_credit_;
   }
-  DecideRest(context, ends.source, count);
   return count;
 }
 
-void Flow::DecideRest(Context& context, const Peer& source, size_t moved) {
-  const size_t chunk = context.options.bulk_chunk;
-  const size_t earned = kChunksBeforeRest * chunk;
-  const bool in_vain =
-      bulk_credit_ < kBulkCredit / 2 || (rest_ == Rest::kOver && moved <= chunk / 4);
-  streamed_ = in_vain ? 0 : std::min(streamed_ + moved, earned);
-  const bool partial = moved > 0 && moved < chunk - chunk / 4 && !holding();
-  // A pipe holds a fixed number of packets, so small ones fill it with less than a chunk.
-  const bool rests = partial && streamed_ == earned && !context.kernel.UnreadAge(source.socket());
-  rest_ = rests ? Rest::kUnderWay : Rest::kNone;
+std::optional<std::string_view> Flow::CopyWaiting(Context& context, Ends ends) {
+  if (ends.source.receiving() || readable_) return std::string_view();
+  if (!flowing(ends.sink)) return std::nullopt;
+  const int result = Copy(context, ends);
+  const size_t count = ends.source.Check(result);
+  if (count == 0 && result != -EAGAIN) return std::nullopt;
+  return std::string_view(context.scratch.get(), count);
 }
 
 int Flow::Splice(Context& context, Ends ends) {
@@ -137,7 +137,8 @@ void Flow::Discard(Context& context) {
   if (pipe_ != PipePool::kNone) context.pipes.Return(std::exchange(pipe_, PipePool::kNone));
 }
 
-FlowRecord Flow::Describe(Context& context, const Peer& source) {
+FlowRecord Flow::Describe(Context& context, Peer& source) {
+  source.Throttle(context, false);
   FlowRecord record{.delivered = delivered_,
                     .source_ended = state_ != State::kOpen,
                     .source_failed = source.failed(),

@@ -19,17 +19,11 @@ namespace apilb {
 // arrives together, the flow takes the bulk path: it waits until the source is readable and splices
 // a chunk, or copies one if no pipe is free. A few small reads bring it back.
 //
-// Each move costs a wake-up and an acknowledgement, whatever its size. So a flow that has streamed
-// several chunks rests for a moment after a partial one, to let more gather. If that gathers
-// little, the sender was waiting for us, and the flow must earn its next rest anew.
-//
 // What the sink does not take is held, and the source is not read until that has gone out.
 // Invariant: the flow reads on one path at a time, and sends held bytes before any others, so bytes
 // cannot be reordered. An idle flow holds no buffer and no pipe.
 class Flow {
  public:
-  static constexpr Duration kRest = std::chrono::microseconds(500);
-
   struct Ends {
     Peer& source;
     Peer& sink;
@@ -42,8 +36,13 @@ class Flow {
   void OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
   // After a kReadable, the flow waits for this call. Returns how many bytes it read.
   size_t MoveChunk(Context& context, Ends ends);
-  // Sends what is held if the sink has room, and asks for what the flow needs next.
-  void Advance(Context& context, Ends ends);
+  // Sends what is held if the sink has room, and asks for what the flow needs next. While `resting`
+  // that is nothing from the source.
+  void Advance(Context& context, Ends ends, bool resting);
+  // These two are for the end of a rest. The first makes MoveChunk read the source as after a
+  // kReadable. The second copies what waits there, and returns it; or nothing if it cannot tell.
+  void ExpectChunk(const Peer& source) { readable_ = !source.has_input_request(); }
+  std::optional<std::string_view> CopyWaiting(Context& context, Ends ends);
   // Finishes a flow that is spent.
   void PassOnFin(Context& context, Ends ends);
 
@@ -51,17 +50,21 @@ class Flow {
   bool spent() const { return state_ != State::kOpen && !holding(); }
   // The source has no more, and the sink has taken all that it ever will.
   bool finished() const { return state_ == State::kFinished; }
-  // If so, call EndRest within kRest, and then Advance.
-  bool resting() const { return rest_ == Rest::kUnderWay; }
-  void EndRest() {
-    if (resting()) rest_ = Rest::kOver;
+  // More can come, and it waits for nothing else.
+  bool flowing(const Peer& sink) const {
+    return state_ == State::kOpen && clear_to_send(sink) && !sink.awaiting_room();
   }
+  // It is on the small-message path, and Advance would do nothing.
+  bool steady(const Peer& source, const Peer& sink) const {
+    return flowing(sink) && bulk_credit_ == 0 && source.receiving_on();
+  }
+  bool expects_chunk() const { return readable_; }
   uint64_t delivered() const { return delivered_; }
 
   // Gives back the pipe and forgets what is held.
   void Discard(Context& context);
   // Leaves the flow holding nothing.
-  FlowRecord Describe(Context& context, const Peer& source);
+  FlowRecord Describe(Context& context, Peer& source);
   void Restore(FlowRecord record);
 
  private:
@@ -71,8 +74,6 @@ class Flow {
     kFinished,  // All is sent, and so is the FIN unless a peer has failed.
   };
 
-  enum class Rest : uint8_t { kNone, kUnderWay, kOver };
-
   struct Backlog {
     std::string bytes;
     size_t sent = 0;
@@ -81,7 +82,6 @@ class Flow {
   void Forward(Context& context, Peer& sink, std::string_view bytes, std::optional<int> sent);
   int Splice(Context& context, Ends ends);
   int Copy(Context& context, Ends ends);
-  void DecideRest(Context& context, const Peer& source, size_t moved);
   void Flush(Context& context, Peer& sink);
   size_t Sent(Context& context, Peer& sink, int result, size_t offered);
 
@@ -89,9 +89,7 @@ class Flow {
 
   std::unique_ptr<Backlog> backlog_;
   uint64_t delivered_ = 0;
-  uint32_t streamed_ : 31 = 0;  // Bytes on the bulk path that count toward a rest.
-  bool readable_ : 1 = false;
-  Rest rest_ = Rest::kNone;
+  bool readable_ = false;
   PipePool::Id pipe_ = PipePool::kNone;
   State state_ = State::kOpen;
   // Small reads left before it leaves the bulk path; 0 when it is off it.

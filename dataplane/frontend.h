@@ -41,6 +41,14 @@ class Frontend {
 
   // The rest is for workers.
 
+  // Which it is of those that listen.
+  struct alignas(2) Place {
+    uint8_t index = 0;
+    uint8_t count = 0;
+  };
+  Place place() const { return place_.load(std::memory_order_relaxed); }
+  void set_place(Place place) { place_.store(place, std::memory_order_relaxed); }
+
   PublishedSet& backends() const { return backends_; }
   Traffic& traffic(int worker) { return lanes_[worker].traffic; }
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
@@ -56,6 +64,7 @@ class Frontend {
   const std::string name_;
   PublishedSet& backends_;
   std::vector<Lane> lanes_;
+  std::atomic<Place> place_{Place()};
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
   SharedCounts<FrontendEvent> events_;

@@ -25,6 +25,7 @@ namespace {
 enum class Operation : uint8_t {
   kNone,
   kDoorbell,
+  kAlarm,
   kAccept,     // Multishot.
   kReceive,    // Multishot.
   kPollInput,  // For kReadable, or in place of the two above.
@@ -54,9 +55,12 @@ class IoUringEngine final : public SocketCalls {
     return status;
   }
 
+  // The caller reads the clock every turn, and Wait makes do with that reading.
+  Time Now() override { return now_ = SocketCalls::Now(); }
+
   void Wait(Time deadline) override {
-    const Time now = Now();
-    for (const int socket : reset_sweep_.Advance(now)) {
+    ring_.ReleaseIdlePages(now_);
+    for (const int socket : reset_sweep_.Advance(now_)) {
       // The receive that takes its place finds the reset.
       if (watches_[socket].input_operation == Operation::kReceive)
         CancelOperation(socket, Operation::kReceive);
@@ -77,11 +81,13 @@ class IoUringEngine final : public SocketCalls {
       Poll({doorbell().get(), 0, Operation::kDoorbell}, POLLIN);
     }
 
-    std::optional<Duration> timeout;
-    if (deadline != kNever) timeout = std::max(deadline - now, Duration::zero());
+    const bool sleeps = deadline > now_;
+    if (sleeps && deadline < alarms_.back()) SetAlarm(deadline);
     // During an eviction, live sockets must not fall behind the completions of closed ones.
     const unsigned resets = std::exchange(resets_, 0);
-    const int result = resets > kFewResets ? ring_.Drain(2 * resets) : ring_.Enter(timeout);
+    const int result = resets > kFewResets
+                           ? ring_.Drain(2 * resets)
+                           : ring_.Enter(sleeps ? std::nullopt : std::optional(Duration::zero()));
     APILB_INVARIANT(result == 0);
   }
 
@@ -155,6 +161,16 @@ class IoUringEngine final : public SocketCalls {
       cancels_.push_back({socket, watches_[socket].generation, operation});
   }
 
+  // A timeout of the wait itself would be set up and taken down for every sleep.
+  void SetAlarm(Time at) {
+    alarms_.push_back(at);
+    // An absolute one would be wrong in a time namespace.
+    alarm_setting_ = Ring::TimespecOf(std::max(at - Now(), Duration::zero()));
+    io_uring_sqe* entry = ring_.Entry();
+    io_uring_prep_timeout(entry, &alarm_setting_, 0, 0);
+    entry->user_data = std::bit_cast<uint64_t>(Ticket{.operation = Operation::kAlarm});
+  }
+
   void Poll(Ticket ticket, unsigned events) {
     io_uring_sqe* entry = ring_.Entry();
     io_uring_prep_poll_add(entry, ticket.socket, events);
@@ -206,6 +222,11 @@ class IoUringEngine final : public SocketCalls {
     if (ticket.operation == Operation::kDoorbell) {
       SilenceDoorbell();
       doorbell_armed_ = false;
+      return false;
+    }
+    if (ticket.operation == Operation::kAlarm) {
+      now_ = std::max(now_, alarms_.back());
+      alarms_.pop_back();
       return false;
     }
     Watch& watch = watches_[ticket.socket];
@@ -288,6 +309,9 @@ class IoUringEngine final : public SocketCalls {
   std::vector<int> changed_;  // Sockets that may need a ring request.
   std::vector<Ticket> cancels_;
   ResetSweep reset_sweep_;
+  Time now_ = SocketCalls::Now();
+  std::vector<Time> alarms_ = {kNever};  // Those that the ring has, with the next one last.
+  __kernel_timespec alarm_setting_{};
   std::vector<char> buffer_;  // For receives without the ring's buffers.
   unsigned resets_ = 0;       // Since the last Wait.
   bool doorbell_armed_ = false;

@@ -63,6 +63,23 @@ struct Delivery {
   // that has merely stopped reading still answers.
   Duration unanswered{};
   uint32_t retransmissions = 0;  // Since the connect.
+  Duration round_trip{};
+};
+
+// Local ports, with both ends included. The default stands for whichever the kernel chooses.
+struct PortRange {
+  bool known() const { return first != 0; }
+
+  uint16_t first = 0;
+  uint16_t last = 0;
+
+  friend bool operator==(const PortRange&, const PortRange&) = default;
+};
+
+// Where a connect comes from.
+struct Origin {
+  Address source;  // A wildcard leaves it to the kernel. Its port is 0.
+  PortRange ports;
 };
 
 enum class Ending : uint8_t {
@@ -83,8 +100,8 @@ class Kernel {
 
   virtual Time Now() = 0;
 
-  // Returns when there may be completions, at the deadline, or after a Wake. Call it only once Next
-  // has returned false.
+  // Returns when there may be completions, after a Wake, or at the deadline. It may also return at
+  // one that an earlier call was given. Call it only once Next has returned false.
   virtual void Wait(Time deadline) = 0;
   // Takes one of the completions that Wait found. Their number is bounded, however busy peers are.
   virtual bool Next(Completion& completion) = 0;
@@ -102,10 +119,18 @@ class Kernel {
 
   // Returns a socket that has begun to connect. Submit kWritable to learn the outcome, or try Send,
   // which gives -EAGAIN until then. With `send_follows`, the handshake's last packet may wait to
-  // travel with the first bytes.
-  virtual int Connect(const Address& address, bool send_follows) = 0;
+  // travel with the first bytes. -EADDRNOTAVAIL means that `origin` has no port free, and -ENODEV
+  // that it names an address that this host lacks.
+  virtual int Connect(const Address& address, bool send_follows, const Origin& origin = {}) = 0;
+  // The ports that Connect chooses from. Not known if it cannot be held to a part of them.
+  virtual PortRange EphemeralPorts() = 0;
   // Turns TCP keepalive on for a socket from Connect. Accepted sockets have it already.
   virtual void KeepAlive(int socket) = 0;
+  // While on, a socket holds at most a few hundred KiB of unread bytes, which is enough for a near
+  // peer. Turn it on before any arrive.
+  virtual void LimitUnread(int socket, bool on) = 0;
+  // While on, the peer is offered little more room than it has been already.
+  virtual void Throttle(int socket, bool on) = 0;
   // Returns how many bytes the socket took. Fewer than all means that it is full.
   virtual int Send(int socket, std::string_view bytes) = 0;
   // Like a Send for each, in less time. There are at most kMaxOutgoing, all to different sockets.

@@ -15,6 +15,9 @@ namespace {
 
 constexpr Duration kBindPatience = std::chrono::seconds(1);
 constexpr int kListenBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
+// What a client's socket holds beyond the bytes in flight, and so all that it holds for one that
+// does not read.
+constexpr int kMostUnsent = 128 * 1024;
 
 absl::Status CannotListen(const Address& address, int error) {
   const char* remedy = "";
@@ -62,6 +65,13 @@ absl::StatusOr<Descriptor> Bind(const Address& address, bool share_port) {
   return listener;
 }
 
+bool BindSource(int socket, const Address& source) {
+  SetOption(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  sockaddr_storage storage;
+  const socklen_t length = source.ToSockaddr(storage);
+  return bind(socket, reinterpret_cast<sockaddr*>(&storage), length) == 0;
+}
+
 absl::Status StartListening(int socket, const Address& address) {
   if (listen(socket, kListenBacklog) != 0) return CannotListen(address, errno);
   // A ClientHello's acknowledgement can travel with the answer. listen(2) would undo this.
@@ -70,6 +80,7 @@ absl::Status StartListening(int socket, const Address& address) {
 }
 
 absl::Status PrepareListener(int socket) {
+  SetOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMostUnsent);
   if (fcntl(socket, F_SETFL, O_NONBLOCK) != 0 || fcntl(socket, F_SETFD, FD_CLOEXEC) != 0 ||
       !SetNoDelay(socket) || !SetKeepAlive(socket)) {
     return absl::ErrnoToStatus(errno, "a frontend needs a TCP socket");

@@ -25,4 +25,8 @@ absl::Status PrepareListener(int socket);
 // The address that a socket is bound to.
 absl::StatusOr<Address> LocalAddress(int socket);
 
+// For a socket that is about to connect. With port 0 the port is chosen at the connect, so that
+// each backend has all of them to itself. It sets errno on failure.
+bool BindSource(int socket, const Address& source);
+
 }  // namespace apilb

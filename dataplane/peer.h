@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <utility>
 
 #include "dataplane/context.h"
 #include "dataplane/kernel.h"
@@ -20,6 +21,7 @@ class Peer {
   bool failed() const { return failed_; }
   bool has_input_request() const { return input_ != Input::kNone; }
   bool receiving() const { return input_ == Input::kReceiving || input_ == Input::kCancelling; }
+  bool receiving_on() const { return input_ == Input::kReceiving; }  // And not about to stop.
   bool awaiting_room() const { return awaiting_room_; }
 
   void Receive(Context& context) { Read(context, Request::kReceive, Input::kReceiving); }
@@ -35,6 +37,10 @@ class Peer {
     if (awaiting_room_) return;
     awaiting_room_ = true;
     context.kernel.Submit(Request::kWritable, socket_, context.slot);
+  }
+
+  void Throttle(Context& context, bool on) {
+    if (std::exchange(throttled_, on) != on) context.kernel.Throttle(socket_, on);
   }
 
   // To be called with each of the socket's completions.
@@ -72,6 +78,7 @@ class Peer {
   Input input_ = Input::kNone;
   bool awaiting_room_ = false;
   bool failed_ = false;
+  bool throttled_ = false;
 };
 
 // Whether a completion says that its socket has nothing more to read.

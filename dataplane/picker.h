@@ -28,7 +28,7 @@ class Picker {
 
   // Whether the last member picked was a suspect that had been granted a trial.
   bool took_trial() const { return took_trial_; }
-  // After a null pick, whether that was for lack of room.
+  // If so, a null pick is for lack of room.
   static bool HasUntried(const BackendSet& set, std::span<const Address> tried);
 
  private:

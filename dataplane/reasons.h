@@ -23,13 +23,14 @@ enum class CloseReason : uint8_t {
   kRemoved,         // remove --close.
   kRebalanced,      // rebalance.
   kShutdown,        // apilb stopped.
+  kNoPorts,         // Shed for lack of a local port toward any backend.
 };
 
 inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
     {"finished", "client_reset", "backend_reset", "half_closed", "no_backend", "connect_timeout",
      "max_connections", "no_descriptors", "idle_timeout", "evicted", "moved_off", "drained",
-     "removed", "rebalanced", "shutdown"});
-static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kShutdown) + 1);
+     "removed", "rebalanced", "shutdown", "no_ports"});
+static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kNoPorts) + 1);
 
 constexpr const auto& NamesOf(CloseReason /*any*/) { return kCloseReasonNames; }
 constexpr std::string_view Name(CloseReason reason) {

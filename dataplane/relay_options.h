@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <vector>
 
+#include "dataplane/address.h"
 #include "dataplane/clock.h"
 #include "dataplane/fast_paths.h"
 
@@ -19,6 +21,8 @@ struct RelayOptions {
   Duration connect_timeout = std::chrono::seconds(9);
   Duration idle_timeout{};  // Zero is never.
   FastPaths fast_paths;
+  // What attempts come from. The kernel chooses for a family that has none here.
+  std::vector<Address> source_addresses;
 
   // Whether to keep a ClosedConnection for each connection that ends.
   bool log_connections = false;
@@ -32,6 +36,8 @@ struct RelayOptions {
   size_t bulk_chunk = 256 * 1024;
   // For each worker. With none free, a bulk flow copies.
   uint32_t max_pipes = 16;
+  // A backend that sends this much in a row is streaming; see Gathering.
+  size_t gather_after = 64 * 1024;
 };
 
 }  // namespace apilb

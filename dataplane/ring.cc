@@ -114,23 +114,29 @@ int Ring::Enter(std::optional<Duration> timeout, unsigned wait_for) {
   __kernel_timespec limit{};
   io_uring_getevents_arg argument{.sigmask_sz = _NSIG / 8};
   if (timeout) {
-    const auto seconds = std::chrono::floor<std::chrono::seconds>(*timeout);
-    limit = {.tv_sec = seconds.count(), .tv_nsec = (*timeout - seconds).count()};
+    limit = TimespecOf(*timeout);
     argument.ts = reinterpret_cast<uintptr_t>(&limit);
   }
   const int result = Submit(wait_for, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &argument);
   tail_ = io_uring_smp_load_acquire(ring_.cq.ktail);
-  if (result == -ETIME && head_ == tail_ && timeout > kLull) ReleasePages();
   const bool passing =
       result == -ETIME || result == -EINTR || result == -EBUSY || result == -EAGAIN;
   return passing ? 0 : result;
 }
 
+__kernel_timespec Ring::TimespecOf(Duration span) {
+  const auto whole = std::chrono::floor<std::chrono::seconds>(span);
+  return {.tv_sec = whole.count(), .tv_nsec = (span - whole).count()};
+}
+
 // Only with deferred work is it certain that the kernel is not filling a buffer right now.
-void Ring::ReleasePages() {
-  if (std::exchange(buffers_used_, false) && (ring_.flags & IORING_SETUP_DEFER_TASKRUN) != 0) {
-    madvise(buffers_, size_t{kBuffers} * kBufferSize, MADV_DONTNEED);
-  }
+void Ring::ReleaseIdlePages(Time now) {
+  if (offered_ > 0) release_at_ = now + kLull;
+  if (now < release_at_ || (ring_.flags & IORING_SETUP_DEFER_TASKRUN) == 0) return;
+  if (io_uring_smp_load_acquire(ring_.cq.ktail) != head_ || io_uring_cq_has_overflow(&ring_))
+    return;
+  release_at_ = kNever;
+  madvise(buffers_, size_t{kBuffers} * kBufferSize, MADV_DONTNEED);
 }
 
 void Ring::Pop() {
@@ -140,7 +146,6 @@ void Ring::Pop() {
 }
 
 void Ring::Offer(uint16_t buffer) {
-  buffers_used_ = true;
   io_uring_buf_ring_add(buffer_ring_, Buffer(buffer), kBufferSize, buffer, kBuffers - 1,
                         offered_++);
 }

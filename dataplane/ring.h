@@ -17,7 +17,8 @@ namespace apilb {
 class Ring {
  public:
   static constexpr uint32_t kBuffers = 128;  // With none free, a receive ends and is begun again.
-  static constexpr uint32_t kBufferSize = 4096;
+  // Go writes HTTP/2 in pieces of 4 KiB, which TLS makes a little longer.
+  static constexpr uint32_t kBufferSize = 4096 + 512;
 
   // A completion, as a value.
   struct Result {
@@ -42,6 +43,11 @@ class Ring {
   // Prepares a multishot receive that ends after about `cap` bytes, unless that is 0.
   static void PrepareReceive(io_uring_sqe* entry, int socket, uint32_t cap);
 
+  static __kernel_timespec TimespecOf(Duration span);
+
+  // Gives the buffers' memory back to the system if they have not been used for a while. Every
+  // completion must have been taken.
+  void ReleaseIdlePages(Time now);
   // Gives back the buffers of the completions taken so far, submits, and waits for a completion for
   // up to `timeout`, or for ever. Returns 0 or -errno.
   int Enter(std::optional<Duration> timeout);
@@ -62,7 +68,6 @@ class Ring {
  private:
   int Enter(std::optional<Duration> timeout, unsigned wait_for);
   int Submit(unsigned wait_for, unsigned flags, const io_uring_getevents_arg* argument);
-  void ReleasePages();
   bool RegisterBuffers();
   char* Buffer(uint16_t id) const { return buffers_ + size_t{id} * kBufferSize; }
   void Offer(uint16_t buffer);
@@ -78,8 +83,8 @@ class Ring {
 
   io_uring_buf_ring* buffer_ring_ = nullptr;  // The start of a mapping that has the buffers too.
   char* buffers_ = nullptr;
-  bool buffers_used_ = false;  // Since their pages were last released.
-  int offered_ = 0;            // Since the last Enter.
+  Time release_at_ = kNever;
+  int offered_ = 0;  // Since the last Enter.
 };
 
 }  // namespace apilb

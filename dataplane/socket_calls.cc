@@ -13,6 +13,7 @@
 #include <climits>
 
 #include "dataplane/invariant.h"
+#include "dataplane/listen.h"
 #include "dataplane/open_engine.h"
 #include "dataplane/socket_options.h"
 
@@ -22,6 +23,10 @@ namespace {
 // The descriptor limit can be changed from outside at any time.
 constexpr Duration kLimitFreshness = std::chrono::milliseconds(50);
 constexpr Duration kShortageMemory = std::chrono::seconds(5);
+// The most that net.core.rmem_max has long allowed by default. The kernel doubles it.
+constexpr int kNearReceiveBuffer = 208 * 1024;
+constexpr int kThrottledWindow = 128 * 1024;
+constexpr int kLargestWindow = 1 << 30;
 constexpr uint8_t kUnansweredTries = 3;
 constexpr unsigned kSpliceFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
@@ -46,6 +51,31 @@ tcp_info TcpInfoOf(int socket) {
   socklen_t length = sizeof info;
   getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length);
   return info;
+}
+
+int ConnectTo(int socket, const Address& address) {
+  sockaddr_storage storage;
+  const socklen_t length = address.ToSockaddr(storage);
+  return OrErrno(connect(socket, reinterpret_cast<sockaddr*>(&storage), length));
+}
+
+// Linux 6.3 has this. From 6.8 it also stops the kernel from trying all even ports before any odd
+// one, which makes a connect up to a hundred times dearer once half are taken.
+bool SetPortRange(int socket, PortRange ports) {
+  constexpr int kLocalPortRange = 51;
+  return SetOption(socket, IPPROTO_IP, kLocalPortRange,
+                   static_cast<int>(uint32_t{ports.last} << 16 | ports.first));
+}
+
+// The port that the kernel gives a datagram socket, or -errno.
+int PortChosenFrom(PortRange ports) {
+  const Descriptor fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET};
+  socklen_t length = sizeof address;
+  auto* raw = reinterpret_cast<sockaddr*>(&address);
+  const bool bound = SetPortRange(fd.get(), ports) && bind(fd.get(), raw, length) == 0 &&
+                     getsockname(fd.get(), raw, &length) == 0;
+  return bound ? ntohs(address.sin_port) : -errno;
 }
 
 }  // namespace
@@ -115,22 +145,61 @@ void SocketCalls::Reset(int socket) {
   shutdown(socket, SHUT_RD);
 }
 
-int SocketCalls::Connect(const Address& address, bool send_follows) {
+int SocketCalls::Connect(const Address& address, bool send_follows, const Origin& origin) {
   Descriptor fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!fd.valid()) return -errno;
   if (InReserve(fd.get())) return -EMFILE;
   SetNoDelay(fd.get());
   if (send_follows) SetOption(fd.get(), IPPROTO_TCP, TCP_QUICKACK, 0);
-  sockaddr_storage storage;
-  const socklen_t length = address.ToSockaddr(storage);
-  if (connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 &&
-      errno != EINPROGRESS) {
-    return -errno;
+  if (origin.ports.known()) SetPortRange(fd.get(), origin.ports);
+  if (!origin.source.is_wildcard() && !BindSource(fd.get(), origin.source)) {
+    return errno == EADDRNOTAVAIL ? -ENODEV : -errno;
   }
-  return fd.Release();
+  const int result = ConnectTo(fd.get(), address);
+  if (result == 0 || result == -EINPROGRESS) return fd.Release();
+  // The kernel says the same when this host has no address from which to reach that one.
+  if (result == -EADDRNOTAVAIL && origin.source.is_wildcard()) {
+    const Descriptor datagram(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (ConnectTo(datagram.get(), address) == -EADDRNOTAVAIL) return -ENETUNREACH;
+  }
+  return result;
+}
+
+// A hardened service cannot read /proc/sys. But the kernel ignores a bound that is outside its own
+// range, so a search by halves finds both ends.
+PortRange SocketCalls::EphemeralPorts() {
+  const int some = PortChosenFrom({});
+  if (some <= 0) return {};
+  const auto search = [some](int outside, const auto& holds) {
+    int inside = some;
+    while (std::abs(outside - inside) > 1) {
+      const auto middle = static_cast<uint16_t>((inside + outside) / 2);
+      (holds(middle) ? inside : outside) = middle;
+    }
+    return static_cast<uint16_t>(inside);
+  };
+  const auto is_inside = [](uint16_t port) {
+    const int chosen = PortChosenFrom({port, port});
+    return chosen == port || chosen == -EADDRINUSE;
+  };
+  const PortRange range{search(0, is_inside), search(UINT16_MAX + 1, is_inside)};
+  // Running out of descriptors half-way would give a small part of it.
+  return PortChosenFrom({}) > 0 ? range : PortRange();
 }
 
 void SocketCalls::KeepAlive(int socket) { SetKeepAlive(socket); }
+
+// Before Linux 5.14 nothing gives a buffer back to the kernel's tuning.
+void SocketCalls::LimitUnread(int socket, bool on) {
+  constexpr int kBufferLock = 72;
+  if (!on || !can_unlock_buffers_)
+    can_unlock_buffers_ = SetOption(socket, SOL_SOCKET, kBufferLock, 0);
+  if (on && *can_unlock_buffers_) SetOption(socket, SOL_SOCKET, SO_RCVBUF, kNearReceiveBuffer);
+}
+
+void SocketCalls::Throttle(int socket, bool on) {
+  SetOption(socket, IPPROTO_TCP, TCP_WINDOW_CLAMP, on ? kThrottledWindow : kLargestWindow);
+}
 
 int SocketCalls::Send(int socket, std::string_view bytes) {
   return Outcome(OrErrno(syscall(SYS_sendto, socket, bytes.data(), bytes.size(),
@@ -197,7 +266,8 @@ Delivery SocketCalls::CheckDelivery(int socket) {
   const uint32_t silence = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
   return {.pending = info.tcpi_unacked > 0 || info.tcpi_backoff > 0,
           .unanswered = std::chrono::milliseconds(asked ? silence : 0),
-          .retransmissions = info.tcpi_total_retrans};
+          .retransmissions = info.tcpi_total_retrans,
+          .round_trip = std::chrono::microseconds(info.tcpi_rtt)};
 }
 
 std::optional<Duration> SocketCalls::UnreadAge(int socket) {

@@ -14,8 +14,11 @@ class SocketCalls : public Kernel {
   Time Now() override { return Clock::now(); }
   void Wake() override;
 
-  int Connect(const Address& address, bool send_follows) override;
+  int Connect(const Address& address, bool send_follows, const Origin& origin) override;
+  PortRange EphemeralPorts() override;
   void KeepAlive(int socket) override;
+  void LimitUnread(int socket, bool on) override;
+  void Throttle(int socket, bool on) override;
   int Send(int socket, std::string_view bytes) override;
   void SendFin(int socket) override;
   int Peek(int socket, std::span<char> buffer) override;
@@ -59,6 +62,7 @@ class SocketCalls : public Kernel {
   bool InReserve(int fd);
 
   Descriptor doorbell_;
+  std::optional<bool> can_unlock_buffers_;
   int first_reserved_ = 0;
   Time limit_read_at_ = kLongAgo;
   Time shed_at_ = kLongAgo;

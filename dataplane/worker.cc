@@ -33,7 +33,7 @@ Worker::~Worker() {
 }
 
 Time Worker::deadline() const {
-  if (!bulk_queue_.empty()) return kLongAgo;
+  if (!bulk_queue_.empty() || !context_.dials.empty()) return kLongAgo;
   return std::min(
       {quiescing_ ? kNever : timers_.next(), accept_at_, housekeeping_at_, delivery_slice_at_});
 }
@@ -45,15 +45,13 @@ void Worker::Turn(Time limit) {
   const Time previous = std::exchange(context_.now, kernel.Now());
   const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
 
+  context_.dials.BeginTurn();
   DispatchAll();
+  if (!quiescing_ && !was_paused) MeetDeadlines();
   MoveBulk();
   TakeArrivals();
-  for (int i = 0; i < kDeadlinesPerTurn && !quiescing_ && !was_paused; ++i) {
-    const std::optional<uint32_t> slot = timers_.TakeDue(context_.now);
-    if (!slot) break;
-    Connection& connection = Serve(*slot);
-    connection.OnDeadline(context_);
-    Advance(connection);
+  while (const std::optional<uint32_t> slot = context_.dials.Next()) {
+    if (slots_[*slot]) Advance(Serve(*slot));
   }
   accept_at_ = acceptor_.Advance(context_);
 
@@ -69,6 +67,17 @@ void Worker::Turn(Time limit) {
     }
   }
   if (context_.now >= delivery_slice_at_) CheckDeliveries();
+}
+
+void Worker::MeetDeadlines() {
+  for (int i = 0; i < kDeadlinesPerTurn; ++i) {
+    const std::optional<uint32_t> slot = timers_.TakeDue(context_.now);
+    if (!slot) return;
+    Connection& connection = Serve(*slot);
+    connection.OnDeadline(context_);
+    if (connection.expects_chunks()) bulk_queue_.push_back(*slot);
+    Advance(connection);
+  }
 }
 
 Connection& Worker::Serve(uint32_t slot) {
@@ -119,7 +128,7 @@ void Worker::Dispatch(const Completion& done, std::optional<int> sent) {
   Connection& connection = Serve(done.owner);
   connection.Handle(context_, done, sent);
   if (done.request == Request::kReadable) bulk_queue_.push_back(done.owner);
-  Advance(connection);
+  if (!connection.steady()) Advance(connection);
 }
 
 // Moves about one chunk of bulk bytes in a turn, so that a small message never waits behind
@@ -139,10 +148,10 @@ void Worker::TakeArrivals() {
   while (const std::optional<Arrival> arrival = seat_.arrivals.Pop()) Open(*arrival);
 }
 
-template <typename Origin>
-void Worker::Open(Origin origin) {
+template <typename Newcomer>
+void Worker::Open(Newcomer newcomer) {
   context_.slot = slots_.Take();
-  Advance(slots_[context_.slot].emplace(context_, std::move(origin)));
+  Advance(slots_[context_.slot].emplace(context_, std::move(newcomer)));
 }
 
 void Worker::Advance(Connection& connection) {

@@ -65,11 +65,12 @@ class Worker {
   void DispatchAll();
   void Dispatch(const Completion& done, std::optional<int> sent);
   void SendBatch(std::optional<uint32_t> has_more = std::nullopt);
+  void MeetDeadlines();
   void MoveBulk();
   void CheckDeliveries();
   void TakeArrivals();
-  template <typename Origin>
-  void Open(Origin origin);
+  template <typename Newcomer>
+  void Open(Newcomer newcomer);
   void Advance(Connection& connection);
   void Apply(Connection& connection, Connection::Next next);
   void Close(Connection& connection, CloseReason reason);
@@ -83,7 +84,7 @@ class Worker {
   // Completions whose bytes wait to be sent together, at most one for each connection.
   std::vector<Completion> batched_;
   std::vector<Outgoing> outgoing_;
-  std::deque<uint32_t> bulk_queue_;  // Slots that had a kReadable. Some may have closed since.
+  std::deque<uint32_t> bulk_queue_;  // Slots that expect chunks. Some may have closed since.
   Time accept_at_ = kNever;
   Time housekeeping_at_ = kLongAgo;
   Cursor delivery_cursor_;

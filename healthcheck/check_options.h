@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "dataplane/address.h"
 #include "dataplane/clock.h"
 
 namespace apilb {
@@ -38,6 +40,8 @@ struct CheckOptions {
 
   Duration evict_after = std::chrono::seconds(4);           // Zero is never.
   Duration evict_unready_after = std::chrono::seconds(30);  // Zero is never.
+
+  std::vector<Address> sources;  // Not a flag. A Server fills it in from --source-addresses.
 
   friend bool operator==(const CheckOptions&, const CheckOptions&) = default;
 };

@@ -59,7 +59,7 @@ Outcome ConnectFailure(int error, int family) {
 struct CurlChannel::Callbacks {
   static curl_socket_t OnOpen(void* self, curlsocktype /*purpose*/, curl_sockaddr* address) {
     auto& channel = *static_cast<CurlChannel*>(self);
-    channel.socket_ = channel.transfers_.OpenSocket(address->family);
+    channel.socket_ = channel.transfers_.OpenSocket(address->family, channel.out_of_ports_);
     channel.socket_errno_ = channel.socket_ < 0 ? errno : 0;
     channel.bytes_received_ = 0;
     channel.opened_ = true;
@@ -227,6 +227,15 @@ bool CurlChannel::TakeProgress() {
 }
 
 void CurlChannel::Finish(int result) {
+  long error = 0;
+  curl_easy_getinfo(easy_, CURLINFO_OS_ERRNO, &error);
+  // Where the kernel cannot keep ports in reserve, clients may have taken them all.
+  if (result == CURLE_COULDNT_CONNECT && error == EADDRNOTAVAIL &&
+      !std::exchange(out_of_ports_, true)) {
+    curl_multi_remove_handle(transfers_.multi_, easy_);
+    if (curl_multi_add_handle(transfers_.multi_, easy_) == CURLM_OK) return;
+  }
+  out_of_ports_ = false;
   if (result == CURLE_OK || cut_short_) {
     long status = 0;
     curl_easy_getinfo(easy_, CURLINFO_RESPONSE_CODE, &status);

@@ -56,6 +56,7 @@ class CurlChannel final : public Channel {
   std::array<char, 256> error_{};
 
   bool running_ = false;
+  bool out_of_ports_ = false;  // At the first try of the request under way.
   bool opened_ = false;
   bool connected_ = false;
   int64_t certificate_expiry_ = 0;

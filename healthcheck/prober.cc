@@ -50,7 +50,8 @@ absl::StatusOr<std::unique_ptr<Prober>> Prober::Start(CheckOptions options,
   std::unique_ptr<Prober> prober(
       new Prober(std::move(options), std::move(credentials), std::move(notify), std::move(warn)));
   if (prober->options_.mode == CheckMode::kNone) return prober;
-  auto thread = TransferThread::Start("apilb-probe", std::bind_front(&Prober::Run, prober.get()));
+  auto thread = TransferThread::Start("apilb-probe", prober->options_.sources,
+                                      std::bind_front(&Prober::Run, prober.get()));
   if (!thread.ok()) return thread.status();
   prober->thread_ = *std::move(thread);
   return prober;

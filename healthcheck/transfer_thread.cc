@@ -7,8 +7,10 @@
 
 namespace apilb {
 
-absl::StatusOr<std::unique_ptr<TransferThread>> TransferThread::Start(const char* name, Body body) {
-  auto transfers = Transfers::Create();
+absl::StatusOr<std::unique_ptr<TransferThread>> TransferThread::Start(const char* name,
+                                                                      std::vector<Address> sources,
+                                                                      Body body) {
+  auto transfers = Transfers::Create(std::move(sources));
   if (!transfers.ok()) return transfers.status();
   std::unique_ptr<TransferThread> self(new TransferThread(*std::move(transfers)));
   auto thread = StartThread(name, [raw = self.get(), body = std::move(body)] { body(*raw); });

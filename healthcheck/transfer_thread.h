@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "dataplane/clock.h"
@@ -18,7 +19,10 @@ class TransferThread {
   // Runs on the thread. It must return, with its channels destroyed, once Turn returns false.
   using Body = std::function<void(TransferThread&)>;
 
-  static absl::StatusOr<std::unique_ptr<TransferThread>> Start(const char* name, Body body);
+  // See Transfers for `sources`.
+  static absl::StatusOr<std::unique_ptr<TransferThread>> Start(const char* name,
+                                                               std::vector<Address> sources,
+                                                               Body body);
   // Ends the body and waits for it.
   ~TransferThread();
 

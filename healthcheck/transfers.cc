@@ -7,16 +7,24 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "dataplane/listen.h"
 #include "healthcheck/curl_channel.h"
 
 namespace apilb {
+namespace {
 
-absl::StatusOr<std::unique_ptr<Transfers>> Transfers::Create() {
+// The last ones of all, which Linux's default range leaves out.
+constexpr int kSparePorts = 4096;
+constexpr int kSparePortTries = 8;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Transfers>> Transfers::Create(std::vector<Address> sources) {
   // Never undone: the program around us may use libcurl too.
   static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURLM* multi = initialized == CURLE_OK ? curl_multi_init() : nullptr;
   if (multi == nullptr) return absl::InternalError("cannot set up libcurl");
-  std::unique_ptr<Transfers> transfers(new Transfers(multi));
+  std::unique_ptr<Transfers> transfers(new Transfers(multi, std::move(sources)));
   if (curl_multi_wakeup(multi) != CURLM_OK) {
     return absl::ResourceExhaustedError("no descriptors left for libcurl: raise ulimit -n");
   }
@@ -42,7 +50,7 @@ void Transfers::Turn(Duration limit) {
 
 void Transfers::Wake() { curl_multi_wakeup(multi_); }
 
-int Transfers::OpenSocket(int family) {
+int Transfers::OpenSocket(int family, bool outside_range) {
   const auto open = [family] { return socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0); };
   int fd = open();
   for (Descriptor& spare : reserve_) {
@@ -50,7 +58,23 @@ int Transfers::OpenSocket(int family) {
     spare = Descriptor();
     fd = open();
   }
-  return fd;
+  Descriptor opened(fd);
+  for (int tries = 0; outside_range && opened.valid() && tries < kSparePortTries; ++tries) {
+    if (Bind(fd, family, UINT16_MAX - spare_ports_used_++ % kSparePorts)) return opened.Release();
+  }
+  return opened.valid() && Bind(fd, family, 0) ? opened.Release() : -1;
+}
+
+bool Transfers::Bind(int socket, int family, uint16_t port) const {
+  bool has_source = false;
+  for (const Address& source : sources_) {
+    if (source.family() != family) continue;
+    if (BindSource(socket, source.WithPort(port))) return true;
+    has_source = true;
+  }
+  if (has_source) return false;
+  return port == 0 ||
+         BindSource(socket, *Address::FromIp(family == AF_INET ? "0.0.0.0" : "::", port));
 }
 
 void Transfers::FillReserve() {

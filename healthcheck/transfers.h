@@ -2,8 +2,11 @@
 
 #include <array>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "dataplane/address.h"
 #include "dataplane/clock.h"
 #include "dataplane/descriptor.h"
 
@@ -13,7 +16,8 @@ namespace apilb {
 // SIGPIPE.
 class Transfers {
  public:
-  static absl::StatusOr<std::unique_ptr<Transfers>> Create();
+  // Connections come from the first of `sources` that has their family and that this host has.
+  static absl::StatusOr<std::unique_ptr<Transfers>> Create(std::vector<Address> sources = {});
   ~Transfers();
 
   // Sleeps until a channel can move, Wake is called or `limit` has passed. Then moves the channels.
@@ -23,13 +27,18 @@ class Transfers {
 
  private:
   friend class CurlChannel;
-  explicit Transfers(void* multi) : multi_(multi) {}
+  Transfers(void* multi, std::vector<Address> sources)
+      : multi_(multi), sources_(std::move(sources)) {}
 
-  // A close-on-exec TCP socket, or -1 with errno set.
-  int OpenSocket(int family);
+  // A close-on-exec TCP socket, or -1 with errno set. With `outside_range` it is bound to a port
+  // above those that clients' connections can take, if there is one.
+  int OpenSocket(int family, bool outside_range);
+  bool Bind(int socket, int family, uint16_t port) const;
   void FillReserve();
 
   void* const multi_;  // A CURLM.
+  const std::vector<Address> sources_;
+  uint16_t spare_ports_used_ = 0;
   // Given up one by one when clients have taken every other descriptor.
   std::array<Descriptor, 4> reserve_;
 };

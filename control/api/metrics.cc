@@ -130,6 +130,9 @@ void ExposeBackendTotals(const BackendRow& backend, Exposition& out) {
               totals.events[BackendEvent::kCommit]);
   out.Counter("apilb_backend_attempts_total", "Connects begun for clients.",
               totals.events[BackendEvent::kAttempt]);
+  out.Counter("apilb_backend_out_of_ports_total",
+              "Attempts that found the shared local ports used up.",
+              totals.events[BackendEvent::kOutOfPorts]);
   ExposeBytes("apilb_backend_bytes_total", totals, out);
   for (size_t i = 0; i < kFailoverReasonNames.size(); ++i) {
     out.Counter("apilb_backend_failovers_total", "New connections that looked beyond it.",

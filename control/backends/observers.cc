@@ -11,18 +11,20 @@ Observers::Observers(const Options& options, Log& log, Notify notify)
     : options_(options), log_(log), notify_(std::move(notify)), resolver_(notify_) {}
 
 absl::Status Observers::Start() {
+  CheckOptions check = options_.check;
+  APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
   if (!credentials_) {
     APILB_ASSIGN_OR_RETURN(credentials_, CredentialWatch::Start(options_.check, options_.discover,
                                                                 WarnAs("credentials")));
   }
   if (!prober_) {
-    APILB_ASSIGN_OR_RETURN(
-        prober_, Prober::Start(options_.check, credentials_->current(), notify_, WarnAs("probe")));
+    APILB_ASSIGN_OR_RETURN(prober_,
+                           Prober::Start(check, credentials_->current(), notify_, WarnAs("probe")));
     probed_.clear();
   }
   if (!options_.discover) return absl::OkStatus();
-  APILB_ASSIGN_OR_RETURN(discovery_, Discovery::Start(options_.check, credentials_->current(),
-                                                      notify_, WarnAs("discovery")));
+  APILB_ASSIGN_OR_RETURN(
+      discovery_, Discovery::Start(check, credentials_->current(), notify_, WarnAs("discovery")));
   return absl::OkStatus();
 }
 

@@ -16,6 +16,8 @@ enum class WarningKind : uint8_t {
   kClientsShed,
   kMaxConnectionsLowered,
   kBackendsFull,
+  kOutOfPorts,
+  kSourceAddressMissing,
   kClientsFailing,
   kNewConnectionsFailing,
   kDiscoveryFailing,
@@ -33,12 +35,27 @@ enum class WarningKind : uint8_t {
   kWorkerStuck,
 };
 
-inline constexpr auto kWarningKindNames = std::to_array<std::string_view>(
-    {"clients_shed", "max_connections_lowered", "backends_full", "clients_failing",
-     "new_connections_failing", "discovery_failing", "certificate_expiring", "state_not_saved",
-     "state_set_aside", "credentials_not_loaded", "credentials_rejected", "probes_failing",
-     "name_not_resolved", "own_address", "rebalance_futile", "reload_failed", "log_lines_dropped",
-     "worker_stuck"});
+inline constexpr auto kWarningKindNames =
+    std::to_array<std::string_view>({"clients_shed",
+                                     "max_connections_lowered",
+                                     "backends_full",
+                                     "out_of_ports",
+                                     "source_address_missing",
+                                     "clients_failing",
+                                     "new_connections_failing",
+                                     "discovery_failing",
+                                     "certificate_expiring",
+                                     "state_not_saved",
+                                     "state_set_aside",
+                                     "credentials_not_loaded",
+                                     "credentials_rejected",
+                                     "probes_failing",
+                                     "name_not_resolved",
+                                     "own_address",
+                                     "rebalance_futile",
+                                     "reload_failed",
+                                     "log_lines_dropped",
+                                     "worker_stuck"});
 static_assert(kWarningKindNames.size() == static_cast<size_t>(WarningKind::kWorkerStuck) + 1);
 
 // What is wrong at one moment. It is gathered anew for each status, so nothing has to be cleared.

@@ -74,7 +74,7 @@ absl::StatusOr<std::vector<std::string>> ListValue::Read(std::string_view text) 
   if (check_whole != nullptr) APILB_RETURN_IF_ERROR(check_whole(text));
   std::vector<std::string> items = ItemsOf(text);
   for (const std::string& item : items) {
-    if (absl::Status status = check(item); !status.ok()) return status;
+    if (check != nullptr) APILB_RETURN_IF_ERROR(check(item));
   }
   return items;
 }

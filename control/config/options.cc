@@ -64,6 +64,7 @@ absl::Status Validate(const Options& options) {
   const absl::StatusOr<std::vector<FrontendSpec>> frontends = Frontends(options);
   if (!frontends.ok()) return frontends.status();
   if (absl::Status status = CheckAdminPortIsFree(options, *frontends); !status.ok()) return status;
+  if (absl::Status status = SourceAddresses(options).status(); !status.ok()) return status;
   return Backends(options).status();
 }
 
@@ -90,6 +91,24 @@ absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options) {
     specs.push_back(*std::move(spec));
   }
   return specs;
+}
+
+absl::StatusOr<std::vector<Address>> SourceAddresses(const Options& options) {
+  if (options.source_addresses.size() > kMaxSourceAddresses) {
+    return BadOption("source-addresses", "at most ", kMaxSourceAddresses, " are allowed");
+  }
+  std::vector<Address> sources;
+  for (const std::string& text : options.source_addresses) {
+    const absl::StatusOr<HostPort> split = SplitHostPort(text);
+    const auto source = split.ok() && !split->port ? Address::FromIp(split->host, 0) : std::nullopt;
+    if (!source || source->is_wildcard()) {
+      return BadOption(
+          "source-addresses", Quoted(text),
+          " is not one IP address; list this host's own, each without a port or a prefix length");
+    }
+    if (std::ranges::count(sources, *source) == 0) sources.push_back(*source);
+  }
+  return sources;
 }
 
 absl::StatusOr<std::vector<BackendSpec>> Backends(const Options& options) {

@@ -131,6 +131,10 @@ std::vector<Flag> MakeFlags() {
                "Give one backend no more than this many. New clients then wait for room, up to "
                "--connect-timeout. 0 is no limit.",
                &Options::backend_max_connections),
+      MakeFlag("source-addresses", ListValue{"IP,..."},
+               "Connect to backends from these addresses of this host. Each has its own local "
+               "ports toward every backend.",
+               &Options::source_addresses),
 
       MakeFlag("workers", NumberValue{0, kMaxWorkers},
                "Threads that relay. 0 is one for each CPU within affinity and quota, up to 4.",

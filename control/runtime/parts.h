@@ -33,6 +33,7 @@ struct Parts {
   RecentTrouble trouble;
   StopSequence stop;
   LocalAddresses local_addresses;
+  std::vector<Address> sources;  // Of --source-addresses.
   Listeners listeners;
   std::unique_ptr<StateFile> state_file;  // Null if there is none.
   Pools pools;

@@ -40,6 +40,10 @@ void WarnOfClients(const Parts& parts, Time now, Warnings& warnings) {
                                 " is shedding clients for lack of descriptors or kernel memory; "
                                 "raise LimitNOFILE or ulimit -n"));
     }
+    if (clients.without_ports.growing(now)) {
+      warnings.Add(WarningKind::kClientsShed,
+                   absl::StrCat("frontend ", name, " is shedding clients for lack of local ports"));
+    }
     if (clients.unserved.growing(now)) {
       warnings.Add(WarningKind::kClientsFailing,
                    absl::StrCat("no backend takes some clients of frontend ", name,
@@ -53,6 +57,22 @@ void WarnOfClients(const Parts& parts, Time now, Warnings& warnings) {
     warnings.Add(WarningKind::kMaxConnectionsLowered,
                  absl::StrCat("the descriptor limit allows only ", limit, " of --max-connections=",
                               parts.options.max_connections, "; raise LimitNOFILE or ulimit -n"));
+  }
+}
+
+void WarnOfPorts(Parts& parts, Time now, Warnings& warnings) {
+  if (parts.trouble.out_of_ports.growing(now)) {
+    warnings.Add(
+        WarningKind::kOutOfPorts,
+        "open connections or TIME_WAIT have used up the local ports toward a backend; add "
+        "--source-addresses, widen net.ipv4.ip_local_port_range, or set net.ipv4.tcp_tw_reuse=1");
+  }
+  for (const Address& source : parts.sources) {
+    if (parts.local_addresses.Contains(source)) continue;
+    warnings.Add(WarningKind::kSourceAddressMissing,
+                 source.ip() +
+                     " is not used, since this host lacks it; add it to an interface, or take it "
+                     "out of --source-addresses");
   }
 }
 
@@ -81,6 +101,7 @@ void LookForTrouble(Parts& parts, Time now) {
     RecentTrouble::Clients& clients = trouble.frontends[frontend.name()];
     clients.over_limit.Look(closes[CloseReason::kMaxConnections], now);
     clients.without_descriptors.Look(closes[CloseReason::kNoDescriptors], now);
+    clients.without_ports.Look(closes[CloseReason::kNoPorts], now);
     // The backends' health explains an outage, and its failures must not linger after it.
     if (HasReadyBackend(parts, frontend)) {
       clients.unserved.Look(closes[CloseReason::kNoBackend] + closes[CloseReason::kConnectTimeout],
@@ -89,6 +110,13 @@ void LookForTrouble(Parts& parts, Time now) {
       clients.unserved = {};
     }
   }
+  uint64_t out_of_ports = 0;
+  for (const auto& [name, pool] : parts.pools) {
+    for (const auto& [address, tracked] : pool->registry().backends()) {
+      out_of_ports += tracked.backend().totals().events[BackendEvent::kOutOfPorts];
+    }
+  }
+  trouble.out_of_ports.Look(out_of_ports, now);
   trouble.dropped_log_lines.Look(TotalsOf(parts).events[ProcessEvent::kDroppedLogLine], now);
   if (!parts.state_file) return;
   const StateFile::Progress disk = parts.state_file->progress();
@@ -104,6 +132,7 @@ std::vector<Warning> GatherWarnings(Parts& parts, Time now) {
                  "a worker has stopped turning; look for CPU starvation, or restart apilb");
   }
   WarnOfClients(parts, now, warnings);
+  WarnOfPorts(parts, now, warnings);
   for (const auto& [name, pool] : parts.pools) pool->AddWarnings(warnings);
   WarnOfStateFile(parts, now, warnings);
   if (!parts.trouble.reload_failure.empty()) {

@@ -32,10 +32,12 @@ struct RecentTrouble {
   struct Clients {
     RecentCount over_limit;
     RecentCount without_descriptors;
+    RecentCount without_ports;
     RecentCount unserved;  // Although a backend was ready.
   };
 
   std::map<std::string, Clients> frontends;
+  RecentCount out_of_ports;
   RecentCount dropped_log_lines;
   uint64_t saves_tried = 0;
   Time saving_since = kNever;  // Since when the state file's writer has been at one write.

@@ -23,6 +23,7 @@ absl::Status StartDataPlane(Parts& parts, const Notify& wake) {
          {"descriptor_limit", descriptors.rlim_cur},
          {"reason", "--max-connections does not fit; raise LimitNOFILE or ulimit -n"}});
   }
+  APILB_ASSIGN_OR_RETURN(parts.sources, SourceAddresses(options));
   APILB_ASSIGN_OR_RETURN(
       parts.data_plane,
       DataPlane::Start(options.engine, {.workers = parts.workers,
@@ -30,6 +31,7 @@ absl::Status StartDataPlane(Parts& parts, const Notify& wake) {
                                         .connect_timeout = options.connect_timeout,
                                         .idle_timeout = options.idle_timeout,
                                         .fast_paths = options.fast_paths,
+                                        .source_addresses = parts.sources,
                                         .log_connections = options.log_connections,
                                         .notify = wake}));
   if (!parts.data_plane->fallback_reason().empty()) {

@@ -147,8 +147,8 @@ absl::StatusOr<std::unique_ptr<Discovery>> Discovery::Start(CheckOptions options
                                                             Duration period) {
   std::unique_ptr<Discovery> discovery(new Discovery(std::move(options), std::move(credentials),
                                                      std::move(notify), std::move(warn), period));
-  auto thread =
-      TransferThread::Start("apilb-discover", std::bind_front(&Discovery::Run, discovery.get()));
+  auto thread = TransferThread::Start("apilb-discover", discovery->options_.sources,
+                                      std::bind_front(&Discovery::Run, discovery.get()));
   if (!thread.ok()) return thread.status();
   discovery->thread_ = *std::move(thread);
   return discovery;

@@ -27,7 +27,7 @@ groups:
       - alert: ApilbRefusingClients
         expr: |
           sum without (reason) (increase(apilb_frontend_closes_total{
-            reason=~"no_backend|connect_timeout|max_connections|no_descriptors"}[2m])) > 0
+            reason=~"no_backend|connect_timeout|max_connections|no_descriptors|no_ports"}[2m])) > 0
         for: 3m
         labels: {severity: critical}
         annotations:

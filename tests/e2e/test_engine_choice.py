@@ -9,6 +9,7 @@ import pytest
 from rig import needs
 from rig.apilb import ROOT
 from rig.client import get
+from rig.tcp import connect
 
 ALL_CALLS = "io_uring_setup,io_uring_enter,io_uring_register"
 
@@ -57,3 +58,10 @@ def test_asking_for_a_forbidden_io_uring_is_an_error(start_apilb):
 def test_epoll_never_touches_io_uring(start_apilb, start_stand_in):
     assert start_apilb(prefix=denying("KILL"), wait=False).wait() == -signal.SIGSYS
     assert_relays(start_apilb(backends=[start_stand_in()], engine="epoll", prefix=denying("KILL")))
+
+
+def test_epoll_keeps_its_deadlines_where_timerfd_is_forbidden(start_apilb, start_stand_in, own):
+    apilb = start_apilb("--idle-timeout=1s", backends=[start_stand_in()], engine="epoll",
+                        prefix=denying("EPERM", "timerfd_create"))
+    assert_relays(apilb)
+    assert own(connect(apilb.address)).read_to_end() == (b"", "reset")

@@ -31,6 +31,7 @@ def test_help_and_version_succeed():
     (["--backends=a", "--backends=b"], "join the values with commas"),
     (["--slow-start=1s", "--slow_start=2s"], "--slow-start is given twice"),
     (["--backends=a,", "b"], "unexpected argument 'b'"),
+    (["--source-addresses=192.0.2.0/24"], "'192.0.2.0/24' is not one IP address"),
     (["--backends=192.0.2.13 backup"], "'apilbctl add 192.0.2.13' with --weight=N or --priority=1"),
     (["--prefer-local", "false"], "unexpected argument 'false'"),
     (["--prefer-local=maybe"], "true, false"),

@@ -21,10 +21,14 @@ FakeKernel::~FakeKernel() {
   process_.Disown(*this);
 }
 
-int FakeKernel::Connect(const Address& address, bool /*send_follows*/) {
+int FakeKernel::Connect(const Address& address, bool /*send_follows*/, const Origin& /*origin*/) {
+  if (dice_.Percent(faults_.slow_connect))
+    network_.AdvanceTo(network_.now() + std::chrono::milliseconds(3));
   int result = -EMFILE;
   if (network_.reach(address) == Reach::kNoRoute) {
     result = -ENETUNREACH;
+  } else if (dice_.Percent(faults_.no_ports)) {
+    result = -EADDRNOTAVAIL;
   } else if (process_.HasRoom(1)) {
     result = process_.Open({.socket = &network_.Connect(address)});
   }

@@ -37,8 +37,11 @@ class FakeKernel final : public Kernel {
   void Cancel(int socket) override;
   void Close(int socket, Ending ending) override;
 
-  int Connect(const Address& address, bool send_follows) override;
+  int Connect(const Address& address, bool send_follows, const Origin& origin) override;
+  PortRange EphemeralPorts() override { return {}; }
   void KeepAlive(int socket) override;
+  void LimitUnread(int socket, bool on) override { Use(socket).unread_limited = on; }
+  void Throttle(int socket, bool on) override { Use(socket).throttled = on; }
   int Send(int socket, std::string_view bytes) override;
   void SendFin(int socket) override;
   int Peek(int socket, std::span<char> buffer) override;

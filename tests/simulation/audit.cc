@@ -11,7 +11,9 @@ void Expect(bool held, const Talker& talker, std::string_view promise) {
   if (!held) Require(false, talker.name + ": " + std::string(promise));
 }
 
-bool IsOrdered(CloseReason reason) { return reason >= CloseReason::kEvicted; }
+bool IsOrdered(CloseReason reason) {
+  return reason >= CloseReason::kEvicted && reason <= CloseReason::kShutdown;
+}
 
 // Whether it has sent nothing that would keep it from moving to another backend.
 bool AwaitsAnswerToHello(const Talker& client) {
@@ -131,6 +133,8 @@ void Audit::CheckCause(const Talker& client, const ClosedConnection& closed) {
           "connect_timeout waits its time");
     case CloseReason::kNoDescriptors:
       return Expect(scenario_.short_of_descriptors(), client, "no_descriptors needs a shortage");
+    case CloseReason::kNoPorts:
+      return Expect(scenario_.faults.no_ports > 0, client, "no_ports needs a shortage");
     case CloseReason::kFinished:
       return Expect(client.socket->fin_written(), client, "finished follows the client's FIN");
     default:
@@ -141,7 +145,7 @@ void Audit::CheckCause(const Talker& client, const ClosedConnection& closed) {
 void Audit::CheckNowhereToGo(const Talker& client, const ClosedConnection& closed,
                              const std::vector<Time>& listed_since) {
   const Time began = closed.summary.accepted_at;
-  if (scenario_.short_of_descriptors()) return;
+  if (scenario_.short_of_descriptors() || scenario_.faults.no_ports > 0) return;
   if (closed.closed_at >= began + scenario_.relay.connect_timeout) return;
   for (size_t index = 0; index < world_.servers.size(); ++index) {
     Expect(listed_since[index] >= began || world_.servers[index].troubled_at >= began, client,
@@ -154,6 +158,8 @@ void Audit::CheckSilentFor(const Talker& client, Duration span, Time until) {
   if (client.speaker != nullptr && client.speaker->socket->arrived() > client.hello_size) {
     active_at = std::max(active_at, client.speaker->relay_end()->written_at());
   }
+  // A worker dates all that it does in a turn from the turn's start.
+  if (scenario_.faults.slow_connect > 0) span -= std::chrono::milliseconds(10);
   Expect(until - active_at >= span, client, "a timeout needs silence for its whole length");
 }
 

@@ -227,5 +227,20 @@ TEST_F(ClosingTest, OutOfDescriptorsClientsAreShedAndNoBackendIsBlamed) {
   Connect();
 }
 
+TEST_F(ClosingTest, ABackendIsOfferedLittleRoomWhileItsClientDoesNotRead) {
+  Start();
+  const Call call = Connect();
+  const FakeSocket& ours = *call.backend.peer();
+  Flood(call.backend);
+  EXPECT_TRUE(ours.unread_limited && ours.throttled);
+  // The next process would not know to undo it.
+  std::vector<ConnectionRecord> records = plane_->Quiesce();
+  EXPECT_FALSE(ours.throttled);
+  plane_->Serve(listeners_, std::move(records));
+  size_t read = Drain(call.client).size();
+  for (; read < 1 << 20; read += Drain(call.client).size()) Flood(call.backend);
+  EXPECT_FALSE(ours.unread_limited || ours.throttled);
+}
+
 }  // namespace
 }  // namespace apilb

@@ -15,6 +15,7 @@ Faults ChooseFaults(Dice& dice) {
                    .no_pipe = percent(),
                    .lasting = dice.Percent(50) ? 100 : percent(),
                    .accept_ends = percent() / 4,
+                   .slow_connect = percent(),
                    .send_capacity = 3 + dice.Size(30'000),
                    .receive_capacity = 3 + dice.Size(30'000),
                    .buffer_size = 3 + dice.Size(16'000),
@@ -22,6 +23,7 @@ Faults ChooseFaults(Dice& dice) {
                    .completion_queue = dice.Size(256)};
   if (dice.Percent(15)) faults.accept_queue = dice.Size(4);
   if (dice.Percent(15)) faults.descriptors = dice.Between(5, 24);
+  if (dice.Percent(5)) faults.no_ports = 30;
   return faults;
 }
 
@@ -69,6 +71,8 @@ void Scenario::Reconfigure(Dice& dice) {
   relay.fast_paths.splice = dice.Percent(75);
   relay.bulk_threshold = dice.Size(2 * std::min(faults.buffer_size, faults.receive_capacity));
   relay.bulk_chunk = longest_stream / 100 + dice.Size(30'000);
+  relay.fast_paths.gather = dice.Percent(90);
+  relay.gather_after = dice.Size(longest_stream / 8 + 1);
   relay.max_pipes = dice.OneOf({0, 1, 2, 16});
 }
 

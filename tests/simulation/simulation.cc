@@ -89,7 +89,7 @@ void Simulation::Wait(Duration span) {
   plane_->RunUntil(end);
   // A streaming flow may leave bytes unread for the length of one rest.
   for (uint64_t moved = UINT64_MAX; std::exchange(moved, network_.moved()) != network_.moved();) {
-    plane_->RunUntil(network_.now() + Flow::kRest);
+    plane_->RunUntil(network_.now() + Gathering::kLongestRest);
   }
   Review();
   audit_->CheckStillness();

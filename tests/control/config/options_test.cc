@@ -46,6 +46,7 @@ TEST(SettingsTest, EachFlagSetsItsOwnMember) {
       {"idle-timeout", "18s"},
       {"max-connections", "6"},
       {"backend-max-connections", "9"},
+      {"source-addresses", "192.0.2.1,fd00::1"},
       {"workers", "7"},
       {"engine", "epoll"},
       {"disable-fast-paths", "no-iowait,splice"},

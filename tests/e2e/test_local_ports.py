@@ -1,0 +1,133 @@
+"""Local ports that run out, and more of them from --source-addresses."""
+
+import contextlib
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from e2e.control import wait_event, warnings
+from rig.client import Client, get
+from rig.tcp import TcpBackend, connect, converse, is_reset, readable
+from rig.wait import wait_until
+
+# Few, so that they are soon used up. Loopback would reuse TIME_WAIT, so backends are not there.
+FIRST_PORT, PORTS, OF_PROBES = 40000, 200, 32
+BACKEND, SOURCES = "10.0.0.1", ["10.0.0.2", "10.0.0.3"]
+
+
+@pytest.fixture
+def few_ports(namespace):
+    for host in (BACKEND, *SOURCES):
+        namespace.add_address(host)
+    Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(
+        f"{FIRST_PORT} {FIRST_PORT + PORTS - 1}")
+
+
+@pytest.fixture
+def backend(few_ports, own):
+    return own(TcpBackend(BACKEND, 6443))
+
+
+def fill(address, backend, own):
+    """Connects until a client is reset, and returns the others' (client, server)."""
+    calls = []
+    while True:
+        with contextlib.suppress(ConnectionError):
+            client = own(connect(address))
+            client.send(b"?")
+            if backend.socket in readable([backend.socket, client.socket], 10):
+                calls.append((client, own(backend.accept())))
+                continue
+        return calls
+
+
+def test_time_wait_of_one_frontend_leaves_the_other_served(engine, backend, start_apilb, own):
+    apilb = start_apilb("--check=none", "--log-format=json", backends=[backend],
+                        listen="public=127.0.0.1:443,internal=127.0.0.1:444")
+    for client, server in fill(apilb.frontend("public"), backend, own):
+        client.close()
+        assert server.read_to_end() == (b"?", "fin")
+        server.close()
+    wait_until(lambda: apilb.connections() == 0)
+    assert is_reset(apilb.frontend("public"))
+    assert len(fill(apilb.frontend("internal"), backend, own)) == (PORTS - OF_PROBES) // 16
+
+    wait_event(apilb, "clients_shed", frontend="public", reason="no_ports")
+    assert "local ports" in warnings(apilb)["clients_shed"]
+    assert "TIME_WAIT" in warnings(apilb)["out_of_ports"]
+    assert apilb.metric("apilb_backend_out_of_ports_total") > 0
+    assert apilb.metric("apilb_frontend_closes_total", reason="no_descriptors") == 0
+    assert apilb.metric("apilb_backend_failovers_total") == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--disable-fast-paths=port-range"]], ids=["new", "old"])
+def test_probes_get_through_when_clients_hold_every_port(engine, few_ports, start_stand_in,
+                                                         start_apilb, own, flags):
+    victim = start_stand_in(host=BACKEND, port=6443)
+    other = start_stand_in(host=BACKEND, port=6444)
+    apilb = start_apilb(*flags, "--check-interval=200ms", backends=[victim], listen=":443")
+    apilb.wait_ready()
+    clients = []
+    with contextlib.suppress(OSError):
+        while True:  # Through two addresses, or the test would run out of ports first.
+            clients.append(own(Client(f"127.0.0.{1 + len(clients) % 2}:443")))
+    # The probe's kept connection, and a fresh check, may have a shared port.
+    assert len(clients) >= PORTS - OF_PROBES - 2 and "out_of_ports" in warnings(apilb)
+    apilb.api("PUT", f"/v1/backends/{other.address}")
+    apilb.wait_ready(other)
+    assert get(apilb.address).server == other.name
+
+    victim.freeze()
+    apilb.wait_backend(victim, health="unreachable", connections=0)
+    assert apilb.metric("apilb_frontend_closes_total", reason="evicted") == len(clients)
+
+
+def test_each_source_address_has_all_the_ports(engine, backend, start_apilb, own):
+    apilb = start_apilb("--check=none", f"--source-addresses=fd00::1,{','.join(SOURCES)}",
+                        backends=[backend], listen=":443")
+    servers = [own(converse_kept(own, f"127.0.0.{1 + number % 2}:443", backend))
+               for number in range(2 * (PORTS - OF_PROBES))]
+    assert Counter(server.socket.getpeername()[0] for server in servers) == dict.fromkeys(
+        SOURCES, PORTS - OF_PROBES)
+    assert is_reset(apilb.address)
+
+
+def converse_kept(own, address, backend):
+    client, server = converse(address, backend)
+    own(client)
+    return server
+
+
+def test_a_source_that_the_host_lacks_is_passed_over_until_it_comes(namespace, backend, start_apilb,
+                                                                    own):
+    apilb = start_apilb("--check=tcp", "--check-interval=1h",
+                        f"--source-addresses=10.0.0.9,{SOURCES[0]}", backends=[backend])
+    assert own(backend.accept()).socket.getpeername()[0] == SOURCES[0], "the probe's"
+    assert "10.0.0.9" in warnings(apilb)["source_address_missing"]
+
+    def next_source():
+        return own(converse_kept(own, apilb.address, backend)).socket.getpeername()[0]
+
+    assert {next_source() for _ in range(10)} == {SOURCES[0]}
+    namespace.add_address("10.0.0.9")
+    wait_until(lambda: next_source() == "10.0.0.9")
+    assert warnings(apilb) == {}
+
+
+def test_a_wider_range_is_used_without_a_restart(backend, start_apilb, own):
+    apilb = start_apilb("--check=none", backends=[backend], listen="127.0.0.1:443")
+    assert len(fill(apilb.address, backend, own)) == PORTS - OF_PROBES
+    Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(f"{FIRST_PORT} {FIRST_PORT + 299}")
+    time.sleep(0.3)  # For which a worker remembers that none was free.
+    assert len(fill(apilb.address, backend, own)) == 100
+
+
+def test_no_source_for_a_family_is_not_a_lack_of_ports(namespace, start_apilb):
+    namespace.run("ip", "route", "add", "fd00::/64", "dev", "lo")
+    namespace.run("ip", "address", "del", "::1/128", "dev", "lo")
+    apilb = start_apilb("--check=none", backends=["[fd00::1]:6443"])
+    assert is_reset(apilb.address)
+    assert apilb.metric("apilb_backend_failovers_total", reason="connect_failed") == 1
+    assert "out_of_ports" not in warnings(apilb)
