@@ -5,6 +5,7 @@ is 1 if a client of apilb failed; a missed target is only reported.
 """
 
 import argparse
+import itertools
 import re
 import shlex
 import shutil
@@ -14,14 +15,16 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Sequence
 
-from bench.cost import machine, real, rows, scale
+from bench.cost import cliffs, machine, real, rows, scale
+from bench.cost.links import LongWay, Veth
 from bench.cost.load import APILB_LOAD
 from bench.cost.relays import APILB_ROLES, Contender, apilb_contender, usual_contenders
-from bench.cost.results import Results
+from bench.cost.results import Results, load, pooled, save
 from bench.cost.trial import Plan
 from bench.report import tables
 from bench.report.chart import chart
 from bench.report.sizing import sizing_sections
+from bench.report.summary import summary_sections
 from rig import cluster
 from rig.apilb import APILB, BUILD, ROOT
 from rig.namespace import gain_privilege
@@ -32,8 +35,14 @@ COMPARISON: dict[str, Row] = {**{row: partial(rows.traffic, row) for row in rows
                               "mixed": rows.mixed, "idle": rows.idle, "rest": rows.rest}
 SCALE: dict[str, Row] = {"flat": scale.flat, "evict": scale.evict, "storm": scale.storm,
                          "crash": scale.crash, "workers": scale.workers}
-ROWS: dict[str, Row] = {**COMPARISON, **SCALE, "reload": scale.reload, "real": real.real}
-ROW_SETS = {"comparison": list(COMPARISON), "scale": list(SCALE), "all": list(ROWS)}
+CLIFFS: dict[str, Row] = {
+    "time-wait": cliffs.time_wait, "open-ports": cliffs.open_ports,
+    "stalled": partial(cliffs.stalled, "stalled", Veth),
+    "stalled-far": partial(cliffs.stalled, "stalled-far", LongWay),
+    **{row: partial(cliffs.far, row) for row in ("far-client", "far-backend")}}
+ROWS: dict[str, Row] = {"real": real.real, **COMPARISON, **CLIFFS, **SCALE, "reload": scale.reload}
+ROW_SETS = {"comparison": list(COMPARISON), "cliffs": list(CLIFFS), "scale": list(SCALE),
+            "all": list(ROWS), **{part: ["real"] for part in real.KINDS}}
 
 
 def positive(kind: Callable[[str], float], most: int) -> Callable[[str], float]:
@@ -48,11 +57,13 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW",
-        help=f"comparison ({', '.join(COMPARISON)}), scale ({', '.join(SCALE)}), reload, real, "
-             "or all, which is the default")
+        help=f"real ({', '.join(real.KINDS)}), comparison ({', '.join(COMPARISON)}), cliffs "
+             f"({', '.join(CLIFFS)}), scale ({', '.join(SCALE)}), reload, or all, the default")
     add("--relays", metavar="A,B", type=lambda text: text.split(","),
         help=f"some of {', '.join(each.name for each in usual_contenders([]))}")
-    add("--rounds", type=positive(int, 100), default=5, help="default 5")
+    add("--runs", type=positive(int, 100), default=1,
+        help="passes through the rows, each with new processes; default 1")
+    add("--rounds", type=positive(int, 100), default=3, help="of a row in each run; default 3")
     add("--seconds", type=positive(float, 600), default=2.0,
         help="of a round side by side, which other durations follow; default 2")
     add("--only", choices=["cpu", "turns"], help="only side by side, or only in turns")
@@ -67,8 +78,8 @@ def make_parser() -> argparse.ArgumentParser:
         help="attach perf to the first relay while it is measured: --only=cpu --perf='record -g'")
     add("--json", type=Path, default=BUILD / "bench.json", metavar="FILE",
         help="where the samples go; default bench.json in the build directory")
-    add("--from", dest="saved", type=Path, action="append", default=[], metavar="FILE",
-        help="start from saved samples, and measure only the rows named; may be repeated")
+    add("--from", dest="saved", type=Path, metavar="FILE",
+        help="start from saved runs, and measure only the rows named again")
     add("--update-docs", nargs="?", type=Path, const=ROOT / "docs", metavar="DIRECTORY",
         help="rewrite the tables and the chart in docs/")
     return parser
@@ -103,7 +114,7 @@ def describe_programs(contenders: Sequence[Contender], chosen_rows: Sequence[str
                                               ("haproxy", ["haproxy", "-v"]),
                                               ("nginx", ["nginx", "-v"]))
                 if any(each.name.partition("-")[0] == name for each in contenders)]
-    needed = [str(APILB_LOAD), "ip", *(command[0] for command in commands),
+    needed = [str(APILB_LOAD), "ip", "ss", *(command[0] for command in commands),
               *(cluster.TOOLS if "real" in chosen_rows else ())]
     if missing := [program for program in needed if not shutil.which(program)]:
         raise ValueError(f"cannot find {', '.join(missing)}; bench/run installs and builds them")
@@ -124,48 +135,50 @@ def describe_departures(arguments: argparse.Namespace) -> str:
     return "".join(f", **with {text}**" for text, holds in departures.items() if holds)
 
 
-def measure(arguments: argparse.Namespace, chosen_rows: Sequence[str], results: Results) -> None:
+def measure(arguments: argparse.Namespace, chosen_rows: Sequence[str], runs: list[Results]) -> None:
     contenders = choose_contenders(arguments)
     gain_privilege()
     machine.raise_descriptor_limit()
-    results.setting = (machine.describe() + describe_programs(contenders, chosen_rows)
-                       + describe_departures(arguments))
-    results.roles.update({each.name: each.role for each in contenders})
+    setting = (machine.describe() + describe_programs(contenders, chosen_rows)
+               + describe_departures(arguments))
+    parts = [] if {"real", "all"} & set(arguments.rows) else real.KINDS.keys() & arguments.rows
     plan = Plan(contenders, arguments.rounds, arguments.seconds, arguments.shrink, arguments.rate,
-                arguments.only, arguments.perf)
+                arguments.only, arguments.perf, list(parts))
+    runs += [Results() for _ in range(len(runs), arguments.runs)]
     with machine.pinned(machine.LOAD_CORE):
-        for row in chosen_rows:
+        for results, row in itertools.product(runs, chosen_rows):
             began, measured = time.monotonic(), Results()
             ROWS[row](plan, measured)
+            results.setting = setting
+            results.roles.update({each.name: each.role for each in contenders})
             results.rows.update(measured.rows)
-            results.save(arguments.json)
+            save(runs, arguments.json)
             print(f"{row}: {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 
-def update_docs(docs: Path, results: Results) -> None:
-    sections = tables.performance_sections(results)
-    if drawing := chart(results):
+def update_docs(docs: Path, runs: Sequence[Results]) -> None:
+    sections = summary_sections(runs)
+    if drawing := chart(pooled(runs)):
         (docs / "performance.svg").write_text(drawing)
         sections["chart"] = "![What each relay spends on each kind of work](performance.svg)\n"
     tables.rewrite(docs / "performance.md", sections)
-    tables.rewrite(docs / "sizing.md", sizing_sections(results))
+    tables.rewrite(docs / "sizing.md", sizing_sections(pooled(runs)))
 
 
 def main() -> int:
     parser = make_parser()
     arguments = parser.parse_intermixed_args()
-    results = Results()
     try:
-        for path in arguments.saved:
-            results.load(path)
-        if chosen_rows := choose_rows(arguments.rows or ([] if arguments.saved else ["all"])):
-            measure(arguments, chosen_rows, results)
+        runs = load(arguments.saved) if arguments.saved else []
+        if chosen_rows := choose_rows(arguments.rows or ([] if runs else ["all"])):
+            measure(arguments, chosen_rows, runs)
     except (ValueError, OSError) as error:
         parser.error(str(error))
-    sections = tables.performance_sections(results)
-    print("\n".join(filter(None, sections.values())), end="")
+    results = pooled(runs)
+    sections = [tables.details(results), *summary_sections(runs).values()]
+    print("\n".join(filter(None, sections)), end="")
     if arguments.update_docs:
-        update_docs(arguments.update_docs, results)
+        update_docs(arguments.update_docs, runs)
     return any(results.failures(row, name) for row in results.rows
                for name in results.named(*APILB_ROLES))
 

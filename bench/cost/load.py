@@ -12,6 +12,8 @@ from rig.process import Process
 APILB_LOAD = BUILD / "apilb_load"
 KIB = 1024
 MIB = 1024 * KIB
+# It begins as those of generator/wire.cc do.
+DAMAGED_REQUEST = bytes.fromhex("16030100fb010000f7beef").ljust(256, b"?")
 # Seconds for a run that ends by itself.
 UNTIL_DONE = 120
 
@@ -51,15 +53,17 @@ class Tally:
 class Load(Process):
     """Groups of clients, and the backends at `backends`."""
 
-    def __init__(self, backends: int = 3, slice_size: int = 256 * KIB) -> None:
-        super().__init__([APILB_LOAD, str(backends), str(slice_size)], text=True,
+    def __init__(self, backends: int = 3, slice_size: int = 256 * KIB,
+                 host: str = "127.0.0.1") -> None:
+        super().__init__([APILB_LOAD, str(backends), str(slice_size), host], text=True,
                          stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.backends = [join("127.0.0.1", port) for port in self._answer()]
+        self.backends = [join(host, port) for port in self._answer()]
         self._groups = 0
 
     def add_group(self, addresses: Sequence[str], clients: int) -> None:
         """Its clients connect when they first work."""
-        self._command("group", clients, *(split(address)[1] for address in addresses))
+        self._command("group", clients, split(addresses[0])[0],
+                      *(split(address)[1] for address in addresses))
         self._groups += 1
 
     def open_group(self, addresses: Sequence[str], clients: int, work: str = "round-trip") -> None:

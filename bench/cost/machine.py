@@ -1,14 +1,15 @@
-"""The machine under test: its cores, a clean network, and what processes cost on it."""
+"""The machine under test: its cores, and what processes cost on it."""
 
 import contextlib
+import fcntl
 import os
 import platform
 import resource
+import struct
+import termios
 import time
 from pathlib import Path
 from typing import Iterable, Iterator
-
-from rig.namespace import Namespace
 
 CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, RELAY_CORE = CORES[0], CORES[-1]
@@ -33,15 +34,6 @@ def move(pid: int, core: int) -> None:
         os.sched_setaffinity(int(thread), [core])
 
 
-@contextlib.contextmanager
-def clean_network() -> Iterator[None]:
-    """A loopback of its own, where no port is short and no earlier work lingers in TIME_WAIT."""
-    with contextlib.closing(Namespace()) as namespace, namespace.entered():
-        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("1024 65535")
-        Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
-        yield
-
-
 def raise_descriptor_limit() -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
@@ -50,7 +42,7 @@ def raise_descriptor_limit() -> None:
 def most_connections() -> int:
     """What the descriptor limit allows through one relay, up to what one address has ports for."""
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    return min((hard - SPARE_DESCRIPTORS) // 2, 30_000)
+    return min((hard - SPARE_DESCRIPTORS) // 2, 25_000)
 
 
 def cpu_ns(pids: Iterable[int]) -> int:
@@ -73,6 +65,16 @@ def own_memory(pids: Iterable[int]) -> int:
 def kernel_memory() -> int:
     """Bytes in the kernel's slabs, for the whole machine."""
     return 1024 * _kilobytes("/proc/meminfo", "Slab")
+
+
+def pipe_bytes(pid: int) -> int:
+    """What waits in a process's pipes."""
+    ends = {os.readlink(link): link for link in Path(f"/proc/{pid}/fd").iterdir() if link.is_fifo()}
+    total = 0
+    for link in ends.values():
+        with open(os.open(link, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+            total += struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))[0]
+    return total
 
 
 def iowait_seconds(core: int) -> float:

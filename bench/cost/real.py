@@ -1,106 +1,173 @@
-"""Relay CPU with real kube-apiservers behind it: large lists, and events to many watches."""
+"""CPU and latency with real kube-apiservers behind the relays, and client-go in front."""
 
-import base64
 import contextlib
-import http.client
-import json
-import random
+import itertools
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Callable
+from functools import partial
+from typing import Callable, Iterator, Mapping, NamedTuple
 
 from bench.cost import machine
-from bench.cost.load import KIB, MIB
-from bench.cost.relays import APILB_ROLES, Relay
+from bench.cost.clients import (EVENT_SIZE, LISTED, OBJECT_SIZE, WATCHED, ClientGo, EchoNode,
+                                Writer, type_key)
+from bench.cost.load import MIB
+from bench.cost.relays import APILB_ROLES
 from bench.cost.results import Results
-from bench.cost.trial import Plan
-from rig.client import Client
-from rig.cluster import Cluster
+from bench.cost.trial import Plan, profiled
+from rig.cluster import Apiserver, Cluster
 
-LISTED = "/api/v1/namespaces/default/configmaps"
-WATCHED = "/api/v1/namespaces/kube-public/configmaps"
-LIST_OBJECTS = 16
-OBJECT_SIZE = 512 * KIB
-WATCHES = 200
-
-
-def _create(client: Client, collection: str, name: str, size: int) -> None:
-    filler = base64.b64encode(random.randbytes(size * 3 // 4)).decode()
-    body = json.dumps({"metadata": {"name": name}, "data": {"filler": filler}}).encode()
-    client.socket.sendall(f"POST {collection} HTTP/1.1\r\nHost: kubernetes\r\n"
-                          f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-                          .encode() + body)
-    with http.client.HTTPResponse(client.socket) as response:
-        response.begin()
-        answer = response.read()
-        assert response.status == 201, answer
+OBJECTS = 1500
+WATCHES = 150
+READS_IN_A_TURN = 20
+# Seconds after a turn, in which a relay finishes and its connection counts as quiet.
+PAUSE = 0.003
 
 
-class Consumer:
-    """What one relay carries: a connection that lists, and one for each watch."""
-
-    def __init__(self, name: str, relay: Relay, watches: int, stack: contextlib.ExitStack) -> None:
-        self.name, self.relay = name, relay
-        self._lister, *watchers = (stack.enter_context(Client(relay.addresses[0]))
-                                   for _ in range(1 + watches))
-        self._watches = [stack.enter_context(watcher.open(
-            f"{WATCHED}?watch=true&resourceVersion=0"))
-            for watcher in watchers]
-
-    def read_list(self) -> float:
-        """Returns the MiB read."""
-        reply = self._lister.get(f"{LISTED}?resourceVersion=0")
-        assert reply.status == 200 and len(reply.body) > LIST_OBJECTS * OBJECT_SIZE
-        return len(reply.body) / MIB
-
-    def read_events(self, name: str) -> float:
-        """Returns how many were read."""
-        for watch in self._watches:
-            assert f'"name":"{name}"'.encode() in watch.readline()
-        return len(self._watches)
+class Kind(NamedTuple):
+    title: str
+    unit: str = ""  # Of its CPU. Without one, only its latency counts.
 
 
-def _measure(row: str, plan: Plan, results: Results, consumers: list[Consumer],
-             step: Callable[[], list[float]]) -> None:
-    """`step` gives every consumer the same work, and returns the units that each did."""
-    step()
-    for _ in range(plan.rounds):
-        before = [machine.cpu_ns(each.relay.pids) for each in consumers]
-        end = time.monotonic() + plan.seconds
-        steps = [step()]
-        while time.monotonic() < end:
-            steps.append(step())
-        for consumer, ns, units in zip(consumers, before, zip(*steps)):
-            used = machine.cpu_ns(consumer.relay.pids) - ns
-            results.record(row, consumer.name, cpu_us=used / 1e3 / sum(units))
+KINDS = {
+    "real-list": Kind(f"A list of {OBJECTS:,} objects of 4 KB", "MiB"),
+    "real-initial": Kind("A watch that begins with those objects", "MiB"),
+    "real-gzip": Kind("The list, compressed", "MiB"),
+    "real-fanout": Kind(f"A change reaches {WATCHES} watches", "event"),
+    "real-reads": Kind("Objects read in turn on one connection", "object"),
+    "real-quiet": Kind("A request on a quiet connection"),
+    "real-event": Kind("A lone event"),
+    "real-key": Kind("A keystroke in an upgraded connection"),
+    "real-beside": Kind("A request beside a list"),
+}
+
+# One relay's turn at a kind of work. It returns its units, and the latencies of interest.
+Turn = Callable[[], tuple[float, list[float]]]
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def _transfer(work: Callable[[], int]) -> tuple[float, list[float]]:
+    began = time.perf_counter()
+    return work() / MIB, [time.perf_counter() - began]
+
+
+class Stage(contextlib.ExitStack):
+    """An apiserver with every relay in front of it, and a client-go in front of each."""
+
+    def __init__(self, cluster: Cluster, apiserver: Apiserver, plan: Plan, results: Results,
+                 *flags: str) -> None:
+        super().__init__()
+        self._plan, self._results = plan, results
+        with machine.pinned(*machine.CORES):
+            apiserver.start(*flags)
+            self.callback(apiserver.kill)
+            apiserver.wait_ready()
+        for process in (cluster.etcd, apiserver.process):
+            machine.move(process.pid, machine.LOAD_CORE)
+        self.writer = self.enter_context(Writer(apiserver.address))
+        self.clients: dict[str, ClientGo] = {}
+        for contender in plan.playing(*APILB_ROLES, "tuned", "twin"):
+            with machine.pinned(machine.RELAY_CORE):
+                relay = self.enter_context(contextlib.closing(contender.start([apiserver.address])))
+            self.clients[contender.name] = self.enter_context(ClientGo(cluster, relay))
+
+    def measure(self, row: str, make_turn: Callable[[str, ClientGo], Turn], length: float) -> None:
+        """The relays take brief turns, for `length` times the plan's seconds in each round."""
+        if not self._plan.wants(row):
+            return
+        turns = {name: make_turn(name, client) for name, client in self.clients.items()}
+        for turn in turns.values():
+            turn()
+        with profiled(self._plan, next(iter(self.clients.values())).relay):
+            for _ in range(self._plan.rounds):
+                self._round(row, turns, length * self._plan.seconds)
+
+    def _round(self, row: str, turns: Mapping[str, Turn], seconds: float) -> None:
+        samples: dict[str, list[tuple[int, float, list[float]]]] = {name: [] for name in turns}
+        order, end = list(turns), time.monotonic() + seconds
+        while not samples[order[0]] or time.monotonic() < end:
+            self._plan.dice.shuffle(order)
+            for name in order:
+                pids = self.clients[name].relay.pids
+                before = machine.cpu_ns(pids)
+                units, latencies = turns[name]()
+                time.sleep(PAUSE)
+                samples[name].append((machine.cpu_ns(pids) - before, units, latencies))
+        for name, taken in samples.items():
+            ns, units_each, latencies_each = zip(*taken)
+            self._results.record(
+                row, name, p50_us=1e6 * statistics.median(itertools.chain(*latencies_each)))
+            if KINDS[row].unit:
+                self._results.record(row, name, cpu_us=sum(ns) / 1e3 / sum(units_each))
+
+    def changes(self, watches: int, name: str, client: ClientGo) -> Turn:
+        name = f"{name}-{watches}-{time.monotonic_ns()}"
+        self.writer.create(WATCHED, self.writer.config_map(name, EVENT_SIZE))
+        responses = [client.watch(name) for _ in range(watches)]
+
+        def change() -> None:
+            self.writer.send("PUT", f"{WATCHED}/{name}", self.writer.config_map(name, EVENT_SIZE))
+            for response in responses:
+                assert b"MODIFIED" in response.readline()
+
+        def turn() -> tuple[float, list[float]]:
+            took = _timed(change)
+            self.writer.finish()
+            return watches, [took]
+        return turn
+
+
+def _reads(numbers: Iterator[int], count: int, _: str, client: ClientGo) -> Turn:
+    return lambda: (count, [_timed(partial(client.get, next(numbers))) for _ in range(count)])
+
+
+def _beside(pool: ThreadPoolExecutor, numbers: Iterator[int], _: str, client: ClientGo) -> Turn:
+    list_takes = _timed(client.list)
+
+    def turn() -> tuple[float, list[float]]:
+        nonlocal list_takes
+        began, listing = time.perf_counter(), pool.submit(client.list)
+        time.sleep(list_takes / 2)  # By then apilb is gathering.
+        latency = _timed(partial(client.get, next(numbers)))
+        size, list_takes = listing.result(), time.perf_counter() - began
+        return size, [latency]
+    return turn
+
+
+def _one_connection(stage: Stage, objects: int) -> None:
+    for number in range(objects):
+        stage.writer.create(LISTED, stage.writer.config_map(f"object-{number}", OBJECT_SIZE))
+    numbers = itertools.cycle(range(objects))
+    stage.measure("real-list", lambda _, go: partial(_transfer, go.list), 4)
+    stage.measure("real-initial",
+                  lambda _, go: partial(_transfer, partial(go.begin_watch, objects)), 1)
+    stage.measure("real-gzip", lambda _, go: partial(_transfer, partial(go.list, "gzip")), 1)
+    stage.measure("real-reads", partial(_reads, numbers, READS_IN_A_TURN), 1)
+    stage.measure("real-quiet", partial(_reads, numbers, 1), 1)
+    stage.measure("real-event", partial(stage.changes, 1), 1)
+    with ThreadPoolExecutor(1) as pool:
+        stage.measure("real-beside", partial(_beside, pool, numbers), 3)
+    node = stage.enter_context(contextlib.closing(EchoNode(stage.writer)))
+
+    def typist(_: str, client: ClientGo) -> Turn:
+        session = stage.enter_context(node.open(client.relay.addresses[0]))
+        return lambda: (1, [type_key(session)])
+    stage.measure("real-key", typist, 0.5)
 
 
 def real(plan: Plan, results: Results) -> None:
-    with contextlib.ExitStack() as stack:
-        with machine.pinned(*machine.CORES):
-            cluster = stack.enter_context(contextlib.closing(Cluster()))
-            cluster.restore()
-        stack.enter_context(cluster.namespace.entered())
-        processes = [cluster.etcd, *(apiserver.process for apiserver in cluster.apiservers)]
-        for process in processes:
-            machine.move(process.pid, machine.LOAD_CORE)
-        backends = [apiserver.address for apiserver in cluster.apiservers]
-        writer = stack.enter_context(Client(backends[0]))
-        for number in range(LIST_OBJECTS):
-            _create(writer, LISTED, f"large-{number}", OBJECT_SIZE)
-
-        consumers = []
-        for contender in plan.playing(*APILB_ROLES, "tuned", "twin"):
-            with machine.pinned(machine.RELAY_CORE):
-                relay = stack.enter_context(contextlib.closing(contender.start(backends)))
-            consumers.append(Consumer(contender.name, relay, plan.count(WATCHES), stack))
-
-        def one_event() -> list[float]:
-            name = f"event-{time.monotonic_ns()}"
-            _create(writer, WATCHED, name, KIB // 2)
-            return [consumer.read_events(name) for consumer in consumers]
-
-        with ThreadPoolExecutor(len(consumers)) as pool:
-            _measure("real-lists", plan, results, consumers,
-                     lambda: list(pool.map(Consumer.read_list, consumers)))
-        _measure("real-watches", plan, results, consumers, one_event)
+    with contextlib.closing(Cluster()) as cluster, cluster.namespace.entered():
+        if any(plan.wants(row) for row in KINDS if row != "real-fanout"):
+            with Stage(cluster, cluster.apiservers[0], plan, results) as stage:
+                # A list of under 128 KiB is not compressed.
+                _one_connection(stage, max(plan.count(OBJECTS), 50))
+        if plan.wants("real-fanout"):
+            # With one stream each, every watch has a connection of its own, as nodes have.
+            with Stage(cluster, cluster.apiservers[1], plan, results,
+                       "--http2-max-streams-per-connection=1") as stage:
+                stage.measure("real-fanout", partial(stage.changes, plan.count(WATCHES)), 1)

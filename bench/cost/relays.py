@@ -16,6 +16,7 @@ APILB_ROLES = ("io_uring", "epoll")
 PEER_ROLES = ("tuned", "default")
 # The second copy of this peer must score 1.0 against the first.
 TWIN_OF = "nginx"
+LOCALHOST = "127.0.0.1"
 
 
 class Relay:
@@ -40,11 +41,13 @@ class Relay:
 class Contender:
     name: str
     role: str  # One of APILB_ROLES or PEER_ROLES, "twin" or "direct".
-    start: Callable[..., Relay]  # Takes the backends, and for apilb any more flags.
+    # Takes the backends, any more flags for an apilb, and the `host` to listen on.
+    start: Callable[..., Relay]
 
 
-def _apilb(binary: Path, flags: Sequence[str], backends: Sequence[str], *more: str) -> Relay:
-    apilb = Apilb(*flags, *more, backends=backends, binary=binary)
+def _apilb(binary: Path, flags: Sequence[str], backends: Sequence[str], *more: str,
+           host: str = LOCALHOST) -> Relay:
+    apilb = Apilb(*flags, *more, backends=backends, binary=binary, listen=f"{host}:0")
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(apilb.close)
         apilb.wait_ready()
@@ -57,8 +60,9 @@ def _peer_connections() -> int:
     return machine.most_connections() + 200
 
 
-def _haproxy(backends: Sequence[str], tuned: bool = False, splice: bool = False) -> Relay:
-    with contextlib.closing(ReservedPort()) as frontend:
+def _haproxy(backends: Sequence[str], *_: str, host: str = LOCALHOST, tuned: bool = False,
+             splice: bool = False) -> Relay:
+    with contextlib.closing(ReservedPort(host)) as frontend:
         lines = [
             "global", "nbthread 1", f"maxconn {_peer_connections()}",
             *(["maxpipes 128", "tune.pipesize 262144"] if splice else []),
@@ -71,9 +75,9 @@ def _haproxy(backends: Sequence[str], tuned: bool = False, splice: bool = False)
         return Relay([frontend.address], start_haproxy("\n".join(lines), frontend.port))
 
 
-def _nginx(backends: Sequence[str], tuned: bool = False) -> Relay:
+def _nginx(backends: Sequence[str], *_: str, host: str = LOCALHOST, tuned: bool = False) -> Relay:
     sockets = 2 * _peer_connections()
-    with contextlib.closing(ReservedPort()) as frontend:
+    with contextlib.closing(ReservedPort(host)) as frontend:
         stream = f"""
             upstream backends {{ {" ".join(f"server {backend};" for backend in backends)} }}
             server {{
@@ -103,5 +107,5 @@ def usual_contenders(apilb_flags: Sequence[str]) -> list[Contender]:
         Contender("haproxy-default", "default", _haproxy),
         Contender("nginx-default", "default", _nginx),
         Contender(f"{TWIN_OF}-twin", "twin", partial(_nginx, tuned=True)),
-        Contender("direct", "direct", Relay),
+        Contender("direct", "direct", lambda backends, **_: Relay(backends)),
     ]

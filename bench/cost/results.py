@@ -4,7 +4,7 @@ import json
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Iterable, Optional
+from typing import Iterable, Optional, Sequence
 
 # For each contender and each metric, one value a round.
 Samples = dict[str, dict[str, list[float]]]
@@ -51,19 +51,33 @@ class Results:
     def sizes(self, row: str) -> list[int]:
         return sorted(int(key.partition(":")[2]) for key in self.rows if key.startswith(row + ":"))
 
+    def largest(self, row: str) -> str:
+        """The entry of the row at its largest size, if it has sizes."""
+        return f"{row}:{sizes[-1]}" if (sizes := self.sizes(row)) else row
+
     def failures(self, row: str, contender: str) -> int:
         return round(sum(self.values(row, contender, "failures")))
 
-    def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(self)) + "\n")
 
-    def load(self, path: Path) -> None:
-        """The file's rows replace those of the same name."""
-        try:
-            saved = Results(**json.loads(path.read_text()))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{path} does not hold saved samples: {error}") from error
-        self.setting = saved.setting
-        self.roles.update(saved.roles)
-        self.rows.update(saved.rows)
+def pooled(runs: Sequence[Results]) -> Results:
+    """All their rounds as those of one run."""
+    pool = Results(runs[0].setting, runs[0].roles)
+    for run in runs:
+        for row, contenders in run.rows.items():
+            for name, samples in contenders.items():
+                for metric, values in samples.items():
+                    for value in values:
+                        pool.record(row, name, **{metric: value})
+    return pool
+
+
+def save(runs: Sequence[Results], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps([asdict(run) for run in runs]) + "\n")
+
+
+def load(path: Path) -> list[Results]:
+    try:
+        return [Results(**run) for run in json.loads(path.read_text())]
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} does not hold saved samples: {error}") from error

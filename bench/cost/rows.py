@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from bench.cost import machine
+from bench.cost.links import Loopback, Veth
 from bench.cost.load import KIB, MIB, Workload
 from bench.cost.relays import APILB_ROLES, PEER_ROLES
 from bench.cost.results import Results
@@ -25,6 +26,7 @@ class Traffic:
     work: str = "round-trip"
     reply_size: int = 256
     turns: int = 1  # In a round. A turn must be long beside one unit's latency.
+    link: type[Loopback] = Loopback
 
 
 TRAFFIC = {
@@ -35,6 +37,8 @@ TRAFFIC = {
     "connect": Traffic("Connect, one round trip, close", "connection", 32, "connect", turns=2),
     "bulk": Traffic("Large replies, 4 connections", "MiB", LARGE_REPLIES.in_flight,
                     reply_size=LARGE_REPLIES.reply_size, turns=2),
+    "veth": Traffic("1 MiB replies over a veth at MTU 1500, 16 connections", "MiB", 16,
+                    reply_size=MIB, link=Veth),
 }
 
 
@@ -42,7 +46,7 @@ def traffic(row: str, plan: Plan, results: Results) -> None:
     kind = TRAFFIC[row]
     connections = kind.connections if kind.connections < 100 else plan.count(kind.connections)
     workload = Workload(kind.work, kind.reply_size, in_flight=connections)
-    with Trial(plan, results) as trial:
+    with Trial(plan, results, kind.link()) as trial:
         lanes = trial.lanes(plan.contenders)
         for lane in lanes:
             lane.load.open_group(lane.relay.addresses, connections, kind.work)

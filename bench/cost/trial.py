@@ -1,13 +1,15 @@
 """The two ways of measuring: side by side for CPU, and in turns for rate and latency."""
 
 import contextlib
+import random
 import signal
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Iterator, Optional, Protocol, Sequence, TypeVar
 
 from bench.cost import machine
+from bench.cost.links import Loopback
 from bench.cost.load import MIB, Load, Tally, Workload
 from bench.cost.relays import Contender, Relay
 from bench.cost.results import Results
@@ -36,6 +38,11 @@ class Plan:
     rate: int = 0  # Units a second for each contender, in place of a closed loop.
     only: Optional[str] = None  # "cpu" or "turns".
     perf: Sequence[str] = ()
+    parts: Sequence[str] = ()  # Of a row that has several. Empty is all.
+    dice: random.Random = field(default_factory=lambda: random.Random(0))
+
+    def wants(self, part: str) -> bool:
+        return not self.parts or part in self.parts
 
     def playing(self, *roles: str) -> list[Contender]:
         return [each for each in self.contenders if each.role in roles]
@@ -65,23 +72,25 @@ def failures_in(tallies: Sequence[Tally]) -> int:
 class Trial(contextlib.ExitStack):
     """One row's processes, in a network of their own. They end when it is left."""
 
-    def __init__(self, plan: Plan, results: Results) -> None:
+    def __init__(self, plan: Plan, results: Results, link: Optional[Loopback] = None) -> None:
         super().__init__()
         self.plan = plan
         self.results = results
-        self.enter_context(machine.clean_network())
+        self.link = self.enter_context(link or Loopback())
+        self.enter_context(self.link.near.entered())
 
     def own(self, thing: Owned) -> Owned:
         self.callback(thing.close)
         return thing
 
     def load(self, **options: Any) -> Load:
-        with machine.pinned(machine.LOAD_CORE):
-            return self.own(Load(**options))
+        with machine.pinned(machine.LOAD_CORE), self.link.far.entered():
+            return self.own(Load(host=self.link.far_host, **options))
 
-    def relay(self, contender: Contender, backends: Sequence[str]) -> Relay:
+    def relay(self, contender: Contender, backends: Sequence[str], *flags: str) -> Relay:
+        """Only an apilb takes the `flags`."""
         with machine.pinned(machine.RELAY_CORE):
-            return self.own(contender.start(backends))
+            return self.own(contender.start(backends, *flags, host=self.link.near_host))
 
     def lanes(self, contenders: Sequence[Contender], **load_options: Any) -> list[Lane]:
         loads = [self.load(**load_options) for _ in contenders]
@@ -95,7 +104,7 @@ class Trial(contextlib.ExitStack):
         workload = replace(workload, rate=self.plan.rate)
         softirq = machine.softirq_thread(machine.RELAY_CORE)
         _run_together(lanes, seconds / 5, [workload])
-        with self._profiled(lanes):
+        with profiled(self.plan, *(lane.relay for lane in lanes)):
             for _ in range(self.plan.rounds if lanes else 0):
                 softirq_before = machine.cpu_ns(softirq)
                 outcomes = _run_together(lanes, seconds, [workload])
@@ -114,7 +123,7 @@ class Trial(contextlib.ExitStack):
         seconds = self.plan.seconds / 6 / turns
         workloads = [*workloads[:-1], replace(workloads[-1], rate=self.plan.rate)]
         _run_together(lanes, seconds, workloads)
-        with self._profiled(lanes):
+        with profiled(self.plan, *(lane.relay for lane in lanes)):
             for number in range(self.plan.rounds * turns):
                 first = number % len(lanes)
                 for lane in [*lanes[first:], *lanes[:first]]:
@@ -136,14 +145,15 @@ class Trial(contextlib.ExitStack):
             metrics["memory"] = machine.own_memory(lane.relay.pids)
         self.results.record(row, lane.name, **metrics)
 
-    @contextlib.contextmanager
-    def _profiled(self, lanes: Sequence[Lane]) -> Iterator[None]:
-        """Runs perf on the first contender meanwhile, if that was asked for."""
-        if not (self.plan.perf and lanes):
-            yield
-            return
-        pids = ",".join(map(str, lanes[0].relay.pids))
-        perf = self.own(Process(["perf", *self.plan.perf, "-p", pids]))
+
+@contextlib.contextmanager
+def profiled(plan: Plan, *relays: Relay) -> Iterator[None]:
+    """Runs perf on the first relay meanwhile, if that was asked for."""
+    if not (plan.perf and relays):
+        yield
+        return
+    pids = ",".join(map(str, relays[0].pids))
+    with contextlib.closing(Process(["perf", *plan.perf, "-p", pids])) as perf:
         wait_until(lambda: not perf.running or machine.holds_perf_event(perf.pid), "perf to attach")
         perf.assert_running()
         yield

@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import sys
+from functools import partial
 from typing import Callable, NamedTuple, Sequence
 
 from bench.failures import configs, hidden
@@ -44,7 +45,7 @@ FAULTS = {
 RIVALS: list[tuple[str, Callable[[str, int], Peer], Callable[[int, Sequence[Backend]], str]]] = [
     ("HAProxy, kubeadm's", start_haproxy, configs.haproxy_of_kubeadm),
     ("HAProxy, tuned", start_haproxy, configs.haproxy_tuned),
-    ("nginx", start_nginx, configs.nginx_tuned),
+    ("nginx", partial(start_nginx, events="worker_connections 4096;"), configs.nginx_tuned),
 ]
 
 

@@ -69,9 +69,10 @@ class Backends::Responder : public Endpoint {
 
 class Backends::Acceptor : public Endpoint {
  public:
-  Acceptor(Loop& loop, Backends& backends) : Endpoint(loop), backends_(backends) {
+  Acceptor(Loop& loop, Backends& backends, const std::string& host)
+      : Endpoint(loop), backends_(backends) {
     Descriptor listener = TcpSocket();
-    sockaddr_in address = Loopback(0);
+    sockaddr_in address = SocketAddress(host, 0);
     socklen_t size = sizeof(address);
     auto* generic = reinterpret_cast<sockaddr*>(&address);
     Require(bind(listener.get(), generic, size) == 0 && listen(listener.get(), SOMAXCONN) == 0 &&
@@ -93,9 +94,9 @@ class Backends::Acceptor : public Endpoint {
   Backends& backends_;
 };
 
-Backends::Backends(Loop& loop, int count) {
+Backends::Backends(Loop& loop, const std::string& host, int count) {
   while (std::ssize(acceptors_) < count) {
-    acceptors_.push_back(std::make_unique<Acceptor>(loop, *this));
+    acceptors_.push_back(std::make_unique<Acceptor>(loop, *this, host));
   }
 }
 

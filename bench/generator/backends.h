@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -11,11 +12,11 @@
 
 namespace apilb::load {
 
-// Loopback ports that answer Requests and HTTPS probes. A damaged request closes its connection,
+// Ports that answer Requests and HTTPS probes. A damaged request closes its connection,
 // which its client counts as a failure.
 class Backends {
  public:
-  Backends(Loop& loop, int count);
+  Backends(Loop& loop, const std::string& host, int count);
   ~Backends();
 
   const std::vector<uint16_t>& ports() const { return ports_; }

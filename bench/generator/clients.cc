@@ -9,7 +9,8 @@ namespace apilb::load {
 
 class Group::Client : public Endpoint {
  public:
-  Client(Loop& loop, Group& group, uint16_t port) : Endpoint(loop), group_(group), port_(port) {
+  Client(Loop& loop, Group& group, sockaddr_in address)
+      : Endpoint(loop), group_(group), address_(address) {
     static uint32_t clients_made = 0;
     id_ = ++clients_made;
   }
@@ -40,8 +41,8 @@ class Group::Client : public Endpoint {
  private:
   bool Connect() {
     Descriptor socket = TcpSocket();
-    const sockaddr_in address = Loopback(port_);
-    if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
+    if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&address_), sizeof(address_)) !=
+        0) {
       Require(errno != EADDRNOTAVAIL, "out of local ports");
       if (errno != EINPROGRESS) return false;
     }
@@ -67,11 +68,11 @@ class Group::Client : public Endpoint {
     if (!intact || received_ > request_.reply_size || ended()) {
       Fail();
     } else if (received_ == request_.reply_size) {
-      Succeed();
+      Complete();
     }
   }
 
-  void Succeed() {
+  void Complete() {
     Tally& tally = group_.tally_;
     tally.last_done = Clock::now();
     tally.latencies.push_back(tally.last_done - began_);
@@ -103,7 +104,7 @@ class Group::Client : public Endpoint {
   friend class Group;
 
   Group& group_;
-  const uint16_t port_;
+  const sockaddr_in address_;
   uint32_t id_;
   bool waiting_ = true;  // Whether it is in the group's queue.
   bool working_ = false;
@@ -113,10 +114,11 @@ class Group::Client : public Endpoint {
   size_t received_ = 0;
 };
 
-Group::Group(Loop& loop, Backends& backends, const std::vector<uint16_t>& ports, uint32_t clients)
+Group::Group(Loop& loop, Backends& backends, const std::vector<sockaddr_in>& addresses,
+             uint32_t clients)
     : backends_(backends) {
   for (uint32_t i = 0; i < clients; ++i) {
-    clients_.push_back(std::make_unique<Client>(loop, *this, ports[i % ports.size()]));
+    clients_.push_back(std::make_unique<Client>(loop, *this, addresses[i % addresses.size()]));
     waiting_.push_back(clients_.back().get());
   }
 }

@@ -42,8 +42,9 @@ struct Tally {
 // Clients that do the same work.
 class Group {
  public:
-  // The clients are spread over `ports`, and connect when they first work.
-  Group(Loop& loop, Backends& backends, const std::vector<uint16_t>& ports, uint32_t clients);
+  // The clients are spread over `addresses`, and connect when they first work.
+  Group(Loop& loop, Backends& backends, const std::vector<sockaddr_in>& addresses,
+        uint32_t clients);
   ~Group();
 
   // Starts a run of at most `units` units.

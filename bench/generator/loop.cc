@@ -1,5 +1,6 @@
 #include "bench/generator/loop.h"
 
+#include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -19,8 +20,10 @@ void Require(bool ok, const char* what) {
   std::_Exit(1);
 }
 
-sockaddr_in Loopback(uint16_t port) {
-  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+sockaddr_in SocketAddress(const std::string& host, uint16_t port) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+  Require(inet_pton(AF_INET, host.c_str(), &address.sin_addr) == 1, "an IPv4 address");
+  return address;
 }
 
 Descriptor TcpSocket() {
@@ -28,6 +31,9 @@ Descriptor TcpSocket() {
   Require(made.valid(), "socket");
   const int on = 1;
   Require(setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0, "TCP_NODELAY");
+  // The load's own search for a local port must stay cheap. This bound narrows nothing.
+  constexpr int kLocalPortRange = 51;
+  setsockopt(made.get(), IPPROTO_IP, kLocalPortRange, &on, sizeof(on));
   return made;
 }
 

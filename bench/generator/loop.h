@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,7 +18,8 @@ namespace apilb::load {
 // Exits with `what` and errno unless `ok`. For failures of the load itself, not of a relay.
 void Require(bool ok, const char* what);
 
-sockaddr_in Loopback(uint16_t port);
+// `host` is an IPv4 address.
+sockaddr_in SocketAddress(const std::string& host, uint16_t port);
 // Non-blocking, with TCP_NODELAY as Go's sockets have it.
 Descriptor TcpSocket();
 

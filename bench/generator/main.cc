@@ -1,10 +1,10 @@
-// apilb_load BACKENDS SLICE: the clients and backends of a benchmark, on loopback.
+// apilb_load BACKENDS SLICE HOST: the clients of a benchmark, and its backends at HOST.
 //
 // It prints its backends' ports, then obeys commands from a pipe on standard input until that ends.
 // Commands and answers are one line each, and answers are JSON. bench/cost/load.py is the other
 // side.
 //
-//   group CLIENTS PORT...
+//   group CLIENTS HOST PORT...
 //       Adds a group of clients. No answer.
 //   run SECONDS [WORK REPLY_SIZE IN_FLIGHT RATE UNITS]...
 //       Gives each group its workload (see clients.h; UNITS 0 is no limit). The run lasts until the
@@ -124,17 +124,19 @@ void Run(std::istream& words, Loop& loop, const Commands& commands, Groups& grou
 
 void AddGroup(std::istream& words, Loop& loop, Backends& backends, Groups& groups) {
   uint32_t clients = 0;
-  std::vector<uint16_t> ports;
-  words >> clients;
-  for (uint16_t port = 0; words >> port;) ports.push_back(port);
-  RequireUsage(clients > 0 && clients <= 1'000'000 && !ports.empty(), "group CLIENTS PORT...");
-  groups.emplace_back(loop, backends, ports, clients);
+  std::string host;
+  std::vector<sockaddr_in> addresses;
+  words >> clients >> host;
+  for (uint16_t port = 0; words >> port;) addresses.push_back(SocketAddress(host, port));
+  RequireUsage(clients > 0 && clients <= 1'000'000 && !addresses.empty(),
+               "group CLIENTS HOST PORT...");
+  groups.emplace_back(loop, backends, addresses, clients);
 }
 
-void Serve(int backend_count, size_t slice) {
+void Serve(int backend_count, size_t slice, const std::string& host) {
   Loop loop(slice);
   Commands commands(loop);
-  Backends backends(loop, backend_count);
+  Backends backends(loop, host, backend_count);
   Groups groups;
   std::printf("[");
   for (const uint16_t& port : backends.ports()) {
@@ -160,9 +162,9 @@ void Serve(int backend_count, size_t slice) {
 
 int main(int argc, char** argv) {
   using apilb::load::kMaxSlice;
-  const int backends = argc == 3 ? std::atoi(argv[1]) : 0;
-  const size_t slice = argc == 3 ? std::atoi(argv[2]) : 0;
+  const int backends = argc == 4 ? std::atoi(argv[1]) : 0;
+  const size_t slice = argc == 4 ? std::atoi(argv[2]) : 0;
   apilb::load::RequireUsage(backends > 0 && backends <= 256 && slice >= 1024 && slice <= kMaxSlice,
-                            "usage: apilb_load BACKENDS (1 to 256) SLICE (1024 to 262144)");
-  apilb::load::Serve(backends, slice);
+                            "usage: apilb_load BACKENDS (1 to 256) SLICE (1024 to 262144) HOST");
+  apilb::load::Serve(backends, slice, argv[3]);
 }

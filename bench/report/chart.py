@@ -3,12 +3,11 @@
 from typing import Iterator, NamedTuple
 from xml.sax.saxutils import escape
 
+from bench.cost.real import KINDS
 from bench.cost.results import Results
-from bench.cost.rows import TRAFFIC
 from bench.report.tables import figure
-from bench.report.targets import CPU_ROWS
 
-COLOURS = {"io_uring": "#1259b5", "epoll": "#6fa8e8", "tuned": "#80868c", "default": "#c2c6ca"}
+COLOURS = {"io_uring": "#1259b5", "epoll": "#6fa8e8", "tuned": "#80868c"}
 # In pixels.
 MARGIN, PANEL_WIDTH, NAME_WIDTH, BAR_LENGTH, LINE_HEIGHT, HEADING_HEIGHT = 20, 420, 112, 230, 19, 42
 
@@ -21,10 +20,9 @@ class Panel(NamedTuple):
 
 
 PANELS = [
-    *(Panel(TRAFFIC[row].title, f"µs of CPU per {TRAFFIC[row].unit}", row) for row in CPU_ROWS),
+    *(Panel(kind.title, f"µs of CPU per {kind.unit}", row)
+      for row, kind in KINDS.items() if kind.unit),
     Panel("Idle connections", "bytes of own memory for each", "idle", "bytes_each"),
-    Panel("Real apiservers: large lists", "µs of CPU per MiB", "real-lists"),
-    Panel("Real apiservers: many watches", "µs of CPU per event", "real-watches"),
 ]
 
 

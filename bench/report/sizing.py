@@ -14,7 +14,8 @@ MESSAGES_PER_SECOND = 10
 LIST_KIB_PER_SECOND = 10
 # Assumed for the site.
 APISERVERS = 3
-LOCAL_PORTS = 60999 - 32768 + 1  # Linux's default net.ipv4.ip_local_port_range.
+# Linux's default net.ipv4.ip_local_port_range, less what apilb leaves to probes.
+LOCAL_PORTS = 28232 - 220
 
 
 class Costs(NamedTuple):
@@ -31,17 +32,16 @@ class Costs(NamedTuple):
 def _costs(results: Results) -> Optional[Costs]:
     """None unless every row that they come from was measured."""
     medians = [results.median(*source) for source in (
-        ("lone", "apilb", "cpu_alone_us"), ("watch", "apilb", "cpu_us"),
-        ("real-lists", "apilb", "cpu_us"),
+        ("real-fanout", "apilb", "cpu_us"), ("watch", "apilb", "cpu_us"),
+        ("real-list", "apilb", "cpu_us"),
         ("connect", "apilb", "cpu_us"), ("idle", "apilb", "bytes_after_burst"),
         ("idle", "apilb", "kernel_bytes"), ("idle", "direct", "kernel_bytes"),
         ("rest", "apilb", "memory"), ("rest", "apilb", "core_percent"))]
     known = [median for median in medians if median is not None]
     if len(known) < len(medians):
         return None
-    round_trip, event, mib, connection, own, four_sockets, two_sockets, rest, rest_percent = known
-    return Costs(round_trip / 2, event, mib, connection, own, four_sockets - two_sockets, rest,
-                 rest_percent)
+    quiet, busy, mib, connection, own, four_sockets, two_sockets, rest, rest_percent = known
+    return Costs(quiet, busy, mib, connection, own, four_sockets - two_sockets, rest, rest_percent)
 
 
 def _measured(costs: Costs, setting: str) -> str:
@@ -49,8 +49,8 @@ def _measured(costs: Costs, setting: str) -> str:
         ["CPU per small message, busy", f"{figure(costs.busy_message_us)} µs",
          "`watch`: many messages share a wake-up"],
         ["CPU per small message, quiet", f"{figure(costs.message_us)} µs",
-         "`lone`: half a round trip, so every message pays for a wake-up"],
-        ["CPU per MiB of lists", f"{figure(costs.mib_us)} µs", "`real`"],
+         "`real-fanout`: most messages pay for a wake-up"],
+        ["CPU per MiB of lists", f"{figure(costs.mib_us)} µs", "`real-list`"],
         ["CPU per new connection", f"{figure(costs.connection_us)} µs", "`connect`"],
         ["Own memory per connection", f"{figure(costs.own_bytes)} B", "`idle`, after the burst"],
         ["Kernel memory per connection", f"{figure(costs.kernel_bytes)} B",
@@ -65,7 +65,7 @@ def _assumed() -> str:
         ["Small messages per node, both ways together", f"{MESSAGES_PER_SECOND} a second"],
         ["Lists per node", f"{LIST_KIB_PER_SECOND} KiB a second"],
         ["Apiservers", f"{APISERVERS}, of which one may be down"],
-        ["Local ports towards one apiserver", f"{LOCAL_PORTS:,}, Linux's default"]])
+        ["Local ports towards one apiserver", f"{LOCAL_PORTS:,} for each source address"]])
 
 
 def _needs(costs: Costs, nodes: int) -> dict[str, str]:
@@ -83,7 +83,7 @@ def _needs(costs: Costs, nodes: int) -> dict[str, str]:
             figure(connections * costs.kernel_bytes / 1e6),
         "Core-seconds when an apiserver dies: its connections × CPU each":
             figure(connections / APISERVERS * costs.connection_us / 1e6),
-        "Active instances: connections ÷ (local ports × apiservers left)":
+        "Active instances, or source addresses: connections ÷ (local ports × apiservers left)":
             str(math.ceil(connections / (LOCAL_PORTS * (APISERVERS - 1)))),
     }
 

@@ -1,14 +1,14 @@
-"""The results as Markdown, and the marked places in the manual that hold them."""
+"""Every relay's figures as Markdown, and the marked places in the manual."""
 
 import re
 import statistics
 from pathlib import Path
 from typing import Iterable, Mapping, NamedTuple, Optional, Sequence
 
-from bench.cost.relays import PEER_ROLES, TWIN_OF
+from bench.cost.real import KINDS
+from bench.cost.relays import PEER_ROLES
 from bench.cost.results import Results
 from bench.cost.rows import TRAFFIC
-from bench.report.targets import scores
 
 
 class Column(NamedTuple):
@@ -31,37 +31,6 @@ def table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     columns = [(heading, "---", *cells)
                for heading, cells in zip(headings, zip(*lines)) if any(cells)]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in zip(*columns))
-
-
-def _spread(values: Sequence[float]) -> str:
-    return f"{figure(min(values))} to {figure(max(values))}" if len(values) > 1 else ""
-
-
-def _targets(results: Results) -> str:
-    def bounds(unit: str, *values: Optional[float]) -> list[str]:
-        return ["" if value is None else f"{value:g} {unit}".strip() for value in values]
-    return table(
-        ["Work", "Relay", "Result", "Rounds", "Share of", "Must", "Aim", "Verdict"],
-        ([score.target.label, score.contender,
-          f"**{figure(score.value)}** {score.target.unit}".strip(),
-          _spread(score.rounds), score.peer or "",
-          *bounds(score.target.unit, score.target.must, score.target.aim), score.verdict]
-         for score in scores(results)))
-
-
-def _method_check(results: Results) -> str:
-    lines = []
-    for twin in results.named("twin"):
-        for row in results.rows:
-            ratios = [results.ratios(row, twin, TWIN_OF, metric)
-                      for metric in ("cpu_us", "rate", "p50_us", "p99_us")]
-            missed = results.median(row, twin, "softirq_thread_share")
-            if any(ratios):
-                lines.append([f"`{row}`", *(figure(statistics.median(each)) if each else ""
-                                            for each in ratios),
-                              "" if missed is None else f"{missed:.1%}"])
-    body = table(["Row", "CPU", "Rate", "p50", "p99", "CPU left to `ksoftirqd`"], lines)
-    return body and f"**{TWIN_OF} against a second copy of itself**\n\n{body}"
 
 
 def _cells(results: Results, row: str, name: str, columns: Sequence[Column]) -> list[str]:
@@ -103,6 +72,7 @@ def _comparison(results: Results) -> list[str]:
     return [
         *(_by_relay(results, row, kind.title, Column(f"CPU per {kind.unit}, µs", "cpu_us"),
                     Column("CPU when alone, µs", "cpu_alone_us"), Column("Per second", "rate"),
+                    Column("Left to `ksoftirqd`, %", "softirq_thread_share", 0.01),
                     P50, P99, MEMORY) for row, kind in TRAFFIC.items()),
         _by_relay(results, "mixed", "Small requests beside 4 large replies",
                   Column("Per second", "rate"), P50, P99,
@@ -118,9 +88,8 @@ def _comparison(results: Results) -> list[str]:
 
 
 def _real(results: Results) -> list[str]:
-    return [_by_relay(results, "real-lists", "Lists of 8 MiB", Column("CPU per MiB, µs", "cpu_us")),
-            _by_relay(results, "real-watches", "Events to 200 watches",
-                      Column("CPU per event, µs", "cpu_us"))]
+    return [_by_relay(results, row, kind.title, Column(f"CPU per {kind.unit}, µs", "cpu_us"), P50)
+            for row, kind in KINDS.items()]
 
 
 def _scale(results: Results) -> list[str]:
@@ -144,21 +113,12 @@ def _scale(results: Results) -> list[str]:
     ]
 
 
-def performance_sections(results: Results) -> dict[str, str]:
-    """By the name of their place in docs/performance.md. One without figures is empty."""
-    def joined(tables: Iterable[str]) -> str:
-        return "\n".join(filter(None, tables))
-    return {
-        "setting": f"Measured on {results.setting}.\n",
-        "comparison": joined(_comparison(results)),
-        "real": joined(_real(results)),
-        "scale": joined(_scale(results)),
-        "reload": _by_size(results, "reload", "Traffic pause of a reload", "Connections",
-                           Column("Pause, ms", "pause_ms"),
-                           Column("`apilbctl reload` takes, ms", "command_ms")),
-        "check": _method_check(results),
-        "targets": _targets(results),
-    }
+def details(results: Results) -> str:
+    reload = _by_size(results, "reload", "Traffic pause of a reload", "Connections",
+                      Column("Pause, ms", "pause_ms"),
+                      Column("`apilbctl reload` takes, ms", "command_ms"))
+    tables = [*_real(results), *_comparison(results), *_scale(results), reload]
+    return "\n".join(filter(None, tables))
 
 
 def rewrite(page: Path, sections: Mapping[str, str]) -> None:

@@ -1,14 +1,15 @@
-"""What apilb must reach and what it aims for, and how a run's results stand against that."""
+"""The figures that the manual gives, what each must reach, and how a run stands against that."""
 
 import statistics
-from dataclasses import dataclass
-from typing import Iterator, Optional, Sequence
+from dataclasses import dataclass, replace
+from typing import Optional, Sequence
 
-from bench.cost.relays import APILB_ROLES, PEER_ROLES
+from bench.cost.real import KINDS
+from bench.cost.relays import PEER_ROLES
 from bench.cost.results import Results
 from bench.cost.rows import TRAFFIC
 
-CPU_ROWS = ("small-64", "small-1000", "watch", "connect", "bulk")
+NGINX, HAPROXY, SPLICE = ("nginx",), ("haproxy",), ("haproxy-splice",)
 
 
 @dataclass(frozen=True)
@@ -16,80 +17,111 @@ class Target:
     label: str
     row: str
     metric: str
-    must: float
+    must: Optional[float] = None
     aim: Optional[float] = None
+    epoll_must: Optional[float] = None
     # Roles or names. The figure is a share of the best of these; with none, the metric itself.
     against: Sequence[str] = PEER_ROLES
-    role: str = "io_uring"
+    excess: bool = False  # The figure is the difference from that peer, not a share.
     at_least: bool = False
-    unit: str = ""
-    per_unit: float = 1  # How much of the metric makes one `unit`.
+    per_unit: float = 1  # How much of the metric makes one of the label's unit.
 
-    def met_by(self, value: float, bound: float) -> bool:
-        return value >= bound if self.at_least else value <= bound
+    def value(self, results: Results, name: str) -> Optional[float]:
+        """Of one run: the median of its rounds."""
+        row, metric = results.largest(self.row), self.metric
+        rounds = results.values(row, name, metric)
+        if self.against:
+            peers = [peer for peer, role in results.roles.items()
+                     if peer in self.against or role in self.against]
+            peer = results.strongest(row, name, peers, metric) or ""
+            pairs = zip(rounds, results.values(row, peer, metric))
+            rounds = [ours - theirs if self.excess else ours / theirs for ours, theirs in pairs]
+        return statistics.median(rounds) / self.per_unit if rounds else None
 
-
-def _cpu(row: str, must: float, aim: Optional[float], against: Sequence[str] = PEER_ROLES,
-         role: str = "io_uring", note: str = "") -> Target:
-    return Target(f"{TRAFFIC[row].title}: CPU{note}", row, "cpu_us", must, aim, against, role)
-
-
-TARGETS = [
-    _cpu("small-64", 0.90, 0.80),
-    Target(f"{TRAFFIC['small-64'].title}: p99", "small-64", "p99_us", 1),
-    _cpu("small-1000", 0.90, 0.80),
-    Target(f"{TRAFFIC['small-1000'].title}: p99", "small-1000", "p99_us", 1),
-    _cpu("watch", 0.80, 0.65),
-    _cpu("connect", 0.88, 0.75),
-    _cpu("bulk", 0.80, 0.65, ["haproxy-splice"]),
-    Target(f"{TRAFFIC['bulk'].title}: rate", "bulk", "rate", 0.95, against=["haproxy-splice"],
-           at_least=True),
-    Target("One connection: median round trip", "lone", "p50_us", 1, 0.85),
-    Target("Small requests beside 4 large replies: p99", "mixed", "p99_us", 1, 0.85),
-    Target("Own memory per idle connection", "idle", "bytes_each", 512, 256, (), unit="B"),
-    Target("The same after a burst", "idle", "bytes_after_burst", 512, 256, (), unit="B"),
-    Target("At rest: anonymous memory", "rest", "memory", 4, 3, (), unit="MB", per_unit=1e6),
-    Target("At rest: share of a core", "rest", "core_percent", 0.3, 0.1, (), unit="%"),
-    # An idle ring that counts as iowait shows as nearly 100%. Less than 1% is other programs' disk.
-    Target("At rest: iowait of its core", "rest", "iowait_percent", 1, None, (), unit="%"),
-    *(_cpu(row, 1, 0.9, role="epoll") for row in CPU_ROWS),
-    *(_cpu(row, 1, None, ["default"], note=", peers untuned") for row in CPU_ROWS),
-    *(Target("Reload with 5,000 connections: pause", "reload:5000", "pause_ms", 100, None, (), role,
-             unit="ms") for role in APILB_ROLES),
-]
+    def missed(self, runs: Sequence[Results], name: str) -> bool:
+        """By the median of the runs, or because a client failed in any."""
+        bound = self.epoll_must if runs[0].roles[name] == "epoll" else self.must
+        values = [value for run in runs if (value := self.value(run, name)) is not None]
+        if any(run.failures(run.largest(self.row), name) for run in runs):
+            return True
+        if bound is None or not values:
+            return False
+        # As it is printed, since the method is no finer than that.
+        median = round(statistics.median(values), 2)
+        return median < bound if self.at_least else median > bound
 
 
-@dataclass(frozen=True)
-class Score:
-    target: Target
-    contender: str
-    peer: Optional[str]
-    rounds: list[float]
-    failures: int
-
-    @property
-    def value(self) -> float:
-        return statistics.median(self.rounds)
-
-    @property
-    def verdict(self) -> str:
-        if self.failures or not self.target.met_by(self.value, self.target.must):
-            return "**miss**"
-        aim = self.target.aim
-        return "aim met" if aim is not None and self.target.met_by(self.value, aim) else "must met"
+def _real(row: str, must: float, aim: float, epoll_must: float) -> Target:
+    return Target(KINDS[row].title, row, "cpu_us", must, aim, epoll_must)
 
 
-def scores(results: Results) -> Iterator[Score]:
-    """Of every target that the results have figures for."""
-    for target in TARGETS:
-        row, metric = target.row, target.metric
-        peers = [name for name, role in results.roles.items()
-                 if name in target.against or role in target.against]
-        for name in results.named(target.role):
-            peer = results.strongest(row, name, peers, metric)
-            if target.against:
-                rounds = results.ratios(row, name, peer, metric) if peer else []
-            else:
-                rounds = [value / target.per_unit for value in results.values(row, name, metric)]
-            if rounds:
-                yield Score(target, name, peer, rounds, results.failures(row, name))
+def _as_quick(row: str) -> Target:
+    return Target(f"{KINDS[row].title}, as a share", row, "p50_us", 1, None, 1, NGINX)
+
+
+def _later(label: str, row: str) -> Target:
+    return Target(f"{label}, ms later", row, "p50_us", 2, None, 2, NGINX, excess=True, per_unit=1e3)
+
+
+def _cpu(row: str, must: Optional[float], aim: Optional[float]) -> Target:
+    return Target(TRAFFIC[row].title, row, "cpu_us", must, aim, must and 1)
+
+
+def _own(label: str, row: str, metric: str, must: Optional[float] = None,
+         aim: Optional[float] = None, per_unit: float = 1) -> Target:
+    return Target(label, row, metric, must, aim, must, (), per_unit=per_unit)
+
+
+# By the name of their place in docs/performance.md.
+TARGETS = {
+    "real": [
+        _real("real-list", 0.50, 0.30, 0.55),
+        _real("real-initial", 0.45, 0.25, 0.55),
+        _real("real-gzip", 0.90, 0.60, 0.95),
+        _real("real-fanout", 0.88, 0.75, 0.95),
+        _real("real-reads", 0.90, 0.80, 0.95)],
+    "latency": [
+        *map(_as_quick, ("real-quiet", "real-event", "real-key")),
+        _later(KINDS["real-beside"].title, "real-beside"),
+        _later("The end of the list", "real-list")],
+    "synthetic": [
+        _cpu("small-64", 0.90, 0.80),
+        _cpu("small-1000", 0.90, 0.80),
+        _cpu("watch", 0.80, 0.65),
+        _cpu("connect", 0.88, 0.75),
+        replace(_cpu("bulk", 1, 0.80), against=SPLICE),
+        _cpu("veth", None, None),
+        Target("Large replies: rate", "bulk", "rate", 0.95, against=SPLICE, at_least=True),
+        Target("One connection: median round trip", "lone", "p50_us", 1, 0.85),
+        Target("64 connections: p99", "small-64", "p99_us", 1),
+        Target("1,000 connections: p99", "small-1000", "p99_us", 1),
+        Target("Small requests beside 4 large replies: p99", "mixed", "p99_us", 1, 0.85)],
+    "memory": [
+        _own("Own memory per idle connection, bytes", "idle", "bytes_each", 512, 256),
+        _own("The same after a burst", "idle", "bytes_after_burst", 512, 256),
+        _own("At rest: own memory, MB", "rest", "memory", 4, 3, per_unit=1e6),
+        _own("At rest: % of a core", "rest", "core_percent", 0.3, 0.1),
+        # An idle ring that counts as iowait shows as nearly 100%. Under 1% is other programs' disk.
+        _own("At rest: % iowait of its core", "rest", "iowait_percent", 1)],
+    "cliffs": [
+        _own("700 brief connections a second for 35 s: CPU of the last, by that of the first",
+             "time-wait", "growth", 1.25),
+        _own("Meanwhile, the slowest round trip of others, ms", "time-wait", "stall_ms", 50),
+        _own("A new connection with 90% of the ports open: CPU, by that with none", "open-ports",
+             "growth", 1.25),
+        *(target for where, row in (("near", "stalled"), ("50 ms away", "stalled-far"))
+          for target in (
+            _own(f"Kernel memory for a client that never reads, backend {where}, KB", row,
+                 "pinned_bytes", aim=512, per_unit=1e3),
+            Target("The same, as a share of HAProxy's", row, "pinned_bytes", 1, None, 1, HAPROXY))),
+        *(Target(f"Rate with the {who} 50 ms away, as a share of nginx's", f"far-{who}", "rate",
+                 0.9, 1, 0.9, NGINX, at_least=True) for who in ("client", "backend"))],
+    "scale": [
+        _own("With the most connections open: CPU per round trip, µs", "flat", "message_us"),
+        _own("With the most connections open: CPU per new one, µs", "flat", "connect_us"),
+        _own("5,000 clients at once: until all are answered, ms", "storm", "all_ms"),
+        _own("Their backend is killed: until all are back, ms", "crash", "all_ms"),
+        _own("9,000 are evicted: from the freeze to the last, s", "evict", "freed_s"),
+        _own("Meanwhile, the slowest round trip of others, ms", "evict", "max_us", per_unit=1e3),
+        _own("The pause of a reload with 5,000 connections, ms", "reload", "pause_ms", 100)],
+}

@@ -12,13 +12,14 @@ import pytest
 
 from rig.address import join, split
 from rig.apilb import BUILD, ROOT
+from rig.cluster import TOOLS
 from rig.needs import require, require_io_uring, require_namespaces, unavailable
 from rig.process import run
 
 sys.path.append(str(ROOT))
 from bench.cost.load import Load, Workload  # noqa: E402
 from bench.cost.results import Results  # noqa: E402
-from bench.report.targets import scores  # noqa: E402
+from bench.report.summary import summary_sections  # noqa: E402
 
 TINY = ("--rounds=1", "--seconds=0.1", "--shrink=100")
 
@@ -41,7 +42,7 @@ def measure(generator, tmp_path):
 
     def measured_rows(*arguments):
         bench(*arguments, *TINY, f"--json={tmp_path}/bench.json")
-        return json.loads((tmp_path / "bench.json").read_text())["rows"]
+        return json.loads((tmp_path / "bench.json").read_text())[-1]["rows"]
     return measured_rows
 
 
@@ -50,7 +51,7 @@ def test_comparison_reports_every_relay_and_fills_the_manual(measure, tmp_path):
         shutil.copy(ROOT / "docs" / page, tmp_path)
     rows = measure("comparison", f"--update-docs={tmp_path}")
 
-    for row in ("small-64", "small-1000", "watch", "connect", "bulk"):
+    for row in ("small-64", "small-1000", "watch", "connect", "bulk", "veth"):
         assert len(rows[row]) == 9
         for relay, samples in rows[row].items():
             assert not any(samples["failures"]), (row, relay)
@@ -61,7 +62,7 @@ def test_comparison_reports_every_relay_and_fills_the_manual(measure, tmp_path):
     assert rows["rest"]["apilb"]["memory"][0] > 0
     printed = bench(f"--from={tmp_path}/bench.json").stdout
     page = (tmp_path / "performance.md").read_text()
-    assert all(line in page for line in printed.splitlines())
+    assert all(line in page for line in printed[printed.index("Measured on"):].splitlines())
     assert "haproxy-splice" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
 
 
@@ -72,6 +73,16 @@ def test_scale_and_reload_rows_lose_no_client(measure):
         "flat", "evict", "storm", "crash", "workers", "reload"}
     for row, relays in rows.items():
         assert set(relays["apilb"].pop("failures")) == {0}, row
+        assert all(value > 0 for values in relays["apilb"].values() for value in values), row
+
+
+@pytest.mark.slow
+def test_real_and_cliff_rows_give_figures(measure):
+    require(*TOOLS)
+    rows = measure("real", "cliffs", "--relays=apilb,haproxy", "--runs=2")
+    assert len(rows) == 15
+    for row, relays in rows.items():
+        assert set(relays["apilb"].pop("failures", [0])) == {0}, row
         assert all(value > 0 for values in relays["apilb"].values() for value in values), row
 
 
@@ -100,15 +111,17 @@ def test_load_notices_a_relay_that_damages_bytes(generator, own, tamper, failure
     assert (tally.units, tally.failures) == (1 - failures, failures)
 
 
-@pytest.mark.parametrize("cpu_us, failures, verdict", [
-    (6, 0, "aim met"), (8, 0, "must met"), (8.5, 0, "**miss**"), (6, 1, "**miss**")])
-def test_a_result_is_judged_against_the_best_peer(cpu_us, failures, verdict):
-    results = Results(roles={"apilb": "io_uring", "slow": "tuned", "best": "tuned", "twin": "twin"})
-    results.record("watch", "apilb", cpu_us=cpu_us, failures=failures)
-    for name, theirs in (("slow", 20), ("best", 10), ("twin", 1)):
-        results.record("watch", name, cpu_us=theirs)
-    [score] = scores(results)
-    assert (score.peer, score.value, score.verdict) == ("best", cpu_us / 10, verdict)
+@pytest.mark.parametrize("cpu_us, failures, cell", [
+    ([6, 8, 9], 0, "0.60 to 0.90"), ([6, 8.5, 9], 0, "0.60 to 0.90 **miss**"),
+    ([6], 1, "0.60 **miss**")])
+def test_runs_are_judged_against_the_best_peer(cpu_us, failures, cell):
+    roles = {"apilb": "io_uring", "slow": "tuned", "best": "tuned", "twin": "twin"}
+    runs = [Results(roles=roles) for _ in cpu_us]
+    for results, ours in zip(runs, cpu_us):
+        results.record("watch", "apilb", cpu_us=ours, failures=failures)
+        for name, theirs in (("slow", 20), ("best", 10), ("twin", 1)):
+            results.record("watch", name, cpu_us=theirs)
+    assert f"| {cell} | 0.8 |" in summary_sections(runs)["synthetic"]
 
 
 @pytest.mark.parametrize("argument, named", [
