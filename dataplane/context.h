@@ -28,12 +28,20 @@ struct Context {
         pipes(seam, options.fast_paths.splice ? options.max_pipes : 0, options.bulk_chunk),
         scratch(std::make_unique_for_overwrite<char[]>(options.bulk_chunk)) {}
 
+  // The most that a bulk flow moves now. Small messages wait behind a move, so less while they
+  // come.
+  size_t chunk() const {
+    return now < steady_at + std::chrono::milliseconds(5) ? (options.bulk_chunk + 1) / 2
+                                                          : options.bulk_chunk;
+  }
+
   Crew& crew;
   const RelayOptions& options;
   const int worker;
   Kernel& kernel;
-  Time now;           // When this turn began.
-  uint32_t slot = 0;  // Of the connection being served: the owner of its requests.
+  Time now;                   // When this turn began.
+  Time steady_at = kLongAgo;  // When a steady connection last had a message.
+  uint32_t slot = 0;          // Of the connection being served: the owner of its requests.
   Picker picker;
   DialQueue dials;
   LocalPorts ports;

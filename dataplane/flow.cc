@@ -88,8 +88,7 @@ std::optional<std::string_view> Flow::CopyWaiting(Context& context, Ends ends) {
 
 int Flow::Splice(Context& context, Ends ends) {
   PipePool::Entry& entry = context.pipes[pipe_];
-  const int result =
-      context.kernel.FillPipe(ends.source.socket(), entry.pipe, context.options.bulk_chunk);
+  const int result = context.kernel.FillPipe(ends.source.socket(), entry.pipe, context.chunk());
   if (result > 0) {
     entry.held = result;
     Flush(context, ends.sink);
@@ -102,8 +101,7 @@ int Flow::Splice(Context& context, Ends ends) {
 // Consumes only what the sink takes, so that a stalled sink costs no memory here.
 int Flow::Copy(Context& context, Ends ends) {
   char* buffer = context.scratch.get();
-  const int result =
-      context.kernel.Peek(ends.source.socket(), {buffer, context.options.bulk_chunk});
+  const int result = context.kernel.Peek(ends.source.socket(), {buffer, context.chunk()});
   if (result <= 0) return result;
   const std::string_view bytes(buffer, result);
   const size_t sent =

@@ -37,7 +37,8 @@ void Gathering::OnRequest() { Lose(/*in_vain=*/state_ != State::kEarning && to_p
 
 void Gathering::OnBytes(size_t count, const RelayOptions& options, Time now) {
   if (!resting()) {
-    if (now > last_ + kStreamLull) Lose(/*in_vain=*/false);
+    // On a busy host a fast stream comes in bursts, and those begin with much at once.
+    if (now > last_ + kStreamLull && count < options.bulk_threshold) Lose(/*in_vain=*/false);
     last_ = now;
   }
   if (state_ == State::kEarning) return Earn(count, options, now);

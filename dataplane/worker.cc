@@ -128,14 +128,15 @@ void Worker::Dispatch(const Completion& done, std::optional<int> sent) {
   Connection& connection = Serve(done.owner);
   connection.Handle(context_, done, sent);
   if (done.request == Request::kReadable) bulk_queue_.push_back(done.owner);
-  if (!connection.steady()) Advance(connection);
+  if (!connection.steady()) return Advance(connection);
+  context_.steady_at = context_.now;
 }
 
 // Moves about one chunk of bulk bytes in a turn, so that a small message never waits behind
 // several. The budget counts bytes and not flows: with one flow a turn, thousands of flows that
 // each have a few bytes would queue for seconds.
 void Worker::MoveBulk() {
-  const size_t budget = context_.options.bulk_chunk / 2;
+  const size_t budget = context_.chunk() / 2;
   for (size_t spent = 0; spent <= budget && !bulk_queue_.empty(); bulk_queue_.pop_front()) {
     if (!slots_[bulk_queue_.front()]) continue;
     Connection& connection = Serve(bulk_queue_.front());
