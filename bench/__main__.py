@@ -64,8 +64,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--runs", type=positive(int, 100), default=1,
         help="passes through the rows, each with new processes; default 1")
     add("--rounds", type=positive(int, 100), default=3, help="of a row in each run; default 3")
-    add("--seconds", type=positive(float, 600), default=2.0,
-        help="of a round side by side, which other durations follow; default 2")
+    add("--seconds", type=positive(float, 600), default=1.5,
+        help="of a round side by side, which other durations follow; default 1.5")
     add("--only", choices=["cpu", "turns"], help="only side by side, or only in turns")
     add("--rate", type=positive(int, 10**7), default=0,
         help="offer each relay this many units a second, in place of a closed loop")

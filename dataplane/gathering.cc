@@ -59,6 +59,9 @@ void Gathering::Earn(size_t count, const RelayOptions& options, Time now) {
   to_prove_ = kWorthwhile * options.gather_after;
   // No longer than two chunks take to gather, so that a fast stream keeps both ends busy.
   rest_ = kLongestRest * std::min<uint64_t>(2 * options.bulk_chunk, rate_) / rate_;
+  // A stream that fills half a chunk at every rest is quick enough, whatever its bursts were.
+  rate_ = std::min<uint64_t>(
+      rate_, options.bulk_chunk / 2 * kLongestRest / std::max<Duration>(rest_, Duration(1)) + 1);
 }
 
 void Gathering::BeginRest(Time now) {

@@ -4,6 +4,7 @@ import contextlib
 import re
 import select
 import socket
+import statistics
 from pathlib import Path
 
 from bench.cost import machine
@@ -19,7 +20,7 @@ from rig.wait import PATIENCE
 
 BRIEF_RATE, BRIEF_SECONDS, BRIEF_PARTS = 700, 35, 5
 OPEN_SHARE = 0.9
-NEWCOMERS = 300
+NEWCOMERS, BATCHES = 700, 7
 STALLED_CLIENTS = 8
 IP_LOCAL_PORT_RANGE = 51
 
@@ -49,9 +50,13 @@ def time_wait(plan: Plan, results: Results) -> None:
 
 
 def _cost_of_newcomers(lane: Lane, count: int) -> float:
-    before = machine.cpu_ns(lane.relay.pids)
-    lane.load.open_group(lane.relay.addresses, count)
-    return (machine.cpu_ns(lane.relay.pids) - before) / count
+    """The median of some batches, since one may meet the growth of a table."""
+    costs = []
+    for _ in range(BATCHES):
+        before = machine.cpu_ns(lane.relay.pids)
+        lane.load.open_group(lane.relay.addresses, count // BATCHES)
+        costs.append(machine.cpu_ns(lane.relay.pids) - before)
+    return statistics.median(costs)
 
 
 def _hold_port(backend: str) -> socket.socket:

@@ -99,8 +99,8 @@ def rest(plan: Plan, results: Results) -> None:
         time.sleep(plan.seconds / 2)
         began, iowait = time.monotonic(), machine.iowait_seconds(machine.RELAY_CORE)
         before = [machine.cpu_ns(lane.relay.pids) for lane in lanes]
-        # Whole seconds, so that no probe interval is counted in part.
-        time.sleep(math.ceil(plan.seconds * plan.rounds))
+        # Whole seconds, so that no probe interval is counted in part, and enough for fresh checks.
+        time.sleep(math.ceil(4 * plan.seconds * plan.rounds))
         seconds = time.monotonic() - began
         iowait = machine.iowait_seconds(machine.RELAY_CORE) - iowait
         for lane, ns in zip(lanes, before):
