@@ -120,10 +120,10 @@ def far(row: str, plan: Plan, results: Results) -> None:
     with Trial(plan, results, LongWay()) as trial:
         near, distant = trial.own(Load(backends=1)), trial.load(backends=1)
         client, backend = (distant, near) if row == "far-client" else (near, distant)
-        for contender in _few(plan, "haproxy", "nginx"):
+        for contender in _few(plan, "nginx"):
             client.open_group(trial.relay(contender, backend.backends).addresses, 1)
             client.run(UNTIL_DONE, reply)  # Through TCP's slow start.
             for _ in range(plan.rounds):
                 tally = client.run(UNTIL_DONE, reply)[-1]
                 results.record(row, contender.name, failures=failures_in([tally]),
-                               rate=tally.bytes / MIB / tally.seconds)
+                               rate=tally.bytes / MIB / tally.seconds if tally.units else 0)
