@@ -1,6 +1,7 @@
 """Rows in which the kernel runs short of ports or memory."""
 
 import contextlib
+import itertools
 import re
 import select
 import socket
@@ -104,8 +105,9 @@ def stalled(row: str, link: type[Loopback], plan: Plan, results: Results) -> Non
                 backend = trial.own(TcpBackend(trial.link.far_host))
             relay = trial.relay(contender, [backend.address], "--check=none")
             with trial.link.far.entered():
-                calls = [list(map(trial.own, converse(relay.addresses[0], backend)))
-                         for _ in range(STALLED_CLIENTS)]
+                calls = [converse(relay.addresses[0], backend) for _ in range(STALLED_CLIENTS)]
+            for peer in itertools.chain(*calls):
+                trial.own(peer)
             servers = [server.socket for _, server in calls]
             while have_room := select.select([], servers, [], 8 * LongWay.ROUND_TRIP)[1]:
                 for server in have_room:

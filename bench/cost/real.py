@@ -69,7 +69,7 @@ class Stage(contextlib.ExitStack):
             apiserver.wait_ready()
         for process in (cluster.etcd, apiserver.process):
             machine.move(process.pid, machine.LOAD_CORE)
-        self.writer = self.enter_context(Writer(apiserver.address))
+        self.writer = self.enter_context(contextlib.closing(Writer(apiserver.address)))
         self.clients: dict[str, ClientGo] = {}
         for contender in plan.playing(*APILB_ROLES, "tuned", "twin"):
             with machine.pinned(machine.RELAY_CORE):

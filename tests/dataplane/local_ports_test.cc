@@ -16,7 +16,7 @@ TEST(LocalPortsTest, PartsOfAnyRangeNeverOverlapAndHalfIsShared) {
     for (uint8_t count = 0; count <= 16; ++count) {
       const PortRange shared = LocalPorts::Shared(all, {0, count});
       EXPECT_EQ(shared.first, all.first);
-      EXPECT_GE(shared.last - shared.first, (all.last - all.first - 32) / 2 * 0.99);
+      EXPECT_GE(shared.last - shared.first, (all.last - all.first - 32) * 0.495);
       int last = shared.last;
       for (uint8_t index = 0; index < count; ++index) {
         const PortRange reserve = LocalPorts::Reserve(all, {index, count});
