@@ -3,7 +3,6 @@
 import http.client
 import resource
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -94,12 +93,12 @@ def test_listen_that_fails_after_the_rehearsal(namespace, apilb, installed, ends
 def test_probes_that_cannot_start_again_fail_livez_until_they_do(start_apilb, tmp_path, stand_ins,
                                                                  own):
     installed = Installation(tmp_path)
-    apilb = start_apilb("--log-format=json", backends=stand_ins, binary=installed.binary)
+    apilb = start_apilb("--log-format=json", "--admin-listen=127.0.0.1:0", backends=stand_ins,
+                        binary=installed.binary)
     apilb.wait_ready()
-    # One connection for all requests, since apilb will have no descriptor for another.
-    control = own(http.client.HTTPConnection("apilb"))
-    control.sock = socket.socket(socket.AF_UNIX)
-    control.sock.connect(str(apilb.control_socket))
+    # One connection for all requests, since apilb will have no descriptor for another. On the
+    # control socket it would be dropped to make room for the rehearsal's.
+    control = own(http.client.HTTPConnection(*split(apilb.status()["admin_address"])))
 
     def get(path):
         control.request("GET", path)
