@@ -89,6 +89,7 @@ int Connection::Outlet(const Completion& done) const {
 
 void Connection::Handle(Context& context, const Completion& done, std::optional<int> sent) {
   const Meter meter(context, *this);
+  if (context.options.fast_paths.gather) NoteForFanOut(context, done);
   const bool is_input = done.request != Request::kWritable;
   if (done.socket == client_.socket()) {
     client_.Note(done);
@@ -114,6 +115,21 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
   backend_peer_.Note(done);
   if (is_input) to_client_.OnInput(context, {backend_peer_, client_}, done, sent);
   if (!BytesOf(done).empty()) NoteHeard(context, BytesOf(done).size());
+}
+
+// An event may come in several writes, and the client may acknowledge it.
+void Connection::NoteForFanOut(Context& context, const Completion& done) {
+  const std::string_view bytes = BytesOf(done);
+  const bool quiet = context.now >= active_at_ + FanOut::kQuiet;
+  if (dial_ || bytes.empty()) {
+    after_event_ = false;
+  } else if (done.socket == client_.socket()) {
+    after_event_ = after_event_ && !quiet && OnlyAcknowledges(bytes);
+  } else if (quiet) {
+    after_event_ = true;
+    context.fan_out.OnEvent(context.now);
+  }
+  if (!after_event_) context.fan_out.OnTalk(context.now);
 }
 
 size_t Connection::MoveChunks(Context& context) {

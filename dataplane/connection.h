@@ -73,6 +73,7 @@ class Connection {
   // Whether the client is, or just was, too slow for the backend. What arrives then may have waited
   // in a kernel since before the backend died, and is no sign of life.
   bool behind(Time now) const { return client_.awaiting_room() || now < behind_until_; }
+  void NoteForFanOut(Context& context, const Completion& done);
   void NoteHeard(Context& context, size_t bytes);
   void EndRest(Context& context);
   void NoteFate(Context& context, std::optional<Fate> fate);
@@ -97,6 +98,7 @@ class Connection {
   Address client_address_;  // Asked for only when it matters.
   HandshakeWatch handshake_;
   bool keeps_alive_ = false;
+  bool after_event_ = false;  // Nothing has passed since one; see FanOut.
   bool undelivered_ = false;  // At the last CheckDelivery.
 };
 

@@ -7,6 +7,7 @@
 #include "dataplane/clock.h"
 #include "dataplane/crew.h"
 #include "dataplane/dial_queue.h"
+#include "dataplane/fan_out.h"
 #include "dataplane/kernel.h"
 #include "dataplane/local_ports.h"
 #include "dataplane/picker.h"
@@ -43,6 +44,7 @@ struct Context {
   Time steady_at = kLongAgo;  // When a steady connection last had a message.
   uint32_t slot = 0;          // Of the connection being served: the owner of its requests.
   Picker picker;
+  FanOut fan_out;
   DialQueue dials;
   LocalPorts ports;
   PipePool pipes;

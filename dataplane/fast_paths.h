@@ -19,7 +19,7 @@ struct FastPaths {
   bool no_iowait = true;          // An idle worker does not show as iowait.
   // Of both engines.
   bool splice = true;      // Bulk flows go through a pipe. Else through one reused buffer.
-  bool gather = true;      // A stream moves once a millisecond, not at each of its writes.
+  bool gather = true;      // Streams and fan-outs move in batches, not at each write.
   bool port_range = true;  // Local ports are cheap to find, and some are kept in reserve.
 
   friend bool operator==(const FastPaths&, const FastPaths&) = default;

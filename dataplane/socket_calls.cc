@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <thread>
 
 #include "dataplane/invariant.h"
 #include "dataplane/listen.h"
@@ -86,6 +87,8 @@ SocketCalls::SocketCalls() : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
 int SocketCalls::Outcome(int result) {
   return result == -ENOMEM || result == -ENOBUFS || result == -EINTR ? -EAGAIN : result;
 }
+
+void SocketCalls::Pause(Duration span) { std::this_thread::sleep_for(span); }
 
 void SocketCalls::Wake() { eventfd_write(doorbell_.get(), 1); }
 

@@ -12,6 +12,7 @@ namespace apilb {
 class SocketCalls : public Kernel {
  public:
   Time Now() override { return Clock::now(); }
+  void Pause(Duration span) override;
   void Wake() override;
 
   int Connect(const Address& address, bool send_follows, const Origin& origin) override;

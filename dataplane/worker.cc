@@ -40,7 +40,11 @@ Time Worker::deadline() const {
 
 void Worker::Turn(Time limit) {
   Kernel& kernel = context_.kernel;
-  kernel.Wait(std::min(limit, deadline()));
+  const Time until = std::min(limit, deadline());
+  if (context_.fan_out.TakePause(context_.now) && until > context_.now + FanOut::kPause) {
+    kernel.Pause(FanOut::kPause);
+  }
+  kernel.Wait(until);
   // After a pause of this process, what arrived meanwhile is seen before any deadline is judged.
   const Time previous = std::exchange(context_.now, kernel.Now());
   const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
@@ -151,6 +155,7 @@ void Worker::TakeArrivals() {
 
 template <typename Newcomer>
 void Worker::Open(Newcomer newcomer) {
+  context_.fan_out.OnTalk(context_.now);
   context_.slot = slots_.Take();
   Advance(slots_[context_.slot].emplace(context_, std::move(newcomer)));
 }

@@ -15,7 +15,10 @@ std::string_view RequestName(Request request) {
 
 }  // namespace
 
-bool FakeKernel::ready() const { return woken_ || !closes_.empty() || AnythingDue(); }
+bool FakeKernel::ready() const {
+  if (pause_end_ != kNever) return network_.now() >= pause_end_;
+  return woken_ || !closes_.empty() || AnythingDue();
+}
 
 size_t FakeKernel::requests() const {
   size_t count = 0;
@@ -29,7 +32,9 @@ void FakeKernel::Wait(Time deadline) {
   Require(batch_.empty(), "Wait is called only once Next has returned false");
   lasting_.clear();
   FinishCloses();
-  asleep_ = !std::exchange(woken_, false) && deadline > network_.now() && !AnythingDue();
+  pause_end_ = pause_ ? network_.now() + *std::exchange(pause_, std::nullopt) : kNever;
+  asleep_ = pause_end_ != kNever ||
+            (!std::exchange(woken_, false) && deadline > network_.now() && !AnythingDue());
   if (asleep_) return;
   Progress();
   while (!queue_.empty() && batch_.size() < faults_.completion_queue) {

@@ -109,7 +109,9 @@ void FakePlane::RunUntilStill() {
 void FakePlane::RunUntil(Time end) {
   for (RunUntilStill(); network_.now() < end; RunUntilStill()) {
     Time next = std::min(end, network_.next_event());
-    for (const Place& place : places_) next = std::min(next, place.worker.deadline());
+    for (const Place& place : places_) {
+      next = std::min({next, place.worker.deadline(), place.kernel.pause_end()});
+    }
     network_.AdvanceTo(next);
   }
 }
