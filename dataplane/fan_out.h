@@ -17,7 +17,7 @@ namespace apilb {
 // anybody talks.
 class FanOut {
  public:
-  static constexpr Duration kPause = std::chrono::microseconds(100);
+  static constexpr Duration kPause = std::chrono::microseconds(200);
   // A backend's bytes are an event if nothing has passed on their connection for this long. So is
   // a reply that takes longer, to which a pause adds little.
   static constexpr Duration kQuiet = std::chrono::milliseconds(10);

@@ -48,13 +48,19 @@ void Gathering::OnBytes(size_t count, const RelayOptions& options, Time now) {
 }
 
 void Gathering::Earn(size_t count, const RelayOptions& options, Time now) {
-  if (bytes_ == 0) since_ = now;
+  if (bytes_ == 0) {
+    since_ = now;
+    moves_ = 0;
+  }
+  if (moves_ < UINT16_MAX) ++moves_;
   for (; setbacks_ > 0 && now >= setback_at_ + kForgetASetbackAfter; --setbacks_)
     setback_at_ += kForgetASetbackAfter;
   bytes_ = std::min(bytes_ + count, kMostCounted);
   if (bytes_ < options.gather_after << 2 * setbacks_ || now < since_ + kLongestRest) return;
+  const size_t per_move = bytes_ / moves_;
   rate_ = std::exchange(bytes_, 0) * kLongestRest / (now - since_);
-  if (rate_ <= options.gather_after / kSlowestShare) return;
+  // Moves that are this large by themselves gain nothing by a rest, which lets their bytes go cold.
+  if (rate_ <= options.gather_after / kSlowestShare || per_move >= options.gather_after / 2) return;
   state_ = State::kEarned;
   to_prove_ = kWorthwhile * options.gather_after;
   // No longer than two chunks take to gather, so that a fast stream keeps both ends busy.

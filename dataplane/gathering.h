@@ -55,6 +55,7 @@ class Gathering {
   uint32_t rate_ = 0;      // Bytes in kLongestRest, while it was earning.
   uint32_t bytes_ = 0;     // Those earned so far; and then how far it is behind its rate.
   uint32_t to_prove_ = 0;  // Bytes until its rests have been worth while.
+  uint16_t moves_ = 0;     // In which it has earned its bytes.
   uint8_t setbacks_ = 0;
   State state_ = State::kEarning;
 };

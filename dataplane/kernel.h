@@ -88,9 +88,9 @@ enum class Ending : uint8_t {
   kKeepOpen,  // Nothing is closed: the socket goes back to the caller, with its input unread.
 };
 
-// Nothing here blocks, except Wait and Pause, and nothing calls back. Calls that return an int return -errno
-// on failure, and -EAGAIN when they cannot go on now. A socket reports its failure once, to
-// whichever call comes first; after that it reads as FIN and writes fail with -EPIPE.
+// Nothing here blocks, except Wait and Pause, and nothing calls back. Calls that return an int
+// return -errno on failure, and -EAGAIN when they cannot go on now. A socket reports its failure
+// once, to whichever call comes first; after that it reads as FIN and writes fail with -EPIPE.
 //
 // Used on the thread that made it, except for Wake. Destroying it ends every request and finishes
 // every Close; other sockets stay open.
@@ -103,7 +103,7 @@ class Kernel {
   // Returns when there may be completions, after a Wake, or at the deadline. It may also return at
   // one that an earlier call was given. Call it only once Next has returned false.
   virtual void Wait(Time deadline) = 0;
-  // Sleeps for about that long, whatever arrives. A Wait follows.
+  // Sleeps for about that long, whatever arrives.
   virtual void Pause(Duration span) = 0;
   // Takes one of the completions that Wait found. Their number is bounded, however busy peers are.
   virtual bool Next(Completion& completion) = 0;

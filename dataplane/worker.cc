@@ -40,11 +40,7 @@ Time Worker::deadline() const {
 
 void Worker::Turn(Time limit) {
   Kernel& kernel = context_.kernel;
-  const Time until = std::min(limit, deadline());
-  if (context_.fan_out.TakePause(context_.now) && until > context_.now + FanOut::kPause) {
-    kernel.Pause(FanOut::kPause);
-  }
-  kernel.Wait(until);
+  kernel.Wait(std::min(limit, deadline()));
   // After a pause of this process, what arrived meanwhile is seen before any deadline is judged.
   const Time previous = std::exchange(context_.now, kernel.Now());
   const bool was_paused = context_.now - previous > kHousekeeping + Dial::kRaceAfter;
@@ -71,6 +67,10 @@ void Worker::Turn(Time limit) {
     }
   }
   if (context_.now >= delivery_slice_at_) CheckDeliveries();
+  if (context_.fan_out.TakePause(context_.now) &&
+      std::min(limit, deadline()) > context_.now + FanOut::kPause) {
+    kernel.Pause(FanOut::kPause);
+  }
 }
 
 void Worker::MeetDeadlines() {

@@ -14,7 +14,7 @@
 namespace apilb {
 
 // An event loop and the connections that it serves. It has no thread of its own, and is used only
-// on the thread of its kernel. It never blocks, except in Kernel::Wait.
+// on the thread of its kernel. It never blocks, except in Kernel::Wait and Pause.
 class Worker {
  public:
   // Where a job that visits every connection has got to. Each call does a slice, so that the worker

@@ -25,7 +25,7 @@ class FakeKernel final : public Kernel {
 
   // Whether a real Wait would return before its deadline.
   bool ready() const;
-  // kNever unless it is in a Pause. Another Wait ends that early.
+  // kNever unless it is in a Pause. A Wait ends that early.
   Time pause_end() const { return pause_end_; }
   bool asleep() const { return asleep_; }
   // Requests that have not had their last completion.
@@ -33,7 +33,7 @@ class FakeKernel final : public Kernel {
 
   Time Now() override { return network_.now(); }
   void Wait(Time deadline) override;
-  void Pause(Duration span) override { pause_ = span; }
+  void Pause(Duration span) override { pause_end_ = network_.now() + span; }
   bool Next(Completion& completion) override;
   void Wake() override { woken_ = true; }
   void Submit(Request request, int socket, uint32_t owner) override;
@@ -115,7 +115,6 @@ class FakeKernel final : public Kernel {
   std::vector<std::vector<char>> lasting_;  // Lent until the next Wait.
   std::vector<std::pair<int, Ending>> closes_;
   size_t spurious_at_ = 0;  // FakeNetwork::moved() at the last spurious completion.
-  std::optional<Duration> pause_;  // It begins with the next Wait.
   Time pause_end_ = kNever;
   bool asleep_ = false;
   bool woken_ = false;

@@ -32,9 +32,8 @@ void FakeKernel::Wait(Time deadline) {
   Require(batch_.empty(), "Wait is called only once Next has returned false");
   lasting_.clear();
   FinishCloses();
-  pause_end_ = pause_ ? network_.now() + *std::exchange(pause_, std::nullopt) : kNever;
-  asleep_ = pause_end_ != kNever ||
-            (!std::exchange(woken_, false) && deadline > network_.now() && !AnythingDue());
+  pause_end_ = kNever;
+  asleep_ = !std::exchange(woken_, false) && deadline > network_.now() && !AnythingDue();
   if (asleep_) return;
   Progress();
   while (!queue_.empty() && batch_.size() < faults_.completion_queue) {

@@ -126,6 +126,18 @@ TEST_F(GatheringTest, AStreamThatNeverEmptiesItsSocketKeepsTheClientRead) {
   EXPECT_TRUE(call.backend.Read().ends_with(request_));
 }
 
+TEST_F(GatheringTest, AStreamOfLargeWritesNeverWaits) {
+  Start({1}, {.bulk_threshold = 1024});
+  const Call call = Connect();
+  Send(call.backend, std::string(1024, 'w'));  // It now takes the bulk path.
+  call.client.Read();
+  for (int write = 0; write < 200; ++write) {
+    Send(call.backend, std::string(40'000, 'w'));
+    ASSERT_EQ(call.client.Read().size(), 40'000);
+    Tick();
+  }
+}
+
 TEST_F(GatheringTest, ATrickleOfEventsNeverWaits) {
   Start();
   const Call call = Connect();
