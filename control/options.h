@@ -27,7 +27,7 @@ inline constexpr const char* kDefaultControlSocket = "/run/apilb/control.sock";
 // default; docs/flags.md explains them.
 struct Options {
   std::vector<std::string> listen = {":443"};  // As ParseFrontendSpec reads them.
-  std::vector<std::string> backends;           // As ParseBackendSpec reads them.
+  std::vector<std::string> backends;  // As ParseBackendSpec reads them, each with any +NAME=N.
   uint16_t backend_port = 6443;
 
   Balance balance = Balance::kLeastConnections;

@@ -26,11 +26,12 @@ namespace apilb {
 
 class Balancer;
 
-// A backend to add. What is left out stays as it was, or is 1 and 0 for a new backend.
+// A backend to add. What is left out stays as it was, or is 1, 0 and 0 for a new backend.
 struct BackendOrder {
   std::string address;             // As in --backends. A name stands for each of its addresses.
   std::optional<uint32_t> weight;  // 1 to 1,000.
   std::optional<int> priority;     // 0 to 1,000. Lower is better.
+  std::optional<uint32_t> max_connections;  // 0 leaves it to Options::backend_max_connections.
 };
 
 // Whether an order may take away the last usable backend.

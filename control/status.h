@@ -34,6 +34,7 @@ struct BackendStatus {
   std::string suspect;  // Why it is chosen last although its probes pass. Empty if it is not.
   // Only while it is draining: whether it is ready again, having been down since the drain began.
   std::optional<bool> restarted;
+  uint32_t max_connections = 0;  // Its own limit, if not 0.
 };
 
 // Something that an operator should act on. It lasts as long as its cause.

@@ -29,10 +29,19 @@ struct Member {
 
 // Where new connections may go. Immutable once published.
 struct BackendSet {
+  // The most connections that a member gets. Zero is no limit.
+  uint32_t LimitOf(const Member& member) const {
+    const uint32_t own = member.attributes.max_connections;
+    return own > 0 ? own : max_connections;
+  }
+  bool IsFull(const Member& member) const {
+    return LimitOf(member) > 0 && member.backend->connections() >= LimitOf(member);
+  }
+
   std::vector<Member> members;  // At most kMaxBackends.
   Balance balance = Balance::kLeastConnections;
   Duration slow_start{};
-  uint32_t max_connections = 0;  // Of each member. Zero is no limit.
+  uint32_t max_connections = 0;  // Of each member that has no limit of its own.
 
   friend bool operator==(const BackendSet&, const BackendSet&) = default;
 };

@@ -250,7 +250,7 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
       if (better && context.now < silent_at) return silent_at;
     }
     // While the view still keeps it alive. Another worker may have taken its last place.
-    if (!member.backend->TryHold(set->max_connections)) return std::nullopt;
+    if (!member.backend->TryHold(set->LimitOf(member))) return std::nullopt;
   }
   for (Attempt& attempt : attempts_) {
     const bool connecting = attempt.state == State::kConnecting;

@@ -16,10 +16,6 @@ bool IsTried(const Member& member, std::span<const Address> tried) {
   return std::ranges::find(tried, member.backend->address()) != tried.end();
 }
 
-bool IsFull(const Member& member, const BackendSet& set) {
-  return set.max_connections > 0 && member.backend->connections() >= set.max_connections;
-}
-
 bool Sheds(const Member* member) { return member->backend->evidence().sheds(); }
 
 // Moves those that are to be kept to the front, in their order, and returns them.
@@ -44,7 +40,7 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   for (const Member& member : set.members) {
     if (member.fitness() > fitness || IsTried(member, tried)) continue;
     if (member.fitness() < std::exchange(fitness, member.fitness())) count = 0;
-    if (!IsFull(member, set)) fittest[count++] = &member;
+    if (!set.IsFull(member)) fittest[count++] = &member;
   }
   if (count == 0) return nullptr;
   Members members(fittest.data(), count);
@@ -52,7 +48,7 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   const int priority = priority_of(std::ranges::min(members, {}, priority_of));
 
   const auto passed_over = [&](const Member& member) {
-    return member.fitness() > fitness && member.rank == members[0]->rank && !IsFull(member, set) &&
+    return member.fitness() > fitness && member.rank == members[0]->rank && !set.IsFull(member) &&
            tried.empty();
   };
 

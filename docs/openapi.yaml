@@ -94,6 +94,7 @@ paths:
                       address: {$ref: "#/components/schemas/Address"}
                       weight: {$ref: "#/components/schemas/Weight"}
                       priority: {$ref: "#/components/schemas/Priority"}
+                      max_connections: {$ref: "#/components/schemas/MaxConnections"}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -114,6 +115,7 @@ paths:
       parameters:
         - {name: weight, in: query, schema: {$ref: "#/components/schemas/Weight"}}
         - {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
+        - {name: max_connections, in: query, schema: {$ref: "#/components/schemas/MaxConnections"}}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -272,6 +274,11 @@ components:
       minimum: 0
       maximum: 1000
       description: Among equally healthy backends the lowest wins. Left out, it stays, or is 0.
+    MaxConnections:
+      type: integer
+      minimum: 0
+      maximum: 4194304
+      description: Its own limit. 0 leaves that to the flags. Left out, it stays, or is 0.
     Count: {type: integer, minimum: 0}
     Seconds: {type: number, minimum: 0}
     Error:
@@ -319,8 +326,8 @@ components:
         connections_total: {$ref: "#/components/schemas/Count"}
     Backend:
       type: object
-      required: [address, name, health, reason, intent, source, weight, priority, usable,
-                 connections, connections_total, closing, health_age_seconds]
+      required: [address, name, health, reason, intent, source, weight, priority, max_connections,
+                 usable, connections, connections_total, closing, health_age_seconds]
       properties:
         address: {type: string, description: "`IP:PORT`, or `NAME:PORT` while unresolved."}
         name: {type: string, description: The host name that gave the address. May be empty.}
@@ -332,6 +339,7 @@ components:
         source: {enum: [api, config, discovery]}
         weight: {$ref: "#/components/schemas/Weight"}
         priority: {$ref: "#/components/schemas/Priority"}
+        max_connections: {$ref: "#/components/schemas/MaxConnections"}
         usable:
           type: boolean
           description: Active, and `ready`, `unknown`, `unauthorized` or `unready`.

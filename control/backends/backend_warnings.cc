@@ -51,17 +51,17 @@ void WarnOfNames(const Registry& registry, Warnings& warnings) {
 
 // A full backend beside one with room is the limit doing its work.
 void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
-  if (set.max_connections == 0 || set.members.empty()) return;
+  if (set.members.empty()) return;
   const int best = std::ranges::min(set.members, {}, &Member::fitness).fitness();
   if (std::ranges::any_of(set.members, [&](const Member& member) {
-        return member.fitness() == best && member.backend->connections() < set.max_connections;
+        return member.fitness() == best && !set.IsFull(member);
       })) {
     return;
   }
   warnings.Add(WarningKind::kBackendsFull,
-               absl::StrCat("the healthiest backends are all at --backend-max-connections=",
-                            set.max_connections,
-                            ", so new clients wait or are turned away; raise it or add a backend"));
+               "the healthiest backends all have the most connections that "
+               "--backend-max-connections or their own max-connections allows, so new clients wait "
+               "or are turned away; raise that or add a backend");
 }
 
 }  // namespace

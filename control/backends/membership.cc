@@ -36,7 +36,7 @@ size_t Listings::members() const {
   return std::ranges::count_if(resolved, is_member) + std::ranges::count_if(unresolved, is_member);
 }
 
-Membership::Membership(std::vector<BackendSpec> configured, SavedState saved, Answers answers)
+Membership::Membership(ConfiguredBackends configured, SavedState saved, Answers answers)
     : configured_(std::move(configured)), saved_(std::move(saved)), answers_(std::move(answers)) {
   ForgetWhatIsGone();
 }
@@ -107,8 +107,9 @@ Listings Membership::List() const {
   for (const auto& [spec, attributes] : saved_.added) {
     Offer(spec, {.source = Source::kApi, .attributes = attributes}, listings);
   }
-  for (const BackendSpec& spec : configured_) {
-    Offer(spec, {.source = Source::kConfig, .intent = intent(spec)}, listings);
+  for (const auto& [spec, attributes] : configured_) {
+    Offer(spec, {.source = Source::kConfig, .intent = intent(spec), .attributes = attributes},
+          listings);
   }
   for (const Address& address : saved_.discovered) {
     const BackendSpec spec = SpecOf(address);
@@ -138,23 +139,30 @@ std::set<std::string> Membership::names() const {
   const auto note = [&names](const BackendSpec& spec) {
     if (!spec.address()) names.insert(spec.host);
   };
-  std::ranges::for_each(configured_, note);
+  for (const auto& [spec, attributes] : configured_) note(spec);
   for (const auto& [spec, attributes] : saved_.added) note(spec);
   return names;
 }
 
-void Membership::Add(const Target& target) {
-  const auto [added, is_new] = saved_.added.try_emplace(target.spec);
-  BackendAttributes& attributes = added->second;
-  if (const std::optional<Address> address = target.spec.address(); address && is_new) {
-    // One address of a name starts from the name's attributes.
-    for (const auto& [spec, of_name] : saved_.added) {
-      if (!spec.address() && std::ranges::count(AddressesOf(spec), *address)) attributes = of_name;
+// One address of a name starts from the name's attributes.
+BackendAttributes Membership::AttributesBeforeAdd(const BackendSpec& spec) const {
+  BackendAttributes attributes;
+  const std::optional<Address> address = spec.address();
+  for (const ConfiguredBackends* source : {&configured_, &saved_.added}) {
+    for (const auto& [name, of_name] : *source) {
+      if (address && std::ranges::count(AddressesOf(name), *address) > 0) attributes = of_name;
     }
+    if (const auto own = source->find(spec); own != source->end()) attributes = own->second;
   }
+  return attributes;
+}
+
+void Membership::Add(const Target& target) {
+  BackendAttributes attributes = AttributesBeforeAdd(target.spec);
   ForEachAttribute(
       [](const AttributeRule&, auto& value, const auto& given) { value = given.value_or(value); },
       attributes, target.given);
+  saved_.added[target.spec] = attributes;
   saved_.removed.erase(target.spec);
   for (const Address& address : AddressesOf(target.spec)) saved_.excluded.erase(address);
 }
@@ -174,7 +182,7 @@ void Membership::Set(const std::vector<Target>& targets) {
   });
   saved_.excluded.clear();
   saved_.dropped.clear();
-  saved_.removed.insert(configured_.begin(), configured_.end());
+  for (const auto& [spec, attributes] : configured_) saved_.removed.insert(spec);
   for (const Target& target : targets) Add(target);
   RemoveIfOnlyDiscovered({saved_.discovered.begin(), saved_.discovered.end()});
 }
@@ -207,7 +215,7 @@ void Membership::RemoveIfOnlyDiscovered(const std::vector<Address>& addresses) {
 void Membership::ForgetWhatIsGone() {
   std::erase_if(saved_.removed, [this](const BackendSpec& spec) {
     const std::optional<Address> address = spec.address();
-    return !IsConfigured(spec) && !(address && saved_.discovered.contains(*address));
+    return !configured_.contains(spec) && !(address && saved_.discovered.contains(*address));
   });
   const Listings listings = List();
   // A name that has not resolved yet may turn out to give any address on its port.
@@ -222,8 +230,8 @@ void Membership::ForgetWhatIsGone() {
            !may_be_named(address);
   });
   for (const BackendSpec& spec : std::exchange(saved_.drained, {})) {
-    if (!spec.address() &&
-        (saved_.added.contains(spec) || (IsConfigured(spec) && !saved_.removed.contains(spec)))) {
+    if (!spec.address() && (saved_.added.contains(spec) ||
+                            (configured_.contains(spec) && !saved_.removed.contains(spec)))) {
       saved_.drained.insert(spec);
       continue;
     }
@@ -245,10 +253,6 @@ void Membership::Offer(const BackendSpec& spec, Listing listing, Listings& listi
     if (!own.name.empty() && saved_.excluded.contains(address)) own.intent = Intent::kRemoved;
     MergeListing(address, own, listings.resolved);
   }
-}
-
-bool Membership::IsConfigured(const BackendSpec& spec) const {
-  return std::ranges::find(configured_, spec) != configured_.end();
 }
 
 }  // namespace apilb

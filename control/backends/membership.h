@@ -10,6 +10,7 @@
 
 #include "control/backends/order.h"
 #include "control/backends/saved_state.h"
+#include "control/config/configured_backend.h"
 
 namespace apilb {
 
@@ -53,7 +54,7 @@ using Answers = std::map<std::string, std::vector<Address>>;
 // a plain value that knows nothing of health, so an order can be tried out on a copy.
 class Membership {
  public:
-  Membership(std::vector<BackendSpec> configured, SavedState saved, Answers answers = {});
+  Membership(ConfiguredBackends configured, SavedState saved, Answers answers = {});
 
   void Apply(const Order& order);
   void SetAnswers(Answers answers);
@@ -80,9 +81,9 @@ class Membership {
   void RemoveIfOnlyDiscovered(const std::vector<Address>& addresses);
   void ForgetWhatIsGone();
   void Offer(const BackendSpec& spec, Listing listing, Listings& listings) const;
-  bool IsConfigured(const BackendSpec& spec) const;
+  BackendAttributes AttributesBeforeAdd(const BackendSpec& spec) const;
 
-  std::vector<BackendSpec> configured_;
+  ConfiguredBackends configured_;
   SavedState saved_;
   Answers answers_;
 };

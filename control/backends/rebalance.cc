@@ -6,19 +6,20 @@
 namespace apilb {
 namespace {
 
-// The connections that are divided by weight, once the backends at the limit have had theirs.
+// The connections that are divided by weight, once the backends at their limits have had theirs.
 struct Division {
-  Division(std::span<const WeightedLoad> loads, uint64_t arriving, uint32_t limit)
+  Division(std::span<const WeightedLoad> loads, uint64_t arriving)
       : full(loads.size()), connections(arriving) {
     for (const WeightedLoad& load : loads) {
       connections += load.connections;
       weights += load.weight;
     }
     // What a full one cannot take raises the shares of the rest, which may fill another.
-    for (bool again = limit > 0; again;) {
+    for (bool again = true; again;) {
       again = false;
       for (size_t i = 0; i < loads.size(); ++i) {
-        if (full[i] || connections * loads[i].weight <= limit * weights) continue;
+        const uint32_t limit = loads[i].limit;
+        if (full[i] || limit == 0 || connections * loads[i].weight <= limit * weights) continue;
         full[i] = again = true;
         connections -= std::min<uint64_t>(connections, std::max(limit, loads[i].connections));
         weights -= loads[i].weight;
@@ -33,9 +34,8 @@ struct Division {
 
 }  // namespace
 
-std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uint64_t arriving,
-                                        uint32_t limit) {
-  const auto [full, connections, weights] = Division(loads, arriving, limit);
+std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uint64_t arriving) {
+  const auto [full, connections, weights] = Division(loads, arriving);
   uint64_t left_over = connections;
   for (size_t i = 0; i < loads.size(); ++i) {
     if (!full[i]) left_over -= connections * loads[i].weight / weights;
@@ -55,13 +55,14 @@ std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uin
   return keep;
 }
 
-void Apportion(std::span<Portion> portions, uint32_t limit) {
-  const uint32_t most = limit > 0 ? limit : std::numeric_limits<uint32_t>::max();
+void Apportion(std::span<Portion> portions) {
   std::vector<WeightedLoad> loads;
   uint64_t room = 0;
   for (const Portion& portion : portions) {
     if (!portion.takes_clients) continue;
     loads.push_back(portion.load);
+    const uint32_t most =
+        portion.load.limit > 0 ? portion.load.limit : std::numeric_limits<uint32_t>::max();
     room += most - std::min(most, portion.load.connections);
   }
   uint64_t arriving = 0;
@@ -72,13 +73,13 @@ void Apportion(std::span<Portion> portions, uint32_t limit) {
     portion.share = portion.keep;
     arriving += leaving;
   }
-  const std::vector<uint32_t> keep = ConnectionsToKeep(loads, arriving, limit);
-  const Division division(loads, arriving, limit);
+  const std::vector<uint32_t> keep = ConnectionsToKeep(loads, arriving);
+  const Division division(loads, arriving);
   size_t i = 0;
   for (Portion& portion : portions) {
     if (!portion.takes_clients) continue;
     portion.keep = keep[i];
-    portion.share = division.full[i] ? std::max(limit, portion.keep)
+    portion.share = division.full[i] ? std::max(portion.load.limit, portion.keep)
                                      : static_cast<double>(division.connections) *
                                            portion.load.weight / division.weights;
     ++i;

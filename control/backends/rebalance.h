@@ -15,13 +15,13 @@ enum class RebalanceScope : bool { kBestPriority, kFailBack };
 struct WeightedLoad {
   uint32_t connections = 0;
   uint32_t weight = 1;
+  uint32_t limit = 0;  // Of its share. Zero is none.
 };
 
 // How many connections each backend may keep, so that each is within one of its share by weight
 // once the others have come back, and as few as possible are closed. `arriving` more come from
-// elsewhere. No share is over `limit`, unless that is 0.
-std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uint64_t arriving = 0,
-                                        uint32_t limit = 0);
+// elsewhere.
+std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uint64_t arriving = 0);
 
 // One backend's part in a rebalance.
 struct Portion {
@@ -34,7 +34,7 @@ struct Portion {
   uint32_t closing() const { return load.connections - keep; }
 };
 
-// Fills in `keep` and `share`. It closes nothing for which `limit` leaves no room elsewhere.
-void Apportion(std::span<Portion> portions, uint32_t limit);
+// Fills in `keep` and `share`. It closes nothing for which the limits leave no room elsewhere.
+void Apportion(std::span<Portion> portions);
 
 }  // namespace apilb

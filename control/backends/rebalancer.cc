@@ -104,12 +104,13 @@ std::vector<Portion> Rebalancer::Plan(const BackendSet& set, const std::vector<M
     const bool takes_clients = std::ranges::find(tier, member) != tier.end();
     if (takes_clients ||
         (fail_back && member.attributes.priority > tier.front().attributes.priority)) {
-      portions.push_back({member.backend->address(),
-                          {member.backend->connections(), member.attributes.weight},
-                          takes_clients});
+      portions.push_back(
+          {member.backend->address(),
+           {member.backend->connections(), member.attributes.weight, set.LimitOf(member)},
+           takes_clients});
     }
   }
-  Apportion(portions, set.max_connections);
+  Apportion(portions);
   return portions;
 }
 

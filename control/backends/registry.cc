@@ -32,7 +32,7 @@ Registry::Registry(const Options& options, int workers, Locality locality, Log& 
       workers_(workers),
       locality_(std::move(locality)),
       log_(log),
-      membership_(Backends(options).value(), StartingState(snapshot.saved, options),
+      membership_(BackendsWithAttributes(options).value(), StartingState(snapshot.saved, options),
                   snapshot.answers),
       ever_admitted_(snapshot.ever_admitted),
       rebalancer_(options, backends_, log, snapshot.rebalancer) {

@@ -76,6 +76,8 @@ std::string EncodeState(const SavedState& state) {
     item["address"] = spec.ToString();
     ForEachAttribute([&item](const AttributeRule& rule, auto value) { item[rule.name] = value; },
                      attributes);
+    // A file that uses nothing new reads as it always has.
+    if (attributes.max_connections == 0) item.erase(kMaxConnectionsRule.name);
   }
   nlohmann::json file = {
       {"format", kStateFormat},

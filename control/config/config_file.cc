@@ -4,13 +4,17 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "control/base/bounded_yaml.h"
 #include "control/base/text.h"
+#include "control/config/configured_backend.h"
 #include "control/config/list_words.h"
 
 namespace apilb {
@@ -32,6 +36,11 @@ class ConfigBuilder {
         }
         return;
       case YamlEvent::Kind::kMapping:
+        if (expect_ == Expect::kItem && in_backends()) {
+          backend_ = {.line = line};
+          expect_ = Expect::kBackendKey;
+          return;
+        }
         if (expect_ != Expect::kMapping) RefuseShape(line);
         expect_ = Expect::kKey;
         return;
@@ -40,12 +49,14 @@ class ConfigBuilder {
         expect_ = Expect::kItem;
         return;
       case YamlEvent::Kind::kEnd:
+        if (expect_ == Expect::kBackendKey) return EndBackend();
         if (expect_ == Expect::kItem) Set(absl::StrJoin(std::exchange(items_, {}), ","));
         return;
       case YamlEvent::Kind::kScalar:
         return OnScalar(line, std::string(event.text));
       case YamlEvent::Kind::kNull:
-        if (expect_ == Expect::kKey) RefuseShape(line);
+        if (expect_ == Expect::kKey || expect_ == Expect::kBackendKey) RefuseShape(line);
+        if (expect_ == Expect::kBackendValue) return OnBackendValue(backend_.key_line, "");
         if (expect_ == Expect::kValue) Set("");
         return;
       case YamlEvent::Kind::kAlias:
@@ -54,13 +65,25 @@ class ConfigBuilder {
   }
 
  private:
-  enum class Expect : uint8_t { kMapping, kKey, kValue, kItem };
+  enum class Expect : uint8_t { kMapping, kKey, kValue, kItem, kBackendKey, kBackendValue };
+
+  // An item of `backends` that is a mapping, so far.
+  struct BackendItem {
+    int line = 0;
+    int key_line = 0;
+    std::string key;
+    std::optional<std::string> address;
+    std::string attributes;  // As they follow the address in --backends.
+  };
+
+  bool in_backends() const { return flag_->name == "backends"; }
 
   [[noreturn]] void RefuseShape(int line) const {
     if (expect_ == Expect::kMapping || expect_ == Expect::kKey) {
       throw YamlError(line, "expected 'flag-name: value', with a space after the colon");
     }
     const char* wanted = flag_->kind == Flag::Kind::kList ? "a flat list" : "a single value";
+    if (expect_ >= Expect::kBackendKey) wanted = "an item such as {address: dr-1, priority: 1}";
     throw YamlError(line, absl::StrCat(std::string(flag_->name), ": expected ", wanted,
                                        "; check brackets and indentation, and ", kQuotingAdvice));
   }
@@ -68,10 +91,40 @@ class ConfigBuilder {
   void OnScalar(int line, const std::string& text) {
     if (expect_ == Expect::kKey) return OnKey(line, text);
     if (expect_ == Expect::kValue) return Set(text);
+    if (expect_ == Expect::kBackendValue) return OnBackendValue(line, text);
+    if (expect_ == Expect::kBackendKey) {
+      backend_.key = absl::AsciiStrToLower(text);
+      backend_.key_line = line;
+      expect_ = Expect::kBackendValue;
+      return;
+    }
     if (expect_ != Expect::kItem) RefuseShape(line);
-    if (flag_->name == std::string_view("backends")) Require(line, CheckBackendItem(text));
+    if (in_backends()) Require(line, CheckBackendItem(text));
     Check(line, text);
     items_.push_back(text);
+  }
+
+  void OnBackendValue(int line, const std::string& text) {
+    expect_ = Expect::kBackendKey;
+    if (backend_.key == "address") {
+      if (backend_.address) Refuse(line, "a backend has one address; begin the next with '- '");
+      Require(line, ParseBackendSpec(text, 1).status());
+      backend_.address = absl::StripAsciiWhitespace(text);
+      return;
+    }
+    if (absl::StrContains(backend_.key + text, '+') || absl::StrContains(backend_.key, '=')) {
+      RefuseShape(line);
+    }
+    absl::StrAppend(&backend_.attributes, "+", backend_.key, "=", absl::StripAsciiWhitespace(text));
+    Require(backend_.key_line, ParseConfiguredBackend("any" + backend_.attributes, 1).status());
+  }
+
+  void EndBackend() {
+    if (!backend_.address) {
+      Refuse(backend_.line, "this item has no address; write {address: dr-1, priority: 1}");
+    }
+    items_.push_back(*backend_.address + backend_.attributes);
+    expect_ = Expect::kItem;
   }
 
   void OnKey(int line, const std::string& key) {
@@ -94,9 +147,12 @@ class ConfigBuilder {
     expect_ = Expect::kValue;
   }
 
+  [[noreturn]] void Refuse(int line, const std::string& why) const {
+    throw YamlError(line, absl::StrCat(std::string(flag_->name), ": ", why));
+  }
+
   void Require(int line, const absl::Status& status) const {
-    if (status.ok()) return;
-    throw YamlError(line, absl::StrCat(std::string(flag_->name), ": ", status.message()));
+    if (!status.ok()) Refuse(line, std::string(status.message()));
   }
 
   void Check(int line, const std::string& text) const {
@@ -116,6 +172,7 @@ class ConfigBuilder {
   const Flag* flag_ = nullptr;  // Of the last key.
   int key_line_ = 0;
   std::vector<std::string> items_;
+  BackendItem backend_;
 };
 
 }  // namespace

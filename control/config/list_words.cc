@@ -52,11 +52,14 @@ std::string BackendAmong(const std::vector<std::string>& words) {
 }
 
 absl::Status SeveralWords(const std::vector<std::string>& words) {
-  return absl::InvalidArgumentError(absl::StrCat(
-      Quoted(absl::StrJoin(words, " ")),
-      " has several words; write one backend per item, with no options. To give it a weight, or to "
-      "make it a backup, run 'apilbctl add ",
-      Printable(BackendAmong(words)), "' with --weight=N or --priority=1"));
+  const std::string backend = Printable(BackendAmong(words));
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(absl::StrJoin(words, " ")),
+                   " has several words; write one backend per item. To give it a weight, or to "
+                   "make it a backup, "
+                   "write '{address: \"",
+                   backend, "\", priority: 1}' in the config file, or run 'apilbctl add ", backend,
+                   "' with --weight=N or --priority=1"));
 }
 
 }  // namespace

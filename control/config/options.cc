@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/configured_backend.h"
 #include "control/config/cpu_budget.h"
 #include "control/config/settings.h"
 
@@ -112,14 +114,11 @@ absl::StatusOr<std::vector<Address>> SourceAddresses(const Options& options) {
 }
 
 absl::StatusOr<std::vector<BackendSpec>> Backends(const Options& options) {
+  APILB_RETURN_IF_ERROR(BackendsWithAttributes(options).status());
   std::vector<BackendSpec> specs;
   for (const std::string& text : options.backends) {
-    absl::StatusOr<BackendSpec> spec = ParseBackendSpec(text, options.backend_port);
-    if (!spec.ok()) return BadOption("backends", spec.status().message());
-    if (std::ranges::find(specs, *spec) == specs.end()) specs.push_back(*std::move(spec));
-    if (specs.size() > kMaxBackends) {
-      return BadOption("backends", "at most ", kMaxBackends, " backends are allowed");
-    }
+    BackendSpec spec = ParseConfiguredBackend(text, options.backend_port)->spec;
+    if (std::ranges::find(specs, spec) == specs.end()) specs.push_back(std::move(spec));
   }
   return specs;
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "control/base/text.h"
+#include "control/config/configured_backend.h"
 #include "control/config/flag_values.h"
 #include "control/config/list_words.h"
 #include "dataplane/relay_options.h"
@@ -32,7 +33,9 @@ absl::Status CheckFrontendText(std::string_view text) {
   return ParseFrontendSpec(text, 1).status();
 }
 
-absl::Status CheckBackendText(std::string_view text) { return ParseBackendSpec(text, 1).status(); }
+absl::Status CheckBackendText(std::string_view text) {
+  return ParseConfiguredBackend(text, 1).status();
+}
 
 absl::Status CheckProbePath(std::string_view text) {
   const auto allowed = [](char c) { return absl::ascii_isgraph(c) && c != '#'; };
@@ -60,7 +63,8 @@ std::vector<Flag> MakeFlags() {
                "NAME=systemd takes a socket from systemd. May be empty.",
                &Options::listen),
       MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText, CheckNoServerWords},
-               "The apiservers, if any yet. [V6]:PORT and https://HOST:PORT work too.",
+               "The apiservers, if any yet. [V6]:PORT and https://HOST:PORT work too. Each may "
+               "be followed by +weight=N, +priority=N or +max-connections=N.",
                &Options::backends),
       MakeFlag("backend-port", NumberValue{1, 65535, "PORT"},
                "The port of a backend that is given without one.", &Options::backend_port),

@@ -264,6 +264,12 @@ absl::StatusOr<std::string> EncodeVersion1(const Handover& handover) {
         "that binary would overwrite the state file, which apilb has not been able to read; make "
         "it readable first");
   }
+  for (const auto& [spec, attributes] : handover.pools.front().registry.saved.added) {
+    if (attributes.max_connections == 0) continue;
+    return absl::FailedPreconditionError("that binary would forget the limit of " +
+                                         spec.ToString() +
+                                         "; first add it again with --max-connections=0");
+  }
   Version1Writer write;
   write(handover);
   return std::move(write.bytes);

@@ -27,7 +27,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       APILB_INVARIANT(nlohmann::json::parse(refusal->body).at("error").is_string());
     } else if (const auto& call = std::get<ApiCall>(parsed); call.kind == ApiCall::Kind::kOrder) {
       APILB_INVARIANT(access == apilb::Access::kControl);
-      apilb::Membership membership({{"cp-1", 6443}}, {});
+      apilb::Membership membership({{{"cp-1", 6443}, {}}}, {});
       membership.Apply(call.order);
       APILB_INVARIANT(apilb::DecodeState(EncodeState(membership.saved())).value() ==
                       membership.saved());

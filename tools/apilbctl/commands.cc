@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <list>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/configured_backend.h"
 #include "control/config/list_words.h"
 #include "control/specs.h"
 #include "dataplane/backend_attributes.h"
@@ -70,6 +72,11 @@ ControlClient::Query ParametersOf(const CommandLine& line) {
   for (const auto& [name, value] : line.flags) {
     if (name != "wait" && name != "timeout") query.emplace_back(name, value);
   }
+  ForEachAttribute([&query](const AttributeRule& rule) {
+    for (auto& [name, value] : query) {
+      if (name == FlagNameOf(rule)) name = rule.name;
+    }
+  });
   return query;
 }
 
@@ -197,8 +204,9 @@ Flag TimeSpan(std::string_view name, std::string_view help) {
 
 std::vector<Flag> AttributeFlags() {
   std::vector<Flag> flags;
+  static std::list<std::string> names;  // A Flag does not own its name.
   ForEachAttribute([&flags](const AttributeRule& rule) {
-    flags.push_back({rule.name, "N", rule.help, Flag::Kind::kValue});
+    flags.push_back({names.emplace_back(FlagNameOf(rule)), "N", rule.help, Flag::Kind::kValue});
   });
   return flags;
 }
@@ -214,7 +222,7 @@ std::vector<Command> MakeCommands() {
        {json}, RunStatus},
       {"connections", kNone, "List the open connections.", "The oldest comes first.",
        {json}, RunConnections},
-      {"add", kSome, "Add backends, or change their weight or priority.",
+      {"add", kSome, "Add backends, or change their weight, priority or limit.",
        "A drain stays in place.",
        AttributeFlags(), RunAdd},
       {"remove", kOne, "Remove a backend.",

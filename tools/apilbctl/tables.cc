@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "control/base/text.h"
+#include "control/config/configured_backend.h"
 #include "dataplane/backend_attributes.h"
 
 namespace apilb {
@@ -93,8 +94,9 @@ void AddAttributeColumns(const std::vector<BackendStatus>& backends, std::vector
         },
         backend, usual);
   }
-  ForEachAttribute(
-      [&rows](const AttributeRule& rule) { rows[0].push_back(absl::AsciiStrToUpper(rule.name)); });
+  ForEachAttribute([&rows](const AttributeRule& rule) {
+    rows[0].push_back(absl::AsciiStrToUpper(FlagNameOf(rule)));
+  });
   for (size_t i = 0; i < backends.size(); ++i) {
     ForEachAttribute(
         [&](const AttributeRule& rule, auto value) {

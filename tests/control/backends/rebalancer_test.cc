@@ -35,11 +35,10 @@ class RebalancerTest : public RegistryTest {
 
   // By least connections, within the limit. Returns false if there is no room.
   bool Connect() {
-    std::vector<Member> members = registry_->Set().members;
-    const uint32_t limit = options_.backend_max_connections;
-    std::erase_if(members, [limit](const Member& member) {
-      return member.rank > 1 || (limit > 0 && member.backend->connections() >= limit);
-    });
+    const BackendSet set = registry_->Set();
+    std::vector<Member> members = set.members;
+    std::erase_if(members,
+                  [&set](const Member& member) { return member.rank > 1 || set.IsFull(member); });
     if (members.empty()) return false;
     std::ranges::min(members, {}, [](const Member& member) {
       return std::pair(member.attributes.priority,
@@ -199,7 +198,9 @@ TEST_F(RebalancerTest, AnyStartSettlesWithoutClosingAClientTwice) {
     for (uint32_t& load : start) load = random() % 3 == 0 ? 0 : random() % most;
     StartWith(start, 10s);
     for (const char* address : kAll) {
-      ASSERT_TRUE(Give({OrderKind::kAdd}, {{address, 1 + random() % 5, random() % 4 / 3}}).ok());
+      const BackendOrder order{address, 1 + random() % 5, random() % 4 / 3,
+                               random() % 3 / 2 * (random() % most)};
+      ASSERT_TRUE(Give({OrderKind::kAdd}, {order}).ok());
     }
     const uint32_t returning = seed % 2 == 0 ? 100 : random() % 100;
     const auto come_back = [&] {

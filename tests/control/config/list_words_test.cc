@@ -20,9 +20,10 @@ std::string BackendsIn(const std::string& yaml) {
 
 TEST(ListWordsTest, AServerLineIsRefusedWithTheWay) {
   EXPECT_EQ(BackendsIn("backends:\n- 192.0.2.12\n- 192.0.2.13 backup\n"),
-            "f:3: backends: '192.0.2.13 backup' has several words; write one backend per item, "
-            "with no options. To give it a weight, or to make it a backup, run 'apilbctl add "
-            "192.0.2.13' with --weight=N or --priority=1");
+            "f:3: backends: '192.0.2.13 backup' has several words; write one backend per item. "
+            "To give it a weight, or to make it a backup, write '{address: \"192.0.2.13\", "
+            "priority: 1}' in the config file, or run 'apilbctl add 192.0.2.13' with --weight=N or "
+            "--priority=1");
   for (const char* yaml : {
            "backends: [cp.test other]",
            "backends:\n- cp.test,backup",

@@ -176,7 +176,7 @@ TEST(ConfigTest, ErrorPointsAtTheLine) {
       {"workers:\nengine: auto", "f:1: workers: '' is not a whole number"},
       {"workers: [1]", "f:1: workers: expected a single value"},
       {"check:\n  path: /", "f:2: check: expected a single value"},
-      {"backends:\n- address: a", "f:2: backends: expected a flat list"},
+      {"listen:\n- address: a", "f:2: listen: expected a flat list"},
       {"backends: " + std::string(100'000, '['), "f:1: backends: expected a flat list"},
       {"workers:1", "f:1: expected 'flag-name: value'"},
       {"- a", "f:1: expected 'flag-name: value'"},

@@ -174,6 +174,10 @@ TEST(Handover, Version1IsNotWrittenWhereThatWouldLoseSomething) {
   handover.state_file.unreadable = true;
   EXPECT_FALSE(EncodeHandover(handover, 1).ok());
   handover = SampleOfVersion1();
+  handover.pools[0].registry.saved.added[{"cp-1", 6443}].max_connections = 5;
+  EXPECT_FALSE(EncodeHandover(handover, 1).ok());
+  EXPECT_TRUE(DecodeHandover(Encoded(handover)).value() == handover);
+  handover = SampleOfVersion1();
   handover.pools.push_back({"other"});
   EXPECT_FALSE(EncodeHandover(handover, 1).ok());
 }

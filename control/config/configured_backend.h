@@ -1,0 +1,32 @@
+// An item of --backends: a backend, and the attributes that it is given there.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "control/options.h"
+#include "control/specs.h"
+#include "dataplane/backend_attributes.h"
+
+namespace apilb {
+
+struct ConfiguredBackend {
+  BackendSpec spec;
+  BackendAttributes attributes;
+};
+
+using ConfiguredBackends = std::map<BackendSpec, BackendAttributes>;
+
+// With dashes for underscores, as flags and the config file write it.
+std::string FlagNameOf(const AttributeRule& rule);
+
+// Reads BACKEND[+ATTRIBUTE=N...].
+absl::StatusOr<ConfiguredBackend> ParseConfiguredBackend(std::string_view text,
+                                                         uint16_t default_port);
+
+// Fails if there are too many, or one is listed twice with different attributes.
+absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const Options& options);
+
+}  // namespace apilb
