@@ -18,10 +18,40 @@
 
 namespace apilb {
 
-inline constexpr size_t kMaxFrontends = 16;
+inline constexpr size_t kMaxFrontends = 16;  // In one `listen`.
+inline constexpr size_t kMaxFrontendsInAll = 250;
+inline constexpr size_t kMaxPools = 4096;  // Beside the default one.
+inline constexpr size_t kMaxBackendsInAll = 32768;
+inline constexpr size_t kMaxServerNames = 64;  // Of one pool.
+inline constexpr size_t kMaxExtraPorts = 10;
 inline constexpr size_t kMaxSourceAddresses = 64;
 inline constexpr uint32_t kMaxConnectionsLimit = 1 << 22;
 inline constexpr const char* kDefaultControlSocket = "/run/apilb/control.sock";
+
+// The pool that the flags describe, and that a route or a call means unless it names one.
+inline constexpr const char* kDefaultPool = "default";
+
+// What becomes of a client whose server name no pool has.
+enum class Unmatched : uint8_t { kDefault, kRefuse };
+
+// A further pool. Each member means what that of Options does. It inherits none of their values.
+struct PoolOptions {
+  std::string name;
+  std::vector<std::string> server_names;
+  std::vector<std::string> frontends;
+  std::vector<std::string> listen;
+  std::vector<std::string> extra_ports;
+  std::vector<std::string> backends;
+  uint16_t backend_port = 6443;
+  Balance balance = Balance::kLeastConnections;
+  Duration slow_start = std::chrono::seconds(10);
+  bool prefer_local = false;
+  Duration auto_rebalance{};
+  CheckOptions check;
+  bool discover = false;
+  uint32_t max_connections = kMaxConnectionsLimit;  // Of this pool, within those of the Server.
+  uint32_t backend_max_connections = 0;
+};
 
 // Everything that configures a Server. Each member is the flag of the same name, with the same
 // default; docs/flags.md explains them.
@@ -59,10 +89,17 @@ struct Options {
   uint32_t backend_max_connections = 0;       // Zero is no limit.
   Duration auto_rebalance{};                  // Zero is off.
   std::vector<std::string> source_addresses;  // IP addresses.
+  std::vector<std::string> extra_ports;       // [FRONTEND_PORT:]BACKEND_PORT
+
+  std::vector<PoolOptions> pools;         // Not a flag, but a key of the config file.
+  std::vector<std::string> server_names;  // NAME or *.NAME
+  std::vector<std::string> frontends;     // On which those count. Empty is all of `listen`.
+  Unmatched unmatched = Unmatched::kDefault;
+  Duration hello_timeout = std::chrono::seconds(10);
 };
 
 // Checks every value, and that they fit together. Opens no file and resolves no name. The error
-// starts with "--FLAG: " and gives the remedy.
+// starts with "--FLAG: " or "pool 'NAME': ", and gives the remedy.
 absl::Status Validate(const Options& options);
 
 // Fails for a path that a Unix socket cannot have.

@@ -15,6 +15,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -48,13 +49,40 @@ struct Surroundings {
   std::function<void(Descriptor)> reload;
 };
 
+// The orders for one pool of a Server, which must outlive it. They mean what the Server's do, and
+// give kNotFound if there is no such pool.
+class PoolHandle {
+ public:
+  PoolHandle(Balancer& balancer, std::string name) : balancer_(&balancer), name_(std::move(name)) {}
+
+  absl::StatusOr<Change> Add(const BackendOrder& backend);
+  absl::StatusOr<Change> Remove(std::string_view address,
+                                OpenConnections open = OpenConnections::kFinish,
+                                Force force = Force::kNo);
+  absl::StatusOr<Change> Set(const std::vector<BackendOrder>& backends, Force force = Force::kNo);
+  absl::StatusOr<Change> Drain(std::string_view address,
+                               std::optional<std::chrono::milliseconds> deadline = {},
+                               Force force = Force::kNo);
+  absl::StatusOr<Change> Undrain(std::string_view address);
+  absl::StatusOr<Change> Reset(Force force = Force::kNo);
+  absl::StatusOr<uint32_t> Rebalance(std::chrono::milliseconds over = std::chrono::seconds(60));
+  absl::StatusOr<uint32_t> FailBack(std::chrono::milliseconds over = std::chrono::seconds(60));
+  // The Server's status, with this pool's backends.
+  absl::StatusOr<ServerStatus> status() const;
+
+ private:
+  Balancer* balancer_;
+  std::string name_;
+};
+
 // A running load balancer, on threads of its own that block every signal. It touches no flags,
 // signal handlers, resource limits or global logger, so a process may have several.
 //
 // Thread-safe. An order is idempotent and in force on return. A refused one changes nothing:
-//   kInvalidArgument     a malformed address or value, apilb's own frontend, or over 256 backends
-//   kNotFound            there is no such backend
-//   kFailedPrecondition  it would leave no usable backend, and was not forced
+//   kInvalidArgument     a malformed address or value, apilb's own frontend, or over a limit
+//   kNotFound            there is no such backend or pool
+//   kFailedPrecondition  it would leave no usable backend, and was not forced; or the pool or its
+//                        server name belongs to another
 class Server {
  public:
   // Returns once every frontend accepts. The error names the cause and the remedy.
@@ -64,6 +92,8 @@ class Server {
   explicit Server(std::unique_ptr<Balancer> balancer);
   // Resets the connections that are left. See Stop.
   ~Server();
+
+  // These eight are for the default pool.
 
   // Leaves a drain in place.
   absl::StatusOr<Change> Add(const BackendOrder& backend);
@@ -85,6 +115,14 @@ class Server {
   absl::StatusOr<uint32_t> Rebalance(std::chrono::milliseconds over = std::chrono::seconds(60));
   // Rebalance, which also moves the clients of worse priorities to the best one that is ready.
   absl::StatusOr<uint32_t> FailBack(std::chrono::milliseconds over = std::chrono::seconds(60));
+
+  PoolHandle pool(std::string name) const { return {*balancer_, std::move(name)}; }
+  // Makes a pool, or replaces all that an earlier call said of it. It can have no `listen` and no
+  // `extra_ports`, and its credentials must be files, which the state file can name.
+  absl::StatusOr<Change> SetPool(const PoolOptions& pool, Force force = Force::kNo);
+  // Its open connections finish. Succeeds if there is no such pool.
+  absl::StatusOr<Change> RemovePool(const std::string& name);
+  std::vector<PoolStatus> pools() const;
 
   ServerStatus status() const;
   std::vector<ConnectionStatus> connections() const;

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,18 @@ namespace apilb {
 struct FrontendStatus {
   std::string name;
   std::string address;  // As bound, so port 0 shows the port that it became.
+  uint32_t connections = 0;
+  uint64_t connections_total = 0;
+  std::string pool;  // If it belongs to another than the default one.
+};
+
+// One of --extra-ports on a backend's machine. The members mean what a backend's do.
+struct PortStatus {
+  std::string address;
+  std::string health;
+  std::string reason;
+  std::string intent;
+  std::string suspect;
   uint32_t connections = 0;
   uint64_t connections_total = 0;
 };
@@ -35,12 +48,30 @@ struct BackendStatus {
   // Only while it is draining: whether it is ready again, having been down since the drain began.
   std::optional<bool> restarted;
   uint32_t max_connections = 0;  // Its own limit, if not 0.
+  std::vector<PortStatus> extra_ports;
 };
 
 // Something that an operator should act on. It lasts as long as its cause.
 struct Warning {
   std::string kind;     // Such as "discovery_failing". Later releases may add more.
   std::string message;  // The cause and the remedy, in printable ASCII.
+  std::string pool;     // If it is about another than the default one.
+};
+
+// A pool in brief.
+struct PoolStatus {
+  std::string name;
+  std::string source;  // "config" or "api"; or "removed" until its last connection has ended.
+  std::vector<std::string> server_names;
+  uint32_t backends = 0;  // The active ones. The next two count among those.
+  uint32_t ready = 0;
+  uint32_t usable = 0;
+  uint32_t connections = 0;
+  uint64_t connections_total = 0;
+  uint64_t shed_total = 0;  // Clients that were reset at its limit or share.
+  std::string trouble;      // What is wrong with one of its backends. Empty if nothing is.
+  // Its flags that are not at their defaults. The status leaves them out.
+  std::map<std::string, std::string> settings;
 };
 
 struct ServerStatus {
@@ -53,8 +84,9 @@ struct ServerStatus {
   uint64_t reloads = 0;  // That succeeded.
   std::chrono::milliseconds uptime{};
   std::vector<FrontendStatus> frontends;
-  std::vector<BackendStatus> backends;  // By address, with unresolved names last.
+  std::vector<BackendStatus> backends;  // Of one pool. By address, with unresolved names last.
   std::vector<Warning> warnings;
+  std::vector<PoolStatus> pools;  // By name. Empty if there is only the default one.
 };
 
 struct ConnectionStatus {
@@ -64,6 +96,7 @@ struct ConnectionStatus {
   std::chrono::milliseconds age{};
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
+  std::string pool;  // If it is of another than the default one.
 };
 
 // The outcome of an order, which is in force by then.

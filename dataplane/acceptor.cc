@@ -54,29 +54,34 @@ std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done
     if (!done.last) frontend.CountClose(CloseReason::kNoDescriptors);
     return std::nullopt;
   }
-  if (!HasRoom(context, frontend)) {
+  const uint32_t room = Room(context, frontend);
+  if (room == 0) {
     frontend.CountClose(CloseReason::kMaxConnections);
     context.kernel.Close(done.result, Ending::kReset);
     return std::nullopt;
   }
   frontend.Hold();
+  frontend.set_room(room - 1);
   frontend.Count(FrontendEvent::kAdmit);
   return Deal(context, {done.result, &frontend});
 }
 
 // A frontend may use all the room but what the others have left of their reserves.
-bool Acceptor::HasRoom(Context& context, const Frontend& frontend) const {
-  const uint32_t limit = context.options.max_connections;
+uint32_t Acceptor::Room(Context& context, const Frontend& frontend) const {
+  const uint32_t limit = context.crew.max_connections();
   const uint32_t reserve = limit / (2 * frontends_.size());
-  uint64_t claimed = 0;
+  const auto left_of_reserve = [reserve](const Frontend& each) {
+    return reserve - std::min(reserve, each.connections());
+  };
+  uint32_t free = limit;
   for (int worker = 0; worker < context.options.workers; ++worker) {
-    claimed += context.crew.seat(worker).load.load(std::memory_order_relaxed);
+    free -= std::min(free, context.crew.seat(worker).load.load(std::memory_order_relaxed));
   }
-  if (frontend.connections() < reserve) return claimed < limit;
+  uint32_t unclaimed = free;
   for (const Frontend* other : frontends_) {
-    claimed += reserve - std::min(reserve, other->connections());
+    if (other != &frontend) unclaimed -= std::min(unclaimed, left_of_reserve(*other));
   }
-  return claimed < limit;
+  return std::max(unclaimed, std::min(free, left_of_reserve(frontend)));
 }
 
 // A tie goes to this worker, which saves a wake-up.

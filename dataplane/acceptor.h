@@ -33,7 +33,7 @@ class Acceptor {
     Time retry_at = kLongAgo;
   };
 
-  bool HasRoom(Context& context, const Frontend& frontend) const;
+  uint32_t Room(Context& context, const Frontend& frontend) const;
   std::optional<Arrival> Deal(Context& context, Arrival arrival);
 
   std::vector<Accept> accepts_;

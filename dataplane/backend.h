@@ -53,6 +53,8 @@ class Backend {
   BackendTotals totals() const;
   // When a worker last read a byte from it, or kLongAgo. See also DataPlane::LastHeard.
   Time last_heard() const;
+  uint64_t count(BackendEvent event) const { return events_.Read()[event]; }
+  bool wants_probe() const { return wants_probe_.load(std::memory_order_relaxed); }
   // Whether an attempt has failed or stalled on it since the last call, which is worth a probe.
   bool TakeProbeRequest() { return wants_probe_.exchange(false, std::memory_order_relaxed); }
 

@@ -1,37 +1,32 @@
 #include "dataplane/backend_set.h"
 
-#include <thread>
 #include <utility>
 
 #include "dataplane/invariant.h"
 
 namespace apilb {
 
-PublishedSet::PublishedSet(int readers)
-    : owned_(std::make_unique<BackendSet>()), current_(owned_.get()), readers_(readers) {}
+PublishedSet::PublishedSet(int readers, std::string pool, uint16_t extra_port,
+                           const Counts<PoolEvent>& events)
+    : Published(readers), pool_(std::move(pool)), extra_port_(extra_port), events_(events) {}
 
 void PublishedSet::Publish(BackendSet set) {
   APILB_INVARIANT(set.members.size() <= kMaxBackends);
   for (const Member& member : set.members) {
     APILB_INVARIANT(kWeightRule.Allows(member.attributes.weight));
   }
-  const auto previous = std::exchange(owned_, std::make_unique<BackendSet>(std::move(set)));
-  current_.store(owned_.get());
-  for (const Reader& reader : readers_) {
-    // A pick is over in nanoseconds, unless its thread has lost the CPU, perhaps to this one.
-    while (reader.hazard.load() == previous.get()) {
-      std::this_thread::sleep_for(std::chrono::microseconds(10));
-    }
-  }
+  Published::Publish(std::move(set));
 }
 
-PublishedSet::View::View(PublishedSet& published, int reader)
-    : hazard_(published.readers_[reader].hazard) {
-  // If the set is still current after it was announced, the writer will see the announcement.
-  do {
-    set_ = published.current_.load();
-    hazard_.store(set_);
-  } while (set_ != published.current_.load());
+bool PublishedSet::Admit(int lane, uint32_t share) {
+  const bool within_share = by_lane_[lane].load(std::memory_order_relaxed) < share;
+  const uint32_t most = within_share ? limit_.load(std::memory_order_relaxed) : 0;
+  uint32_t open = connections_.load(std::memory_order_relaxed);
+  while (open < most && !connections_.compare_exchange_weak(open, open + 1)) {
+  }
+  if (open < most) by_lane_[lane].fetch_add(1, std::memory_order_relaxed);
+  Count(open < most ? PoolEvent::kAdmit : PoolEvent::kShed);
+  return open < most;
 }
 
 }  // namespace apilb

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
-#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "dataplane/backend.h"
@@ -10,6 +13,7 @@
 #include "dataplane/balance.h"
 #include "dataplane/clock.h"
 #include "dataplane/counter.h"
+#include "dataplane/published.h"
 
 namespace apilb {
 
@@ -46,46 +50,61 @@ struct BackendSet {
   friend bool operator==(const BackendSet&, const BackendSet&) = default;
 };
 
-// The current BackendSet of a pool, for one writer and a fixed number of lock-free readers. Each
-// reader announces the set that it is reading (a hazard pointer), and the writer frees a set that
-// nobody announces.
-class PublishedSet {
+// What workers count for a pool. A client is unserved if no backend took it.
+enum class PoolEvent : uint8_t { kAdmit, kShed, kUnserved };
+inline constexpr auto kPoolEventNames =
+    std::to_array<std::string_view>({"admit", "shed", "unserved"});
+constexpr const auto& NamesOf(PoolEvent /*any*/) { return kPoolEventNames; }
+
+// A pool, or one of its extra ports, as the workers know it: its current BackendSet, and its
+// clients. Its owner may destroy it once no frontend or route leads to it and connections() is then
+// 0, or once no worker runs.
+class PublishedSet : public Published<BackendSet> {
  public:
-  // Starts with an empty set.
-  explicit PublishedSet(int readers);
+  // Starts with an empty set, and with its counters at `events`.
+  explicit PublishedSet(int readers, std::string pool = "", uint16_t extra_port = 0,
+                        const Counts<PoolEvent>& events = {});
 
-  // Returns once no reader can see the previous set, so no later attempt goes outside the new one.
+  // On return, no later attempt goes outside the new set.
   void Publish(BackendSet set);
+  void set_limit(uint32_t connections) { limit_.store(connections, std::memory_order_relaxed); }
 
+  // The workers do not read this.
+  const std::string& pool() const { return pool_; }
+  void set_pool(std::string name) { pool_ = std::move(name); }
+  uint16_t extra_port() const { return extra_port_; }  // 0 for the pool's own backends.
+  uint32_t connections() const { return connections_.load(std::memory_order_acquire); }
+  Counts<PoolEvent> events() const { return events_.Read(); }
+
+  // The rest is for workers.
+
+  // Its clients are also counted by the frontend that they came through: a lane for each that can
+  // route, and the last for all others.
+  static constexpr int kLanes = 18;
+
+  // Holds a new client, unless the pool has `share` of them in that lane, or is at its limit.
+  bool Admit(int lane, uint32_t share = UINT32_MAX);
+  void Hold(int lane) {
+    by_lane_[lane].fetch_add(1, std::memory_order_relaxed);
+    connections_.fetch_add(1, std::memory_order_relaxed);
+  }
+  // The caller must not touch the pool afterwards.
+  void Release(int lane) {
+    by_lane_[lane].fetch_sub(1, std::memory_order_relaxed);
+    connections_.fetch_sub(1, std::memory_order_release);
+  }
+  void Count(PoolEvent event) { events_.Add(event); }
   // Counts the picks of all readers, which makes round-robin exact across them.
   std::atomic<uint64_t>& turn() { return turn_; }
 
-  // Keeps the current set alive. Publish waits for it, so hold it no longer than a pick. A reader
-  // has one View at a time.
-  class View {
-   public:
-    View(PublishedSet& published, int reader);
-    View(const View&) = delete;
-    View& operator=(const View&) = delete;
-    ~View() { hazard_.store(nullptr, std::memory_order_release); }
-
-    const BackendSet& operator*() const { return *set_; }
-    const BackendSet* operator->() const { return set_; }
-
-   private:
-    std::atomic<const BackendSet*>& hazard_;
-    const BackendSet* set_;
-  };
-
  private:
-  struct alignas(kCacheLine) Reader {
-    std::atomic<const BackendSet*> hazard = nullptr;
-  };
-
-  std::unique_ptr<const BackendSet> owned_;
-  std::atomic<const BackendSet*> current_;
-  std::vector<Reader> readers_;
+  std::string pool_;
+  const uint16_t extra_port_;
   alignas(kCacheLine) std::atomic<uint64_t> turn_ = 0;
+  std::atomic<uint32_t> connections_ = 0;
+  std::atomic<uint32_t> limit_ = UINT32_MAX;
+  SharedCounts<PoolEvent> events_;
+  std::array<std::atomic<uint32_t>, kLanes> by_lane_{};
 };
 
 }  // namespace apilb

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "dataplane/routing.h"
+
 namespace apilb {
 namespace {
 
@@ -12,6 +14,8 @@ using std::chrono::seconds;
 constexpr Duration kKeepAliveAfter = seconds(1);
 // Once the client has room again, what had queued up is read within this.
 constexpr Duration kCatchingUp = seconds(1);
+// How long a ClientHello is waited for while silent clients fill the frontend.
+constexpr Duration kHelloInACrowd = seconds(1);
 // More than the kernels take in for a client that does not read.
 constexpr uint64_t kProvesReading = 1 << 20;
 
@@ -33,6 +37,7 @@ class Connection::Meter {
     Count(&Traffic::to_client, connection_.to_client_.delivered() - to_client_);
     if (to_client_ < kProvesReading && connection_.to_client_.delivered() >= kProvesReading) {
       context_.kernel.LimitUnread(connection_.backend_peer_.socket(), false);
+      context_.kernel.TakeMoreUnsent(connection_.client_.socket());
     }
   }
 
@@ -53,9 +58,11 @@ class Connection::Meter {
 Connection::Connection(Context& context, Arrival arrival)
     : client_(arrival.socket),
       frontend_(arrival.frontend),
-      dial_(std::make_unique<Dial>(*frontend_, context.now + context.options.connect_timeout)),
+      dial_(std::make_unique<Dial>(*frontend_)),
       accepted_at_(context.now),
-      active_at_(context.now) {
+      active_at_(context.now),
+      by_name_(RoutesByName(*frontend_, context.worker)) {
+  if (by_name_) ++frontend_->waiting();
   // Asked now, because the kernel forgets a peer's address when the connection is reset.
   if (context.options.log_connections) LearnClientAddress(context);
 }
@@ -64,15 +71,21 @@ Connection::Connection(Context& context, ConnectionRecord record)
     : client_(record.client_socket, record.to_backend.source_failed),
       backend_peer_(record.backend_socket, record.to_client.source_failed),
       frontend_(record.frontend),
+      pool_(record.pool),
       backend_(record.backend),
       accepted_at_(record.accepted_at),
       active_at_(record.active_at),
       behind_until_(record.behind_until),
+      by_name_(pool_ == nullptr ? RoutesByName(*frontend_, context.worker)
+                                : record.routed_at.has_value()),
       keeps_alive_(record.keeps_alive),
       undelivered_(true) {
   if (context.options.log_connections) LearnClientAddress(context);
   if (backend_ == nullptr) {
-    dial_ = std::make_unique<Dial>(*frontend_, accepted_at_ + context.options.connect_timeout);
+    dial_ = std::make_unique<Dial>(*frontend_);
+    if (by_name_ && pool_ == nullptr) ++frontend_->waiting();
+    const Time began = record.routed_at.value_or(accepted_at_);
+    if (pool_ != nullptr) dial_->Begin(*pool_, began + context.options.connect_timeout);
     dial_->Restore(record);
     return;
   }
@@ -117,19 +130,20 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
   if (!BytesOf(done).empty()) NoteHeard(context, BytesOf(done).size());
 }
 
-// An event may come in several writes, and the client may acknowledge it.
+// An event may come in several writes, and the client may acknowledge it once.
 void Connection::NoteForFanOut(Context& context, const Completion& done) {
   const std::string_view bytes = BytesOf(done);
   const bool quiet = context.now >= active_at_ + FanOut::kQuiet;
-  if (dial_ || bytes.empty()) {
-    after_event_ = false;
-  } else if (done.socket == client_.socket()) {
-    after_event_ = after_event_ && !quiet && OnlyAcknowledges(bytes);
-  } else if (quiet) {
-    after_event_ = true;
+  bool follows = std::exchange(after_event_, false) && !dial_ && !bytes.empty();
+  if (done.socket == client_.socket()) {
+    follows = follows && !quiet && OnlyAcknowledges(bytes);
+  } else if (quiet && !dial_ && !bytes.empty()) {
+    follows = after_event_ = true;
     context.fan_out.OnEvent(context.now);
+  } else {
+    after_event_ = follows;
   }
-  if (!after_event_) context.fan_out.OnTalk(context.now);
+  if (!follows) context.fan_out.OnTalk(context.now);
 }
 
 size_t Connection::MoveChunks(Context& context) {
@@ -217,8 +231,31 @@ ClosingRules Connection::Rules(Context& context) {
   return {context, {client_, backend_peer_, to_backend_, to_client_}, active_at_};
 }
 
+std::optional<Connection::Next> Connection::EnterPool(Context& context) {
+  const std::optional<std::string_view> bytes = dial_->first_bytes();
+  if (by_name_ && !bytes) {
+    // What it might yet send could be for any pool, so none gets it.
+    const Time deadline = accepted_at_ + context.options.hello_timeout;
+    const bool in_the_way = context.now >= accepted_at_ + kHelloInACrowd && IsCrowded(*frontend_);
+    if (context.now >= deadline || in_the_way) return Next{.close = CloseReason::kHelloTimeout};
+    client_.Receive(context);
+    return Next{.deadline = std::min(deadline, context.now + kHelloInACrowd)};
+  }
+  if (by_name_ && bytes->empty()) return Next{.close = CloseReason::kFinished};
+  const Admission admission =
+      by_name_ ? AdmitByName(*frontend_, *bytes, context.worker) : AdmitDirectly(*frontend_);
+  if (const auto* refusal = std::get_if<CloseReason>(&admission)) return Next{.close = *refusal};
+  pool_ = std::get<PublishedSet*>(admission);
+  if (by_name_) --frontend_->waiting();
+  dial_->Begin(*pool_, context.now + context.options.connect_timeout);
+  return std::nullopt;
+}
+
 Connection::Next Connection::AdvanceDial(Context& context) {
   if (client_.failed()) return {.close = CloseReason::kClientReset};
+  if (pool_ == nullptr) {
+    if (const std::optional<Next> next = EnterPool(context)) return *next;
+  }
   Dial::Progress progress = dial_->Advance(context);
   if (progress.failure) return {.close = progress.failure};
   if (progress.winner) {
@@ -294,7 +331,19 @@ void Connection::Close(Context& context, CloseReason reason) {
                          reason == CloseReason::kFinished ? Ending::kOrderly : Ending::kReset);
     backend_->Release();
   }
+  const int lane = LeaveFrontend();
+  if (pool_ == nullptr) return;
+  if (reason == CloseReason::kNoBackend || reason == CloseReason::kConnectTimeout) {
+    pool_->Count(PoolEvent::kUnserved);
+  }
+  pool_->Release(lane);
+}
+
+int Connection::LeaveFrontend() {
+  const int lane = frontend_->lane();
+  if (by_name_ && pool_ == nullptr) --frontend_->waiting();
   frontend_->Release();
+  return lane;
 }
 
 Time Connection::UnreadArrival(Context& context, const Backend& backend) const {
@@ -316,7 +365,8 @@ ConnectionSummary Connection::Summarize(Context& context) {
           .backend = backend != nullptr ? std::optional(backend->address()) : std::nullopt,
           .accepted_at = accepted_at_,
           .bytes_to_backend = to_backend_.delivered(),
-          .bytes_to_client = to_client_.delivered()};
+          .bytes_to_client = to_client_.delivered(),
+          .pool = pool_};
 }
 
 bool Connection::StopReceiving(Context& context) {
@@ -337,15 +387,20 @@ ConnectionRecord Connection::Describe(Context& context) {
       .backend = backend_,
       .backend_socket = backend_peer_.socket(),
       .keeps_alive = keeps_alive_,
-      .behind_until = client_.awaiting_room() ? context.now + kCatchingUp : behind_until_};
+      .behind_until = client_.awaiting_room() ? context.now + kCatchingUp : behind_until_,
+      .pool = pool_};
   context.kernel.Close(client_.socket(), Ending::kKeepOpen);
   if (dial_) {
     dial_->Describe(context, record);
+    if (by_name_ && pool_ != nullptr) {
+      record.routed_at = dial_->give_up_at() - context.options.connect_timeout;
+    }
   } else {
     context.kernel.Close(backend_peer_.socket(), Ending::kKeepOpen);
     backend_->Release();
   }
-  frontend_->Release();
+  const int lane = LeaveFrontend();
+  if (pool_ != nullptr) pool_->Release(lane);
   return record;
 }
 

@@ -14,8 +14,9 @@
 
 namespace apilb {
 
-// One client and its backend: first a Dial, then two Flows until the ClosingRules end it. It owns
-// its sockets, and must be ended by Close or Describe. Used only on its worker's thread.
+// One client and its backend: first its pool is found, then comes a Dial, and then two Flows until
+// the ClosingRules end it. It owns its sockets, and must be ended by Close or Describe. Used only
+// on its worker's thread.
 //
 // Handle records what has happened, and Advance decides what follows.
 class Connection {
@@ -79,6 +80,10 @@ class Connection {
   void NoteFate(Context& context, std::optional<Fate> fate);
   void OnKept(Context& context);
   void Commit(Dial::Winner winner);
+  // Returns nothing once the connection has a pool.
+  std::optional<Next> EnterPool(Context& context);
+  // Returns its lane. The frontend may be gone afterwards.
+  int LeaveFrontend();
   Next AdvanceDial(Context& context);
   Next AdvanceFlows(Context& context);
   ClosingRules Rules(Context& context);
@@ -89,7 +94,8 @@ class Connection {
   Flow to_backend_;
   Flow to_client_;
   Frontend* frontend_;
-  Backend* backend_ = nullptr;  // Set when the dial ends.
+  PublishedSet* pool_ = nullptr;  // Set when the dial begins.
+  Backend* backend_ = nullptr;    // Set when the dial ends.
   std::unique_ptr<Dial> dial_;
   Time accepted_at_;
   Time active_at_;  // When a byte last moved.
@@ -97,6 +103,7 @@ class Connection {
   Gathering gathering_;
   Address client_address_;  // Asked for only when it matters.
   HandshakeWatch handshake_;
+  bool by_name_ = false;  // It waits, or has waited, to be routed.
   bool keeps_alive_ = false;
   bool after_event_ = false;  // Nothing has passed since one; see FanOut.
   bool undelivered_ = false;  // At the last CheckDelivery.

@@ -21,6 +21,7 @@ struct ConnectionSummary {
   Time accepted_at;
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
+  const PublishedSet* pool = nullptr;  // Null if it had none yet.
 };
 
 struct ClosedConnection {
@@ -73,13 +74,15 @@ struct ConnectionRecord {
   std::vector<Address> tried;    // Backends whose attempts have ended.
   bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
 
-  Time behind_until = kLongAgo;  // See Connection::behind.
+  Time behind_until = kLongAgo;   // See Connection::behind.
+  PublishedSet* pool = nullptr;   // Null if it has none yet.
+  std::optional<Time> routed_at;  // If it is dialling, and first waited for a name.
 
   friend bool operator==(const ConnectionRecord&, const ConnectionRecord&) = default;
 };
 
-// Counts them all in their backends' connections(). It comes before any of them is adopted, or one
-// that is still dialling would find room where there is none.
+// Counts them all in their pools' and backends' connections(). It comes before any of them is
+// adopted, or one that is still dialling would find room where there is none.
 void HoldBackends(const std::vector<ConnectionRecord>& records);
 
 }  // namespace apilb

@@ -43,6 +43,9 @@ class Crew {
   }
 
   const RelayOptions& options() const { return options_; }
+  // In force. It begins as the options say.
+  uint32_t max_connections() const { return max_connections_.load(std::memory_order_relaxed); }
+  void set_max_connections(uint32_t limit) { max_connections_ = limit; }
   Seat& seat(int worker) { return seats_[worker]; }
 
   void Notify() const {
@@ -51,6 +54,7 @@ class Crew {
 
  private:
   const RelayOptions options_;
+  std::atomic<uint32_t> max_connections_ = options_.max_connections;
   std::deque<Seat> seats_;
 };
 

@@ -84,7 +84,9 @@ uint32_t DataPlane::ConnectionsThatFit(uint64_t descriptor_limit) {
   return std::clamp<uint64_t>((descriptor_limit - others) / 2, 1, UINT32_MAX);
 }
 
-uint32_t DataPlane::max_connections() const { return crew_->options().max_connections; }
+uint32_t DataPlane::max_connections() const { return crew_->max_connections(); }
+
+void DataPlane::set_max_connections(uint32_t limit) { crew_->set_max_connections(limit); }
 
 const FastPaths& DataPlane::fast_paths() const { return threads_[0]->fast_paths(); }
 

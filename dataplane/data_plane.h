@@ -35,7 +35,8 @@ class DataPlane {
   // Why kAuto did not give io_uring, with the remedy. Otherwise empty.
   const std::string& fallback_reason() const { return fallback_reason_; }
   uint32_t max_connections() const;
-  const FastPaths& fast_paths() const;  // Those in use.
+  void set_max_connections(uint32_t limit);  // Open connections stay.
+  const FastPaths& fast_paths() const;       // Those in use.
 
   // Takes over `connections` and starts accepting. The listeners' sockets must stay
   // open until StopAccepting or Quiesce. After Quiesce it may be called again.

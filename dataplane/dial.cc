@@ -78,7 +78,7 @@ void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet cl
     }
   }
   if (!closed_early_.empty()) {
-    const PublishedSet::View set(frontend_.backends(), context.worker);
+    const PublishedSet::View set(*pool_, context.worker);
     for (const Member& member : set->members) {
       if (std::ranges::count(closed_early_, member.backend->address()) > 0)
         note(*member.backend, Fate::kDropped);
@@ -235,12 +235,11 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
   for (const Attempt& attempt : attempts_) excluded.push_back(attempt.backend->address());
   Member member;
   {
-    const PublishedSet::View set(frontend_.backends(), context.worker);
+    const PublishedSet::View set(*pool_, context.worker);
     waits_ = Picker::HasUntried(*set, excluded);
     if (!waits_) return context.now + kRaceAfter;  // One may yet be added.
-    if (!context.dials.Admit(context.slot, frontend_)) return kNever;
-    const Member* picked =
-        context.picker.Pick(*set, frontend_.backends().turn(), excluded, context.now);
+    if (!context.dials.Admit(context.slot, frontend_, pool_)) return kNever;
+    const Member* picked = context.picker.Pick(*set, pool_->turn(), excluded, context.now);
     if (picked == nullptr) return context.now + kRoomTick;
     waits_ = false;
     member = *picked;

@@ -46,12 +46,23 @@ class Dial {
     Time deadline = kNever;
   };
 
-  // No attempt starts after `give_up_at`.
-  Dial(const Frontend& frontend, Time give_up_at) : frontend_(frontend), give_up_at_(give_up_at) {}
+  explicit Dial(const Frontend& frontend) : frontend_(frontend) {}
+
+  // Until this it only takes in the client's bytes. No attempt starts after `give_up_at`.
+  void Begin(PublishedSet& pool, Time give_up_at) {
+    pool_ = &pool;
+    give_up_at_ = give_up_at;
+  }
+  Time give_up_at() const { return give_up_at_; }
 
   void OnClientInput(const Completion& done);
   // Whether to go on reading the client.
   bool wants_client_bytes() const { return !client_ended_ && bytes_.size() <= kMaxClientHello; }
+  // All of them, once the first flight has ended or proved to be no ClientHello.
+  std::optional<std::string_view> first_bytes() const {
+    if (flight_ == FirstFlight::kPartial && !client_ended_) return std::nullopt;
+    return bytes_;
+  }
   bool has_hello() const { return flight_ == FirstFlight::kClientHello; }
   // Takes a completion of an attempt's socket. If the attempt has won, the caller relays the bytes
   // that it carries. `client` matters only if has_hello.
@@ -112,7 +123,8 @@ class Dial {
   bool Drop(Context& context, Predicate predicate);
 
   const Frontend& frontend_;
-  const Time give_up_at_;
+  PublishedSet* pool_ = nullptr;
+  Time give_up_at_ = kNever;
   std::string bytes_;  // All that the client has sent.
   std::vector<Attempt> attempts_;
   std::vector<Address> tried_;         // Backends whose attempts have ended.

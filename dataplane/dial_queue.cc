@@ -11,12 +11,13 @@ bool DialQueue::HasTime() {
   return now < connecting_since_ + kBudget;
 }
 
-bool DialQueue::Admit(uint32_t slot, const Frontend& frontend) {
+bool DialQueue::Admit(uint32_t slot, const Frontend& frontend, const PublishedSet* pool) {
   if (std::exchange(called_, std::nullopt) == slot || (empty() && HasTime())) return true;
   if (slot >= waiting_.size()) waiting_.resize(slot + 1);
-  if (std::exchange(waiting_[slot], &frontend) == &frontend) return false;
-  auto line = std::ranges::find(lines_, &frontend, &Line::frontend);
-  if (line == lines_.end()) line = lines_.insert(line, {&frontend});
+  const Key key(&frontend, pool);
+  if (std::exchange(waiting_[slot], key) == key) return false;
+  auto line = std::ranges::find(lines_, key, &Line::key);
+  if (line == lines_.end()) line = lines_.insert(line, {key});
   line->slots.push_back(slot);
   return false;
 }
@@ -31,7 +32,7 @@ std::optional<uint32_t> DialQueue::Next() {
   } else {
     lines_.splice(lines_.end(), lines_, lines_.begin());
   }
-  waiting_[slot] = nullptr;
+  waiting_[slot] = {};
   return called_ = slot;
 }
 

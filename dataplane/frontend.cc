@@ -5,9 +5,10 @@
 namespace apilb {
 
 Frontend::Frontend(std::string name, PublishedSet& backends, int workers,
-                   const FrontendTotals& totals)
+                   const FrontendTotals& totals, Routing routing)
     : name_(std::move(name)),
       backends_(backends),
+      routing_(routing),
       lanes_(workers),
       events_(totals.events),
       closes_(totals.closes) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "dataplane/backend_set.h"
 #include "dataplane/counter.h"
 #include "dataplane/reasons.h"
+#include "dataplane/routes.h"
 
 namespace apilb {
 
@@ -27,16 +30,26 @@ struct FrontendTotals {
   friend bool operator==(const FrontendTotals&, const FrontendTotals&) = default;
 };
 
-// A named way in for clients, and its counters. Thread-safe and lock-free. It must outlive the
-// workers that serve it.
+// A frontend's part in routing by name.
+struct FrontendRouting {
+  PublishedRoutes* routes = nullptr;  // Null if it has none.
+  FrontendBits bit = 0;
+  bool closed = false;  // It no longer listens, so no route names it.
+};
+
+// A named way in for clients, and its counters. Thread-safe and lock-free. It must last while it
+// listens or has connections.
 class Frontend {
  public:
-  // Its clients go to `backends`, which must outlive it. The counters start at `totals`.
-  Frontend(std::string name, PublishedSet& backends, int workers,
-           const FrontendTotals& totals = {});
+  using Routing = FrontendRouting;
+
+  // Its clients go to `backends` while it has no routes. Those two must outlive it. The counters
+  // start at `totals`.
+  Frontend(std::string name, PublishedSet& backends, int workers, const FrontendTotals& totals = {},
+           Routing routing = {});
 
   const std::string& name() const { return name_; }
-  uint32_t connections() const { return connections_.load(std::memory_order_relaxed); }
+  uint32_t connections() const { return connections_.load(std::memory_order_acquire); }
   FrontendTotals totals() const;
 
   // The rest is for workers.
@@ -50,9 +63,17 @@ class Frontend {
   void set_place(Place place) { place_.store(place, std::memory_order_relaxed); }
 
   PublishedSet& backends() const { return backends_; }
+  const Routing& routing() const { return routing_; }
+  // See PublishedSet::kLanes.
+  int lane() const { return std::min(std::countr_zero(routing_.bit), PublishedSet::kLanes - 1); }
+  // Its clients that have yet to name a pool.
+  std::atomic<uint32_t>& waiting() { return waiting_; }
+  // How many more clients it could have taken, when it last took one.
+  uint32_t room() const { return room_.load(std::memory_order_relaxed); }
+  void set_room(uint32_t room) { room_.store(room, std::memory_order_relaxed); }
   Traffic& traffic(int worker) { return lanes_[worker].traffic; }
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
-  void Release() { connections_.fetch_sub(1, std::memory_order_relaxed); }
+  void Release() { connections_.fetch_sub(1, std::memory_order_release); }
   void Count(FrontendEvent event) { events_.Add(event); }
   void CountClose(CloseReason reason) { closes_.Add(reason); }
 
@@ -63,10 +84,13 @@ class Frontend {
 
   const std::string name_;
   PublishedSet& backends_;
+  const Routing routing_;
   std::vector<Lane> lanes_;
   std::atomic<Place> place_{Place()};
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
+  std::atomic<uint32_t> room_ = 1 << 30;
+  std::atomic<uint32_t> waiting_ = 0;
   SharedCounts<FrontendEvent> events_;
   SharedCounts<CloseReason> closes_;
 };

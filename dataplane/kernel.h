@@ -131,6 +131,9 @@ class Kernel {
   // While on, a socket holds at most a few hundred KiB of unread bytes, which is enough for a near
   // peer. Turn it on before any arrive.
   virtual void LimitUnread(int socket, bool on) = 0;
+  // An accepted socket takes little more than it can send at once. This lets it take several
+  // chunks, which saves wake-ups for a peer that reads.
+  virtual void TakeMoreUnsent(int socket) = 0;
   // While on, the peer is offered little more room than it has been already.
   virtual void Throttle(int socket, bool on) = 0;
   // Returns how many bytes the socket took. Fewer than all means that it is full.

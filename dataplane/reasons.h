@@ -24,13 +24,17 @@ enum class CloseReason : uint8_t {
   kRebalanced,      // rebalance.
   kShutdown,        // apilb stopped.
   kNoPorts,         // Shed for lack of a local port toward any backend.
+  // Only pools and routes bring about the rest.
+  kUnmatched,     // No pool has the name that it asked for.
+  kHelloTimeout,  // --hello-timeout.
+  kPoolFull,      // Shed at its pool's limit or share.
 };
 
 inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
     {"finished", "client_reset", "backend_reset", "half_closed", "no_backend", "connect_timeout",
      "max_connections", "no_descriptors", "idle_timeout", "evicted", "moved_off", "drained",
-     "removed", "rebalanced", "shutdown", "no_ports"});
-static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kNoPorts) + 1);
+     "removed", "rebalanced", "shutdown", "no_ports", "unmatched", "hello_timeout", "pool_full"});
+static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kPoolFull) + 1);
 
 constexpr const auto& NamesOf(CloseReason /*any*/) { return kCloseReasonNames; }
 constexpr std::string_view Name(CloseReason reason) {

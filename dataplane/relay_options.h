@@ -19,7 +19,8 @@ struct RelayOptions {
   // Past it new clients are reset. Half is split evenly between the frontends as their reserves.
   uint32_t max_connections = 65536;
   Duration connect_timeout = std::chrono::seconds(9);
-  Duration idle_timeout{};  // Zero is never.
+  Duration idle_timeout{};                            // Zero is never.
+  Duration hello_timeout = std::chrono::seconds(10);  // For a client that is routed by name.
   FastPaths fast_paths;
   // What attempts come from. The kernel chooses for a family that has none here.
   std::vector<Address> source_addresses;

@@ -26,6 +26,7 @@ constexpr Duration kLimitFreshness = std::chrono::milliseconds(50);
 constexpr Duration kShortageMemory = std::chrono::seconds(5);
 // The most that net.core.rmem_max has long allowed by default. The kernel doubles it.
 constexpr int kNearReceiveBuffer = 208 * 1024;
+constexpr int kUnsentForReader = 1 << 20;
 constexpr int kThrottledWindow = 128 * 1024;
 constexpr int kLargestWindow = 1 << 30;
 constexpr uint8_t kUnansweredTries = 3;
@@ -198,6 +199,10 @@ void SocketCalls::LimitUnread(int socket, bool on) {
   if (!on || !can_unlock_buffers_)
     can_unlock_buffers_ = SetOption(socket, SOL_SOCKET, kBufferLock, 0);
   if (on && *can_unlock_buffers_) SetOption(socket, SOL_SOCKET, SO_RCVBUF, kNearReceiveBuffer);
+}
+
+void SocketCalls::TakeMoreUnsent(int socket) {
+  SetOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentForReader);
 }
 
 void SocketCalls::Throttle(int socket, bool on) {

@@ -19,6 +19,7 @@ class SocketCalls : public Kernel {
   PortRange EphemeralPorts() override;
   void KeepAlive(int socket) override;
   void LimitUnread(int socket, bool on) override;
+  void TakeMoreUnsent(int socket) override;
   void Throttle(int socket, bool on) override;
   int Send(int socket, std::string_view bytes) override;
   void SendFin(int socket) override;

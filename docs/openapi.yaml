@@ -21,39 +21,52 @@ paths:
       operationId: getLiveness
       tags: [admin]
       summary: Whether every worker turns and the probes run. Backends play no part.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200": {$ref: "#/components/responses/Ok"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /readyz:
     get:
       operationId: getReadiness
       tags: [admin]
-      summary: Passes unless there is no usable backend or apilb is stopping.
+      summary: Passes while any pool, or the one named, has a usable backend, until apilb stops.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200": {$ref: "#/components/responses/Ok"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /metrics:
     get:
       operationId: getMetrics
       tags: [admin]
       summary: Metrics in the Prometheus text format.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200":
           description: The metrics.
           content: {text/plain: {schema: {type: string}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
   /v1/status:
     get:
       operationId: getStatus
       tags: [admin]
-      summary: The process, its frontends and its backends.
+      summary: The process, its frontends, its pools in brief, and one pool's backends.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200":
           description: The status.
           content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
   /v1/connections:
     get:
       operationId: listConnections
       summary: The open connections, oldest first.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200":
           description: The connections.
@@ -65,17 +78,22 @@ paths:
                 properties:
                   connections: {type: array, items: {$ref: "#/components/schemas/Connection"}}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
   /v1/backends:
     get:
       operationId: listBackends
       summary: All backends, with the removed ones that are still listed.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200": {$ref: "#/components/responses/Backends"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
     put:
       operationId: setBackends
       summary: Replace the set in one step. Those that stay keep their health and drains.
-      parameters: [{$ref: "#/components/parameters/force"}]
+      parameters:
+        - {$ref: "#/components/parameters/force"}
+        - {$ref: "#/components/parameters/pool"}
       requestBody:
         required: true
         content:
@@ -83,21 +101,11 @@ paths:
             schema:
               type: object
               required: [backends]
-              properties:
-                backends:
-                  type: array
-                  maxItems: 256
-                  items:
-                    type: object
-                    required: [address]
-                    properties:
-                      address: {$ref: "#/components/schemas/Address"}
-                      weight: {$ref: "#/components/schemas/Weight"}
-                      priority: {$ref: "#/components/schemas/Priority"}
-                      max_connections: {$ref: "#/components/schemas/MaxConnections"}
+              properties: {backends: {$ref: "#/components/schemas/Members"}}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "409": {$ref: "#/components/responses/NoneLeft"}
         "413": {$ref: "#/components/responses/TooLarge"}
   /v1/backends/{address}:
@@ -105,20 +113,23 @@ paths:
     get:
       operationId: getBackend
       summary: The backends that the address or name stands for.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200": {$ref: "#/components/responses/Backends"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "404": {$ref: "#/components/responses/NoBackend"}
     put:
       operationId: addBackend
-      summary: Add a backend, or change its share. A drain stays in place.
+      summary: Add a backend, or change its attributes. A drain stays in place.
       parameters:
         - {name: weight, in: query, schema: {$ref: "#/components/schemas/Weight"}}
         - {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
         - {name: max_connections, in: query, schema: {$ref: "#/components/schemas/MaxConnections"}}
+        - {$ref: "#/components/parameters/pool"}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "413": {$ref: "#/components/responses/TooLarge"}
     delete:
       operationId: removeBackend
@@ -129,9 +140,11 @@ paths:
           description: Reset its open connections, which otherwise finish.
           schema: {type: boolean, default: false}
         - {$ref: "#/components/parameters/force"}
+        - {$ref: "#/components/parameters/pool"}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "409": {$ref: "#/components/responses/NoneLeft"}
         "413": {$ref: "#/components/responses/TooLarge"}
   /v1/backends/{address}/drain:
@@ -145,6 +158,7 @@ paths:
           description: Close its open connections evenly over this time.
           schema: {$ref: "#/components/schemas/Duration"}
         - {$ref: "#/components/parameters/force"}
+        - {$ref: "#/components/parameters/pool"}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -154,6 +168,7 @@ paths:
     delete:
       operationId: undrainBackend
       summary: End a backend's drain.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -163,10 +178,13 @@ paths:
     post:
       operationId: reset
       summary: Forget runtime changes, and go back to the config.
-      parameters: [{$ref: "#/components/parameters/force"}]
+      parameters:
+        - {$ref: "#/components/parameters/force"}
+        - {$ref: "#/components/parameters/pool"}
       responses:
         "200": {$ref: "#/components/responses/Change"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "409": {$ref: "#/components/responses/NoneLeft"}
         "413": {$ref: "#/components/responses/TooLarge"}
   /v1/rebalance:
@@ -182,6 +200,7 @@ paths:
           in: query
           description: Also move clients from worse priorities to the best that is ready.
           schema: {type: boolean, default: false}
+        - {$ref: "#/components/parameters/pool"}
       responses:
         "200":
           description: The closes have begun. Each backend's `closing` shows what is left.
@@ -192,6 +211,7 @@ paths:
                 required: [closing]
                 properties: {closing: {$ref: "#/components/schemas/Count"}}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "409":
           description: The balancing method is not `least-conn`.
           content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -200,6 +220,7 @@ paths:
     post:
       operationId: reload
       summary: Apply a new config and binary, and lose no connection.
+      parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200":
           description: The new program is serving.
@@ -212,10 +233,57 @@ paths:
                   version: {type: string}
                   reloads: {$ref: "#/components/schemas/Count"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "500": {description: It failed and apilb serves as before., content: *error}
         "501": {description: This apilb is a library in another program., content: *error}
         "503": {description: apilb is stopping or out of descriptors., content: *error}
+  /v1/pools:
+    get:
+      operationId: listPools
+      summary: All pools by name, with the default one.
+      parameters: [{$ref: "#/components/parameters/pool"}]
+      responses:
+        "200": {$ref: "#/components/responses/Pools"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
+  /v1/pools/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/PoolName"}}
+    get:
+      operationId: getPool
+      summary: One pool, as a list of one.
+      parameters: [{$ref: "#/components/parameters/samePool"}]
+      responses:
+        "200": {$ref: "#/components/responses/Pools"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
+    put:
+      operationId: setPool
+      summary: Make a pool, or change one that was made so. It touches no other.
+      parameters:
+        - {$ref: "#/components/parameters/force"}
+        - {$ref: "#/components/parameters/samePool"}
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/PoolOrder"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409":
+          description: >-
+            The pool is the config's, or another has one of its server names, or no usable backend
+            would be left.
+          content: *error
+        "413": {$ref: "#/components/responses/TooLarge"}
+    delete:
+      operationId: removePool
+      summary: Remove a pool. Its open connections finish. An absent one is success.
+      parameters: [{$ref: "#/components/parameters/samePool"}]
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {description: The pool is the config's., content: *error}
+        "413": {$ref: "#/components/responses/TooLarge"}
 
 components:
   parameters:
@@ -230,6 +298,18 @@ components:
       in: query
       description: Go ahead even if no usable backend would be left.
       schema: {type: boolean, default: false}
+    pool:
+      name: pool
+      in: query
+      description: >-
+        The pool that this is about. Left out, that is `default` for backends and orders, and all
+        pools for the rest. For `/livez` and a reload it only has to exist.
+      schema: {$ref: "#/components/schemas/PoolName"}
+    samePool:
+      name: pool
+      in: query
+      description: If given, it must be the name in the path.
+      schema: {$ref: "#/components/schemas/PoolName"}
 
   responses:
     Ok:
@@ -247,10 +327,22 @@ components:
             required: [backends]
             properties:
               backends: {type: array, items: {$ref: "#/components/schemas/Backend"}}
+    Pools:
+      description: The pools.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [pools]
+            properties:
+              pools: {type: array, items: {$ref: "#/components/schemas/Pool"}}
     BadRequest:
-      description: A malformed or unknown parameter, apilb's own frontend, or over 256 backends.
+      description: >-
+        A malformed or unknown parameter, apilb's own frontend, credentials that do not load, or too
+        many backends or pools.
       content: *error
-    NoBackend: {description: There is no such backend., content: *error}
+    NoBackend: {description: There is no such backend or pool., content: *error}
+    NoPool: {description: There is no such pool., content: *error}
     NoneLeft: {description: It would leave no usable backend and is not forced., content: *error}
     TooLarge: {description: The body is over 1 MiB., content: *error}
     Unavailable: {description: It is not so., content: *error}
@@ -279,6 +371,65 @@ components:
       minimum: 0
       maximum: 4194304
       description: Its own limit. 0 leaves that to the flags. Left out, it stays, or is 0.
+    Members:
+      type: array
+      maxItems: 256
+      items:
+        type: object
+        required: [address]
+        properties:
+          address: {$ref: "#/components/schemas/Address"}
+          weight: {$ref: "#/components/schemas/Weight"}
+          priority: {$ref: "#/components/schemas/Priority"}
+          max_connections: {$ref: "#/components/schemas/MaxConnections"}
+    PoolName:
+      type: string
+      pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,126}$"
+      examples: [tenant-a]
+    OtherPool:
+      $ref: "#/components/schemas/PoolName"
+      description: Only if it belongs to another pool than `default`.
+    PoolOrder:
+      type: object
+      description: >-
+        Each key is the flag of that name in flags.md. What is left out stays as it was, and `null`
+        restores the default. Only the config can give a pool `listen` or `extra-ports`.
+      properties:
+        backends: {$ref: "#/components/schemas/Members", description: Replaces its backends.}
+        server_names: {type: [array, "null"], maxItems: 64, items: {type: string}}
+        frontends: {type: [array, "null"], items: {type: string}}
+        backend_port: {type: [integer, "null"], minimum: 1, maximum: 65535}
+        discover: {type: [boolean, "null"]}
+        balance: {enum: [least-conn, round-robin, null]}
+        slow_start: {$ref: "#/components/schemas/DurationOrNull"}
+        prefer_local: {type: [boolean, "null"]}
+        auto_rebalance: {$ref: "#/components/schemas/DurationOrNull"}
+        check: {enum: [https, http, tcp, none, null]}
+        check_path: {type: [string, "null"]}
+        check_interval: {$ref: "#/components/schemas/DurationOrNull"}
+        check_connect_timeout: {$ref: "#/components/schemas/DurationOrNull"}
+        check_timeout: {$ref: "#/components/schemas/DurationOrNull"}
+        check_rise: {type: [integer, "null"], minimum: 1, maximum: 100}
+        check_fall: {type: [integer, "null"], minimum: 1, maximum: 100}
+        check_ca: {type: [string, "null"]}
+        check_server_name: {type: [string, "null"]}
+        check_cert: {type: [string, "null"]}
+        check_key: {type: [string, "null"]}
+        check_token_file: {type: [string, "null"]}
+        kubeconfig: {type: [string, "null"]}
+        evict_after: {$ref: "#/components/schemas/DurationOrNull"}
+        evict_unready_after: {$ref: "#/components/schemas/DurationOrNull"}
+        max_connections:
+          type: [integer, "null"]
+          minimum: 1
+          maximum: 4194304
+          description: The pool's own limit. By default it has none.
+        backend_max_connections: {type: [integer, "null"], minimum: 0, maximum: 4194304}
+    DurationOrNull: {oneOf: [{$ref: "#/components/schemas/Duration"}, {type: "null"}]}
+    Health:
+      enum: [ready, unknown, unauthorized, unready, stopping, refused, unreachable, untrusted,
+             unresolved]
+    Intent: {enum: [active, draining, removed]}
     Count: {type: integer, minimum: 0}
     Seconds: {type: number, minimum: 0}
     Error:
@@ -308,12 +459,39 @@ components:
         frontends: {type: array, items: {$ref: "#/components/schemas/Frontend"}}
         backends: {type: array, items: {$ref: "#/components/schemas/Backend"}}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        pools:
+          type: array
+          description: Only if there is another than `default`.
+          items: {$ref: "#/components/schemas/Pool"}
+    Pool:
+      type: object
+      required: [name, source, server_names, backends, ready, usable, connections,
+                 connections_total, shed_total]
+      properties:
+        name: {$ref: "#/components/schemas/PoolName"}
+        source:
+          enum: [config, api, removed]
+          description: A removed one is listed until its last connection has ended.
+        server_names: {type: array, items: {type: string}}
+        backends: {$ref: "#/components/schemas/Count", description: The active ones.}
+        ready: {$ref: "#/components/schemas/Count", description: Among the active ones.}
+        usable: {$ref: "#/components/schemas/Count"}
+        connections: {$ref: "#/components/schemas/Count", description: Extra ports aside.}
+        connections_total: {$ref: "#/components/schemas/Count"}
+        shed_total: {$ref: "#/components/schemas/Count", description: Reset at its limit or share.}
+        trouble: {type: string, description: Only while something is wrong with its backends.}
+        settings:
+          type: object
+          description: Its flags that are not at their defaults. Not in the status or for `default`.
+          additionalProperties: {type: string}
+          examples: [{check-interval: 5s}]
     Warning:
       type: object
       required: [kind, message]
       properties:
         kind: {type: string, description: troubleshooting.md lists them. More may be added.}
         message: {type: string, description: The cause and the remedy.}
+        pool: {$ref: "#/components/schemas/OtherPool"}
     Frontend:
       type: object
       required: [name, address, connections, connections_total]
@@ -324,6 +502,7 @@ components:
           description: As bound. Several sockets from systemd have commas between them.
         connections: {$ref: "#/components/schemas/Count"}
         connections_total: {$ref: "#/components/schemas/Count"}
+        pool: {$ref: "#/components/schemas/OtherPool"}
     Backend:
       type: object
       required: [address, name, health, reason, intent, source, weight, priority, max_connections,
@@ -331,11 +510,9 @@ components:
       properties:
         address: {type: string, description: "`IP:PORT`, or `NAME:PORT` while unresolved."}
         name: {type: string, description: The host name that gave the address. May be empty.}
-        health:
-          enum: [ready, unknown, unauthorized, unready, stopping, refused, unreachable, untrusted,
-                 unresolved]
+        health: {$ref: "#/components/schemas/Health"}
         reason: {type: string, description: Why it is not ready. May quote the backend.}
-        intent: {enum: [active, draining, removed]}
+        intent: {$ref: "#/components/schemas/Intent"}
         source: {enum: [api, config, discovery]}
         weight: {$ref: "#/components/schemas/Weight"}
         priority: {$ref: "#/components/schemas/Priority"}
@@ -356,13 +533,30 @@ components:
         restarted:
           type: boolean
           description: Only during a drain. It is ready again, having been down since that began.
+        extra_ports:
+          type: array
+          description: Only if its pool has some.
+          items: {$ref: "#/components/schemas/ExtraPort"}
+    ExtraPort:
+      type: object
+      description: One of `--extra-ports` on a backend's machine. The keys mean what a backend's do.
+      required: [address, health, reason, intent, connections, connections_total]
+      properties:
+        address: {type: string}
+        health: {$ref: "#/components/schemas/Health"}
+        reason: {type: string}
+        intent: {$ref: "#/components/schemas/Intent"}
+        suspect: {type: string}
+        connections: {$ref: "#/components/schemas/Count"}
+        connections_total: {$ref: "#/components/schemas/Count"}
     Connection:
       type: object
       required: [frontend, client, backend, age_seconds, bytes_to_backend, bytes_to_client]
       properties:
         frontend: {type: string}
         client: {type: string}
-        backend: {type: string, description: Empty between two attempts.}
+        backend: {type: string, description: Empty before the first attempt and between two.}
         age_seconds: {$ref: "#/components/schemas/Seconds"}
         bytes_to_backend: {$ref: "#/components/schemas/Count"}
         bytes_to_client: {$ref: "#/components/schemas/Count"}
+        pool: {$ref: "#/components/schemas/OtherPool"}

@@ -18,8 +18,8 @@ struct Credentials {
   friend bool operator==(const Credentials&, const Credentials&) = default;
 };
 
-// Gives the credentials in force: never null, and the same object until they rotate. Any thread may
-// call it, and it does not block.
+// Gives the credentials in force: null only before they are first read, and then the same object
+// until they rotate. Any thread may call it, and it does not block.
 using CurrentCredentials = std::function<std::shared_ptr<const Credentials>()>;
 
 }  // namespace apilb

@@ -73,6 +73,7 @@ struct CurlChannel::Callbacks {
   // CURLOPT_CERTINFO would show nothing of a certificate that fails, as an expired one does.
   static CURLcode OnTlsContext(CURL* /*easy*/, void* context, void* self) {
     SSL_CTX_set_cert_verify_callback(static_cast<SSL_CTX*>(context), OnCertificate, self);
+    SSL_CTX_set_mode(static_cast<SSL_CTX*>(context), SSL_MODE_RELEASE_BUFFERS);
     return CURLE_OK;
   }
 
@@ -87,7 +88,9 @@ struct CurlChannel::Callbacks {
 
   static int OnConnected(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
                          int /*own_port*/) {
-    static_cast<CurlChannel*>(self)->connected_ = true;
+    auto& channel = *static_cast<CurlChannel*>(self);
+    channel.connected_ = true;
+    if (channel.opened_) channel.on_news_();
     return CURL_PREREQFUNC_OK;
   }
 
@@ -107,14 +110,18 @@ struct CurlChannel::Callbacks {
 };
 
 CurlChannel::CurlChannel(Transfers& transfers, const Address& backend, CheckMode mode,
-                         std::shared_ptr<const Credentials> credentials)
+                         std::shared_ptr<const Credentials> credentials,
+                         std::function<void()> on_news)
     : transfers_(transfers),
       backend_(backend),
       mode_(mode),
       credentials_(std::move(credentials)),
+      on_news_(std::move(on_news)),
       easy_(curl_easy_init()),
       share_(curl_share_init()) {
   curl_share_setopt(share_, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT);
+  // After each request libcurl walks its whole table of addresses, so each channel has its own.
+  curl_share_setopt(share_, CURLSHOPT_SHARE, CURL_LOCK_DATA_DNS);
   curl_easy_setopt(easy_, CURLOPT_SHARE, share_);
   ConfigureHttp();
   if (mode_ == CheckMode::kHttps) ConfigureTls();
@@ -247,6 +254,7 @@ void CurlChannel::Finish(int result) {
   }
   curl_multi_remove_handle(transfers_.multi_, easy_);
   running_ = false;
+  on_news_();
 }
 
 Outcome CurlChannel::Failure(int result) const {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,8 +18,9 @@ namespace apilb {
 // A Channel on libcurl. Used only on the thread of its Transfers.
 class CurlChannel final : public Channel {
  public:
+  // `on_news` is called from Transfers::Turn, when a request connects and when it ends.
   CurlChannel(Transfers& transfers, const Address& backend, CheckMode mode,
-              std::shared_ptr<const Credentials> credentials);
+              std::shared_ptr<const Credentials> credentials, std::function<void()> on_news);
   CurlChannel(const CurlChannel&) = delete;
   CurlChannel& operator=(const CurlChannel&) = delete;
   ~CurlChannel() override;
@@ -48,6 +50,7 @@ class CurlChannel final : public Channel {
   const Address backend_;
   const CheckMode mode_;
   const std::shared_ptr<const Credentials> credentials_;
+  const std::function<void()> on_news_;
 
   void* const easy_;   // A CURL.
   void* const share_;  // A CURLSH that holds our connection, so that it closes when we do.

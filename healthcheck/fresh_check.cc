@@ -20,7 +20,7 @@ void FreshCheck::Hurry(Time now) {
 
 Time FreshCheck::StartIfDue(Time now) {
   const CheckOptions& options = context_.options;
-  if (next_ == kNever) next_ = now + (resumed_ ? Intervals(0, 1) : Intervals(1, kLongestGap));
+  if (next_ == kNever) next_ = now + (resumed_ ? Gap(0, 1) : Gap(1, kLongestGap));
   // With a short interval, one that is merely under way must not bring a crowd.
   if (busy() && !attempts_.back().failure) next_ = std::max(next_, attempts_.back().counts_from);
   if (now < next_) return next_;
@@ -47,7 +47,7 @@ std::optional<FreshCheck::Result> FreshCheck::TakeResult(Time answered, Time now
     if (std::optional<Outcome> outcome = attempt->channel->TakeOutcome()) {
       if (outcome->kind == Kind::kAnswered) {
         passes_owed_ = std::max(passes_owed_ - 1, 0);
-        if (passes_owed_ == 0) next_ = now + Intervals(kShortestGap, kLongestGap);
+        if (passes_owed_ == 0) next_ = now + Gap(kShortestGap, kLongestGap);
       }
       if (outcome->kind == Kind::kAnswered || outcome->kind == Kind::kRefused ||
           outcome->kind == Kind::kUntrusted) {
@@ -114,9 +114,10 @@ FreshCheck::Result FreshCheck::Failure(const Attempt& attempt) const {
                     "; check firewalls, connection tracking and its listen queue");
 }
 
-Duration FreshCheck::Intervals(double least, double most) const {
+Duration FreshCheck::Gap(double least, double most) const {
   const double count = std::uniform_real_distribution<double>(least, most)(context_.random);
-  return std::chrono::duration_cast<Duration>(context_.options.interval * count);
+  return std::chrono::duration_cast<Duration>(context_.options.interval * count *
+                                              context_.crowding);
 }
 
 }  // namespace apilb

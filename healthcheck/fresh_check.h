@@ -72,7 +72,8 @@ class FreshCheck {
   };
 
   Result Failure(const Attempt& attempt) const;
-  Duration Intervals(double least, double most) const;
+  // From `least` to `most` intervals, by chance.
+  Duration Gap(double least, double most) const;
 
   const ProbeContext& context_;
   const Address backend_;

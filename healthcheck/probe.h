@@ -20,6 +20,10 @@ struct ProbeContext {
   const CurrentCredentials& credentials;
   const Warn& warn;
   std::minstd_rand& random;
+  // Over 1 where there are very many backends. It lengthens the gaps between fresh checks that
+  // pass, and a silent backend then gets a handshake each second only while an eviction may follow.
+  double crowding = 1;
+  Time answered_since = kLongAgo;  // Since when some backend has answered, or kNever.
 };
 
 // Asks one backend for its health, again and again over a kept connection. When its credentials get

@@ -54,7 +54,7 @@ Time ProbePolicy::Advance(Time now) {
 
 void ProbePolicy::StartProbe(Time now) {
   probe_.Start();
-  probe_started_ = now;
+  previous_started_ = std::exchange(probe_started_, now);
   probe_overdue_ = false;
   silence_.OnAsked(now);
   next_handshake_ = std::min(next_handshake_, now + kLateAfter);
@@ -125,7 +125,18 @@ void ProbePolicy::ScheduleProbe(Time now) {
   next_probe_ = now - now.time_since_epoch() % interval + interval;
 }
 
+// When a network comes back, a backend must get its chance before the first to answer evicts it.
+bool ProbePolicy::MayYetBeEvicted(Time now) const {
+  if (context_.answered_since == kNever) return false;
+  return unreachable_reason_.empty() || reported_silence_ < context_.options.evict_after ||
+         now < context_.answered_since + Patience();
+}
+
 void ProbePolicy::StartHandshake(Time now) {
+  next_handshake_ = now + kLateAfter;
+  // One that stays open would show a thaw just as well.
+  const bool one_is_open = !handshakes_.empty() || (probe_.busy() && !probe_.connected());
+  if (context_.crowding > 1 && one_is_open && !MayYetBeEvicted(now)) return;
   // At the limit the newest makes room, since a very slow backend answers the oldest first.
   if (handshakes_.size() == kMaxHandshakes) handshakes_.pop_back();
   // Any byte shows that the backend is alive, so this verifies nothing and sends no credentials.
@@ -135,7 +146,6 @@ void ProbePolicy::StartHandshake(Time now) {
   channel->Handshake();
   handshakes_.push_back({.channel = std::move(channel), .started = now});
   silence_.OnAsked(now);
-  next_handshake_ = now + kLateAfter;
 }
 
 void ProbePolicy::FollowHandshakes(Time now) {

@@ -44,6 +44,12 @@ class ProbePolicy {
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(Time now);
 
+  // Whether its last probe was answered, and the next is not yet late.
+  bool answers(Time now) const {
+    return last_answered_ >= probe_started_ || (last_answered_ >= previous_started_ &&
+                                                probe_.busy() && now < probe_started_ + kLateAfter);
+  }
+
   // Whether what ProbeContext::warn was told still holds.
   bool cannot_probe() const { return in_trouble_; }
   bool credentials_rejected() const { return probe_.credentials_rejected(); }
@@ -63,6 +69,7 @@ class ProbePolicy {
   void FinishProbe(const Outcome& outcome, Time now);
   void ScheduleProbe(Time now);
 
+  bool MayYetBeEvicted(Time now) const;
   void StartHandshake(Time now);
   void FollowHandshakes(Time now);
   void OnHandshakeWorked(bool overdue, Time now);
@@ -87,6 +94,7 @@ class ProbePolicy {
 
   Probe probe_;
   Time probe_started_ = kLongAgo;
+  Time previous_started_ = kLongAgo;
   bool probe_overdue_ = false;
   Time next_probe_ = kLongAgo;
   Time last_extra_probe_ = kLongAgo;

@@ -2,9 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <set>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,13 +16,19 @@
 
 namespace apilb {
 
-// Probes backends on a thread of its own, which blocks every signal. Any thread may call it, and no
-// call waits for the network. Destroying it drops the probes under way and closes every descriptor.
+// Probes a pool's backends on a TransferThread. Any thread may call it, and no call waits for the
+// network. Destroying it drops the probes under way. The last on a thread waits until every
+// descriptor is closed.
 class Prober {
  public:
-  static absl::StatusOr<std::unique_ptr<Prober>> Start(CheckOptions options,
-                                                       CurrentCredentials credentials,
-                                                       Notify notify, Warn warn);
+  // Past this many backends on one thread, their routine fresh checks come that much more rarely.
+  static constexpr int kFreshlyChecked = 256;
+
+  // It waits for as long as `credentials` gives null. See TransferThread::Share for `common`.
+  static absl::StatusOr<std::unique_ptr<Prober>> Start(
+      CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
+      std::weak_ptr<TransferThread>* common = nullptr);
+  ~Prober();
 
   // A new backend is probed at once, going on from what is `known` of it, as after a reload. The
   // others are not disturbed.
@@ -48,25 +51,14 @@ class Prober {
   Troubles troubles();
 
  private:
-  Prober(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn);
-  void Run(TransferThread& thread);
-  void Deliver(std::vector<ProbeReport>& reports);
+  struct Shared;
+  class Job;
 
-  const CheckOptions options_;
-  const CurrentCredentials credentials_;
-  const Notify notify_;
-  const Warn warn_;
+  Prober() = default;
 
-  std::mutex mutex_;  // Guards the next six.
-  std::set<Address> backends_;
-  std::map<Address, Health::Snapshot> newcomers_;
-  std::set<Address> suspects_;
-  bool reload_announced_ = false;
-  std::vector<ProbeReport> reports_;
-  Troubles troubles_;
-
-  // Null under CheckMode::kNone. Last, so that it ends before what it uses.
-  std::unique_ptr<TransferThread> thread_;
+  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<TransferThread> thread_;  // Null under CheckMode::kNone.
+  TransferThread::JobId job_ = 0;
 };
 
 }  // namespace apilb

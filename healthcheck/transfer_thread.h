@@ -1,9 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,32 +16,59 @@
 
 namespace apilb {
 
-// A thread that blocks every signal, with the Transfers that move its channels.
+// A thread that blocks every signal, and runs any number of jobs and their channels. Any thread may
+// call it, and no call waits.
+//
+// What is under way comes before what is yet to begin, so more work than the thread can do makes
+// requests start late, and not time out. Its clock stands still while it is kept from running, so
+// that a pause of apilb is not taken for a backend's silence.
 class TransferThread {
  public:
-  // Runs on the thread. It must return, with its channels destroyed, once Turn returns false.
-  using Body = std::function<void(TransferThread&)>;
+  // When a job is to be called again at the latest.
+  struct Next {
+    Time at;
+    bool can_wait = false;  // For the others that are due.
+  };
+  // Does what is due. It is also called when one of its channels connects or ends a request.
+  using Job = std::function<Next(Time now)>;
+  using JobId = uint64_t;
 
-  // See Transfers for `sources`.
-  static absl::StatusOr<std::unique_ptr<TransferThread>> Start(const char* name,
-                                                               std::vector<Address> sources,
-                                                               Body body);
-  // Ends the body and waits for it.
+  // Gives the `common` thread, and starts that if it has ended. With none, it starts one for the
+  // caller alone. See Transfers for `sources`.
+  static absl::StatusOr<std::shared_ptr<TransferThread>> Share(
+      const char* name, std::vector<Address> sources, std::weak_ptr<TransferThread>* common);
+  // Destroys the jobs, and so closes every descriptor.
   ~TransferThread();
 
-  // Cuts short the current or the next Turn. Any thread may call it.
-  void Wake() { transfers_->Wake(); }
+  // `make` runs on the thread, which also destroys the job.
+  JobId Add(std::function<Job(OpenChannel)> make);
+  // The job may still run for a moment.
+  void Remove(JobId job);
+  // Makes it due.
+  void Wake(JobId job);
 
-  // These two are for the body. See Transfers::Turn.
-  bool Turn(Duration limit);
-  OpenChannel opener();
+  // How many backends its jobs probe. They keep the count.
+  std::atomic<int64_t>& backends() { return backends_; }
 
  private:
+  class Agenda;
+
+  struct Requests {
+    std::vector<std::pair<JobId, std::function<Job(OpenChannel)>>> added;
+    std::vector<JobId> removed;
+    std::vector<JobId> woken;
+  };
+
   explicit TransferThread(std::unique_ptr<Transfers> transfers)
       : transfers_(std::move(transfers)) {}
+  void Run();
 
   const std::unique_ptr<Transfers> transfers_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<int64_t> backends_ = 0;
+  std::mutex mutex_;  // Guards the next two.
+  JobId next_id_ = 0;
+  Requests requests_;
   std::thread thread_;
 };
 

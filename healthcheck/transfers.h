@@ -20,13 +20,17 @@ class Transfers {
   static absl::StatusOr<std::unique_ptr<Transfers>> Create(std::vector<Address> sources = {});
   ~Transfers();
 
-  // Sleeps until a channel can move, Wake is called or `limit` has passed. Then moves the channels.
-  void Turn(Duration limit);
+  // Sleeps until a channel can move, Wake is called or `limit` has passed. Then moves some of
+  // those that can, in time that does not grow with the number of the others.
+  // Returns whether that was all of them.
+  bool Turn(Duration limit);
   // Any thread may call this.
   void Wake();
 
  private:
   friend class CurlChannel;
+  struct Callbacks;
+
   Transfers(void* multi, std::vector<Address> sources)
       : multi_(multi), sources_(std::move(sources)) {}
 
@@ -38,6 +42,9 @@ class Transfers {
 
   void* const multi_;  // A CURLM.
   const std::vector<Address> sources_;
+  Descriptor epoll_;
+  Descriptor doorbell_;
+  Time timeout_at_ = kNever;  // When libcurl wants to be called.
   uint16_t spare_ports_used_ = 0;
   // Given up one by one when clients have taken every other descriptor.
   std::array<Descriptor, 4> reserve_;

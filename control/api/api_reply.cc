@@ -41,6 +41,10 @@ HttpResponse BackendsReply(const absl::StatusOr<std::vector<BackendStatus>>& bac
   return JsonReply({{"backends", ToJson(*backends)}});
 }
 
+HttpResponse PoolsReply(const std::vector<PoolStatus>& pools) {
+  return JsonReply({{"pools", ToJson(pools)}});
+}
+
 // One at a time: a tree of them all would take ten times the memory of the text.
 HttpResponse ConnectionsReply(const std::vector<ConnectionStatus>& connections) {
   HttpResponse reply{.body = R"({"connections":[)"};

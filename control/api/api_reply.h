@@ -16,6 +16,7 @@ HttpResponse ErrorReply(const absl::Status& error);
 
 HttpResponse StatusReply(const ServerStatus& status);
 HttpResponse BackendsReply(const absl::StatusOr<std::vector<BackendStatus>>& backends);
+HttpResponse PoolsReply(const std::vector<PoolStatus>& pools);
 HttpResponse ConnectionsReply(const std::vector<ConnectionStatus>& connections);
 HttpResponse ChangeReply(const absl::StatusOr<Change>& change);
 HttpResponse RebalanceReply(const absl::StatusOr<uint32_t>& closing);

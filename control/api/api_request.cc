@@ -12,13 +12,14 @@
 #include "control/base/bounded_json.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/pool_settings.h"
 
 namespace apilb {
 namespace {
 
 struct Route {
   const char* method;
-  const char* path;  // "*" stands for a backend.
+  const char* path;  // "*" stands for a backend or a pool.
   Access access;
   ApiCall::Kind kind;
   std::optional<Order::Kind> order;
@@ -43,6 +44,10 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/reset", Access::kControl, Call::kOrder, Order::Kind::kReset, {"force"}},
     {"POST", "/v1/rebalance", Access::kControl, Call::kRebalance, {}, {"over", "fail-back"}},
     {"POST", "/v1/reload", Access::kControl, Call::kReload},
+    {"GET", "/v1/pools", Access::kControl, Call::kPools},
+    {"GET", "/v1/pools/*", Access::kControl, Call::kPools},
+    {"PUT", "/v1/pools/*", Access::kControl, Call::kSetPool},
+    {"DELETE", "/v1/pools/*", Access::kControl, Call::kRemovePool},
     // clang-format on
 });
 
@@ -94,7 +99,7 @@ nlohmann::json QueryValue(const std::string& key, const std::string& text) {
   return text;
 }
 
-absl::Status ReadParameters(const HttpRequest& request, const Route& route, nlohmann::json& out) {
+absl::Status ReadParameters(const HttpRequest& request, nlohmann::json& out) {
   out = nlohmann::json::object();
   if (!absl::StripAsciiWhitespace(request.body).empty()) {
     APILB_ASSIGN_OR_RETURN(out, ParseJsonObject(request.body));
@@ -104,8 +109,7 @@ absl::Status ReadParameters(const HttpRequest& request, const Route& route, nloh
     if (out.contains(key)) return Expected(key, "given only once");
     out[key] = QueryValue(key, PercentDecoded(encoded_value));
   }
-  if (route.order == Order::Kind::kAdd) return CheckKeys(out, WithAttributeNames({}));
-  return CheckKeys(out, route.parameters);
+  return absl::OkStatus();
 }
 
 absl::Status ReadSwitch(const nlohmann::json& object, const char* key, bool& out) {
@@ -142,35 +146,91 @@ absl::Status ReadBackendList(const nlohmann::json& parameters, std::vector<Backe
   return absl::OkStatus();
 }
 
-absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
-                                 std::vector<BackendOrder> backends, uint16_t default_port) {
-  ApiCall call{.kind = route.kind};
+// As a flag has it. Empty for a value that no flag could have.
+std::optional<std::string> FlagText(const nlohmann::json& value, bool may_be_list) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number() || value.is_boolean()) return value.dump();
+  if (!value.is_array() || !may_be_list) return std::nullopt;
+  std::vector<std::string> items;
+  for (const nlohmann::json& item : value) {
+    if (!item.is_string() && !item.is_number()) return std::nullopt;
+    items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+  }
+  return absl::StrJoin(items, ",");
+}
+
+absl::Status ReadPoolOrder(const nlohmann::json& parameters, ApiCall& call) {
+  APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "force", call.order.force));
+  for (const auto& [key, value] : parameters.get_ref<const nlohmann::json::object_t&>()) {
+    if (key == "force") continue;
+    APILB_ASSIGN_OR_RETURN(const Flag* flag, FindPoolFlag(key));
+    if (key == "backends") {
+      APILB_RETURN_IF_ERROR(ReadBackendList(parameters, call.backends.emplace()));
+      continue;
+    }
+    const bool is_list = flag->kind == Flag::Kind::kList;
+    const std::optional<std::string> text =
+        value.is_null() ? flag->write(OptionsOfPool({})) : FlagText(value, is_list);
+    if (!text) return Expected(key, is_list ? "a list of strings" : "a single value");
+    if (!call.settings.emplace(flag->name, *text).second) return Expected(key, "given only once");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TakePoolName(nlohmann::json& parameters, std::string& pool) {
+  if (!parameters.contains("pool")) return absl::OkStatus();
+  const nlohmann::json name = parameters["pool"];
+  parameters.erase("pool");
+  if (!name.is_string() || name.get_ref<const std::string&>().empty()) {
+    return Expected("pool", "the name of a pool");
+  }
+  if (!pool.empty() && name != pool) return Expected("pool", "the same as in the path");
+  pool = name.get<std::string>();
+  return absl::OkStatus();
+}
+
+// `call` has what the path names.
+absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route, ApiCall call) {
+  call.kind = route.kind;
   if (route.order) call.order.kind = *route.order;
-  // Monitors add parameters of their own, such as ?verbose, and a reading can do no harm.
-  if (route.access == Access::kAdmin) return call;
-  nlohmann::json parameters;
-  APILB_RETURN_IF_ERROR(ReadParameters(request, route, parameters));
+  nlohmann::json parameters = nlohmann::json::object();
+  if (route.access == Access::kAdmin) {
+    // Monitors add parameters of their own, such as ?verbose, and a reading can do no harm.
+    for (const auto& [key, value] : request.query) {
+      if (key == "pool") parameters[key] = PercentDecoded(value);
+    }
+  } else {
+    APILB_RETURN_IF_ERROR(ReadParameters(request, parameters));
+  }
+  APILB_RETURN_IF_ERROR(TakePoolName(parameters, call.pool));
+  if (route.kind == Call::kSetPool) {
+    APILB_RETURN_IF_ERROR(ReadPoolOrder(parameters, call));
+    return call;
+  }
+  APILB_RETURN_IF_ERROR(route.order == Order::Kind::kAdd
+                            ? CheckKeys(parameters, WithAttributeNames({}))
+                            : CheckKeys(parameters, route.parameters));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "force", call.order.force));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "close", call.order.close));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "fail-back", call.fail_back));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "deadline", call.order.deadline));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "over", call.over));
   if (route.order == Order::Kind::kAdd)
-    APILB_RETURN_IF_ERROR(ReadAttributes(parameters, backends[0]));
+    APILB_RETURN_IF_ERROR(ReadAttributes(parameters, call.backends->front()));
   if (route.order == Order::Kind::kSet)
-    APILB_RETURN_IF_ERROR(ReadBackendList(parameters, backends));
-  APILB_ASSIGN_OR_RETURN(call.order.targets, ParseTargets(backends, default_port));
+    APILB_RETURN_IF_ERROR(ReadBackendList(parameters, call.backends.emplace()));
   return call;
 }
 
 }  // namespace
 
-std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Access access,
-                                                 uint16_t default_port) {
+std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Access access) {
   std::vector<std::string> segments = absl::StrSplit(request.path, '/');
-  std::vector<BackendOrder> backends;
+  ApiCall named;
   if (request.path.starts_with("/v1/backends/")) {
-    backends.push_back({.address = PercentDecoded(std::exchange(segments[3], "*"))});
+    named.backends = {{.address = PercentDecoded(std::exchange(segments[3], "*"))}};
+  } else if (request.path.starts_with("/v1/pools/") && !segments[3].empty()) {
+    named.pool = PercentDecoded(std::exchange(segments[3], "*"));
   }
   const std::string path = absl::StrJoin(segments, "/");
   const std::string method = request.method == "HEAD" ? "GET" : request.method;
@@ -181,7 +241,7 @@ std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Acc
     allowed.emplace_back(route.method);
     if (route.method != method) continue;
     if (request.body_too_large) return ErrorReply(413, "the body is too large; the limit is 1 MiB");
-    absl::StatusOr<ApiCall> call = ReadCall(request, route, std::move(backends), default_port);
+    absl::StatusOr<ApiCall> call = ReadCall(request, route, std::move(named));
     if (!call.ok()) return ErrorReply(call.status());
     return *std::move(call);
   }

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <variant>
+#include <vector>
 
 #include "control/api/http_message.h"
 #include "control/backends/order.h"
+#include "control/config/settings.h"
 
 namespace apilb {
 
@@ -25,16 +29,21 @@ struct ApiCall {
     kOrder,
     kRebalance,
     kReload,
+    kPools,
+    kSetPool,
+    kRemovePool,
   };
 
   Kind kind = Kind::kStatus;
-  Order order;                               // For kOrder. kBackends may have a target.
-  Duration over = std::chrono::seconds(60);  // For kRebalance.
-  bool fail_back = false;                    // Likewise.
+  std::string pool;  // Empty if the request names none.
+  Order order;       // For kOrder, without its targets. kSetPool takes `force`.
+  std::optional<std::vector<BackendOrder>> backends;  // For those two. kBackends may have one.
+  Settings settings;                                  // For kSetPool.
+  Duration over = std::chrono::seconds(60);           // For kRebalance.
+  bool fail_back = false;                             // Likewise.
 };
 
 // Gives the call, or the reply that refuses the request.
-std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Access access,
-                                                 uint16_t default_port);
+std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Access access);
 
 }  // namespace apilb

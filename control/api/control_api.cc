@@ -4,6 +4,7 @@
 
 #include "control/api/api_reply.h"
 #include "control/api/metrics.h"
+#include "control/backends/pool_status.h"
 #include "control/base/result.h"
 
 namespace apilb {
@@ -55,50 +56,67 @@ void ControlApi::set_accepting(bool accepting) {
 bool ControlApi::busy() const { return std::ranges::any_of(servers_, &HttpServer::busy); }
 
 void ControlApi::Handle(const HttpRequest& request, Access access, HttpServer::Exchange exchange) {
-  Pool& pool = *pools_.at(kDefaultPool);
-  std::variant<ApiCall, HttpResponse> parsed =
-      ParseRequest(request, access, pool.options().backend_port);
+  std::variant<ApiCall, HttpResponse> parsed = ParseRequest(request, access);
   ApiCall* call = std::get_if<ApiCall>(&parsed);
   if (call == nullptr) return exchange.Reply(std::get<HttpResponse>(std::move(parsed)));
   const Time now = Clock::now();
-  switch (call->kind) {
-    case ApiCall::Kind::kStatus:
-      return exchange.Reply(StatusReply(hooks_.read(now).Status()));
-    case ApiCall::Kind::kBackends:
-      return exchange.Reply(
-          BackendsReply(call->order.targets.empty()
-                            ? pool.registry().Status(now)
-                            : pool.registry().StatusOf(call->order.targets.front().spec, now)));
+  Pools& pools = hooks_.pools();
+  const auto done = [exchange](const absl::StatusOr<Change>& change) {
+    exchange.Reply(ChangeReply(change));
+  };
+  if (call->kind == ApiCall::Kind::kRemovePool) return pools.Remove(call->pool, done, now);
+  if (call->kind == ApiCall::Kind::kSetPool) {
+    return pools.Set(
+        {call->pool, std::move(call->settings), std::move(call->backends), call->order.force}, done,
+        now);
+  }
+  const absl::StatusOr<Pool*> pool = pools.Find(call->pool.empty() ? kDefaultPool : call->pool);
+  if (!pool.ok()) return exchange.Reply(ErrorReply(pool.status()));
+  if (call->kind == ApiCall::Kind::kReload) return Reload(exchange);
+  if (call->kind != ApiCall::Kind::kOrder) return exchange.Reply(Answer(*call, **pool, now));
+  pools.Give((*pool)->name(), std::move(call->order),
+             call->backends.value_or(std::vector<BackendOrder>()), done, now);
+}
+
+HttpResponse ControlApi::Answer(const ApiCall& call, Pool& pool, Time now) {
+  switch (call.kind) {
+    case ApiCall::Kind::kBackends: {
+      if (!call.backends) return BackendsReply(pool.registry().Status(now));
+      const auto targets = ParseTargets(*call.backends, pool.options().backend_port);
+      if (!targets.ok()) return ErrorReply(targets.status());
+      return BackendsReply(pool.registry().StatusOf(targets->front().spec, now));
+    }
+    case ApiCall::Kind::kPools:
+      return PoolsReply(call.pool.empty() ? DescribePools(hooks_.pools())
+                                          : std::vector{DescribePool(pool)});
     case ApiCall::Kind::kConnections:
-      return exchange.Reply(ConnectionsReply(hooks_.connections(now)));
+      return ConnectionsReply(hooks_.connections(call.pool, now));
     case ApiCall::Kind::kMetrics:
-      return exchange.Reply({.body = RenderMetrics(hooks_.read(now)),
-                             .content_type = "text/plain; version=0.0.4; charset=utf-8"});
+      return {.body = RenderMetrics(hooks_.read({call.pool, /*every_backend=*/true}, now)),
+              .content_type = "text/plain; version=0.0.4; charset=utf-8"};
     case ApiCall::Kind::kLivez:
-      return exchange.Reply(CheckReply(hooks_.read(now).why_not_live));
-    case ApiCall::Kind::kReadyz:
-      return exchange.Reply(CheckReply(hooks_.read(now).why_not_ready()));
+      return CheckReply(hooks_.why_not_live(now));
+    case ApiCall::Kind::kReadyz: {
+      if (hooks_.stopping()) return CheckReply("apilb is stopping");
+      const bool usable =
+          call.pool.empty() ? hooks_.pools().has_usable() : pool.registry().HasUsable();
+      return CheckReply(usable ? nullptr : "no backend is usable");
+    }
     case ApiCall::Kind::kRebalance:
-      return exchange.Reply(RebalanceReply(pool.Rebalance(
-          call->over, call->fail_back ? RebalanceScope::kFailBack : RebalanceScope::kBestPriority,
-          now)));
-    case ApiCall::Kind::kOrder:
-      return pool.Give(
-          std::move(call->order),
-          [exchange](const absl::StatusOr<Change>& change) { exchange.Reply(ChangeReply(change)); },
-          now);
-    case ApiCall::Kind::kReload:
-      return Reload(exchange, now);
+      return RebalanceReply(pool.Rebalance(
+          call.over, call.fail_back ? RebalanceScope::kFailBack : RebalanceScope::kBestPriority,
+          now));
+    default:
+      return StatusReply(hooks_.read({call.pool}, now).Status());
   }
 }
 
-void ControlApi::Reload(HttpServer::Exchange exchange, Time now) {
+void ControlApi::Reload(HttpServer::Exchange exchange) {
   if (!hooks_.reload) {
     return exchange.Reply(
         ErrorReply(501, "this apilb is part of another program, and cannot reload"));
   }
-  if (hooks_.read(now).process.stopping)
-    return exchange.Reply(ErrorReply(503, "apilb is stopping"));
+  if (hooks_.stopping()) return exchange.Reply(ErrorReply(503, "apilb is stopping"));
   Descriptor client = exchange.Detach();
   if (!client.valid()) return exchange.Reply(ErrorReply(503, "out of file descriptors"));
   hooks_.reload(std::move(client));

@@ -8,7 +8,7 @@
 #include "control/api/api_request.h"
 #include "control/api/http_server.h"
 #include "control/api/readings.h"
-#include "control/backends/pool.h"
+#include "control/backends/pools.h"
 
 namespace apilb {
 
@@ -17,13 +17,15 @@ class ControlApi {
  public:
   // What it asks of the Server around it.
   struct Hooks {
-    std::function<Readings(Time now)> read;
-    std::function<std::vector<ConnectionStatus>(Time now)> connections;
+    std::function<Pools&()> pools;
+    std::function<Readings(const ReadScope&, Time now)> read;
+    std::function<std::vector<ConnectionStatus>(const std::string& pool, Time now)> connections;
+    std::function<const char*(Time now)> why_not_live;
+    std::function<bool()> stopping;
     std::function<void(Descriptor)> reload;  // See Surroundings.
   };
 
-  // `pools` must outlive it.
-  ControlApi(Pools& pools, Hooks hooks) : pools_(pools), hooks_(std::move(hooks)) {}
+  explicit ControlApi(Hooks hooks) : hooks_(std::move(hooks)) {}
 
   // Does nothing for -1. Otherwise see HttpServer::Start.
   absl::Status Serve(int listener, Access access);
@@ -38,9 +40,10 @@ class ControlApi {
 
  private:
   void Handle(const HttpRequest& request, Access access, HttpServer::Exchange exchange);
-  void Reload(HttpServer::Exchange exchange, Time now);
+  // `pool` is the one that the call names, or the default.
+  HttpResponse Answer(const ApiCall& call, Pool& pool, Time now);
+  void Reload(HttpServer::Exchange exchange);
 
-  Pools& pools_;
   const Hooks hooks_;
   std::vector<std::unique_ptr<HttpServer>> servers_;
 };

@@ -5,12 +5,16 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <span>
 
 #include "control/backends/warnings.h"
 
 namespace apilb {
 namespace {
+
+// Past this many backends their histograms are left out, which would be a third of the series.
+constexpr size_t kMostBackendsWithHistograms = 256;
 
 double MetricSeconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
@@ -21,6 +25,10 @@ class Exposition {
   void SetSubject(const char* label, const std::string& value, const std::string& pool = "") {
     subject_ = {{label, value}};
     if (!pool.empty()) subject_.push_back({"pool", pool});
+  }
+
+  void AddToSubject(const char* label, const std::string& value) {
+    subject_.push_back({label, value});
   }
 
   using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
@@ -51,9 +59,9 @@ class Exposition {
  private:
   prometheus::ClientMetric& Series(const char* name, const char* help, prometheus::MetricType type,
                                    Labels labels) {
-    auto family = std::ranges::find_if(families_, [name](const auto& f) { return f.name == name; });
-    if (family == families_.end()) family = families_.insert(family, {name, help, type});
-    prometheus::ClientMetric& series = family->metric.emplace_back();
+    const auto [index, is_new] = index_of_.try_emplace(name, families_.size());
+    if (is_new) families_.push_back({name, help, type});
+    prometheus::ClientMetric& series = families_[index->second].metric.emplace_back();
     series.label = subject_;
     for (const auto& [label, value] : labels) series.label.push_back({label, std::string(value)});
     return series;
@@ -61,6 +69,7 @@ class Exposition {
 
   std::vector<prometheus::ClientMetric::Label> subject_;
   std::vector<prometheus::MetricFamily> families_;
+  std::map<std::string_view, size_t> index_of_;
 };
 
 void ExposeProcess(const Readings& readings, Exposition& out) {
@@ -72,19 +81,29 @@ void ExposeProcess(const Readings& readings, Exposition& out) {
             MetricSeconds(status.uptime));
   out.Gauge("apilb_workers", "Worker threads.", status.workers);
   out.Gauge("apilb_live", "Whether /livez passes.", readings.why_not_live == nullptr);
-  out.Gauge("apilb_ready", "Whether /readyz passes.", readings.why_not_ready() == nullptr);
+  out.Gauge("apilb_ready", "Whether /readyz passes.", readings.has_usable && !status.stopping);
   out.Gauge("apilb_usable_backends", "Active backends that are not known to be down.",
-            readings.usable());
+            std::ranges::count_if(readings.backends, [&](const BackendRow& row) {
+              return row.status.usable && !row.is_extra_port && row.pool == readings.pool;
+            }));
   out.Gauge("apilb_max_connections", "The connection limit in force.", status.max_connections);
   out.Counter("apilb_reloads_total", "Reloads.", events[ProcessEvent::kReload], {{"result", "ok"}});
   out.Counter("apilb_reloads_total", "", events[ProcessEvent::kFailedReload],
               {{"result", "failed"}});
   out.Counter("apilb_log_dropped_lines_total", "Log lines lost to a slow reader.",
               events[ProcessEvent::kDroppedLogLine]);
+  std::map<std::pair<std::string_view, std::string_view>, int> warnings;
+  for (const Warning& warning : status.warnings) ++warnings[{warning.pool, warning.kind}];
   for (const std::string_view kind : kWarningKindNames) {
-    out.Gauge("apilb_warnings", "Warnings in the status.",
-              std::ranges::count(status.warnings, kind, &Warning::kind), {{"kind", kind}});
+    if (kind == kWarningKindNames[static_cast<size_t>(WarningKind::kNameNotRouted)]) continue;
+    out.Gauge("apilb_warnings", "Warnings in the status.", warnings[{"", kind}], {{"kind", kind}});
   }
+  for (const auto& [key, count] : warnings) {
+    if (key.first.empty()) continue;
+    out.Gauge("apilb_warnings", "", count, {{"kind", key.second}, {"pool", key.first}});
+  }
+  if (!status.pools.empty())
+    out.Gauge("apilb_pools", "Pools, with the default one.", readings.pools);
   if (readings.state_saved) {
     out.Gauge("apilb_state_file_saved", "Whether the last write of the state file worked.",
               *readings.state_saved);
@@ -97,14 +116,25 @@ void ExposeBytes(const char* name, const Totals& totals, Exposition& out) {
   out.Counter(name, "", totals.bytes_to_client, {{"direction", "to_client"}});
 }
 
-void ExposeFrontend(const FrontendRow& frontend, Exposition& out) {
+void ExposePool(const PoolStatus& pool, Exposition& out) {
+  out.SetSubject("pool", pool.name);
+  out.Gauge("apilb_pool_connections", "Open connections.", pool.connections);
+  out.Counter("apilb_pool_connections_total", "Clients admitted.", pool.connections_total);
+  out.Counter("apilb_pool_shed_total", "Clients reset at its limit or share.", pool.shed_total);
+  if (pool.source == "removed") return;
+  out.Gauge("apilb_pool_backends", "Active backends.", pool.backends);
+  out.Gauge("apilb_pool_usable_backends", "Those that are not known to be down.", pool.usable);
+}
+
+void ExposeFrontend(const FrontendRow& frontend, bool has_pools, Exposition& out) {
   const auto& [status, totals] = frontend;
-  out.SetSubject("frontend", status.name);
+  out.SetSubject("frontend", status.name, status.pool);
   out.Gauge("apilb_frontend_connections", "Open connections.", status.connections);
   out.Counter("apilb_frontend_connections_total", "Clients admitted.",
               totals.events[FrontendEvent::kAdmit]);
   ExposeBytes("apilb_frontend_bytes_total", totals, out);
   for (size_t i = 0; i < kCloseReasonNames.size(); ++i) {
+    if (!has_pools && i >= static_cast<size_t>(CloseReason::kUnmatched)) break;
     out.Counter("apilb_frontend_closes_total", "Connections ended or shed.",
                 totals.closes.values[i], {{"reason", kCloseReasonNames[i]}});
   }
@@ -147,6 +177,10 @@ void ExposeBackendTotals(const BackendRow& backend, Exposition& out) {
             backend.certificate_expiry);
   out.Counter("apilb_backend_health_changes_total", "Changes of health.",
               backend.probes.events[ProbeEvent::kHealthChange]);
+}
+
+void ExposeDurations(const BackendRow& backend, Exposition& out) {
+  const BackendTotals& totals = backend.totals;
   out.Histogram("apilb_backend_connect_duration_seconds", "Time to connect for a client.",
                 kConnectLatencyBounds, totals.connect_latency, totals.connect_latency_sum);
   out.Histogram("apilb_backend_probe_duration_seconds", "Time to answer a probe.",
@@ -158,13 +192,24 @@ void ExposeBackendTotals(const BackendRow& backend, Exposition& out) {
 std::string RenderMetrics(const Readings& readings) {
   Exposition out;
   ExposeProcess(readings, out);
-  for (const FrontendRow& frontend : readings.frontends) ExposeFrontend(frontend, out);
+  const std::vector<PoolStatus>& pools = readings.process.pools;
+  for (const PoolStatus& pool : pools) ExposePool(pool, out);
+  for (const FrontendRow& frontend : readings.frontends) {
+    ExposeFrontend(frontend, readings.routes || !pools.empty(), out);
+  }
   for (const BackendRow& backend : readings.backends) {
     const BackendStatus& status = backend.status;
     if (status.intent == Name(Intent::kRemoved) && status.connections == 0) continue;
     out.SetSubject("backend", status.address, backend.pool);
+    if (backend.is_extra_port) {
+      out.AddToSubject("extra_port", status.address.substr(status.address.rfind(':') + 1));
+    }
     ExposeStates(status, out);
-    if (backend.resolved) ExposeBackendTotals(backend, out);
+    if (!backend.resolved) continue;
+    ExposeBackendTotals(backend, out);
+    if (backend.pool == readings.pool || readings.backends.size() <= kMostBackendsWithHistograms) {
+      ExposeDurations(backend, out);
+    }
   }
   return out.Text();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "control/backends/tracked_backend.h"
@@ -29,28 +29,30 @@ struct FrontendRow {
   FrontendTotals totals;
 };
 
+// Which pools to read.
+struct ReadScope {
+  std::string pool;  // This one alone. Empty is all, with the backends of the default one.
+  bool every_backend = false;  // And those of the others too.
+};
+
 // A Server at one moment: all that its status, its metrics and its checks are made from.
 struct Readings {
   ServerStatus Status() const {
     ServerStatus status = process;
     for (const FrontendRow& row : frontends) status.frontends.push_back(row.status);
-    for (const BackendRow& row : backends) status.backends.push_back(row.status);
+    for (const BackendRow& row : backends) {
+      if (!row.is_extra_port) status.backends.push_back(row.status);
+    }
     return status;
-  }
-
-  size_t usable() const {
-    return std::ranges::count_if(backends, [](const BackendRow& row) { return row.status.usable; });
-  }
-
-  // Null if /readyz passes.
-  const char* why_not_ready() const {
-    if (process.stopping) return "apilb is stopping";
-    return usable() > 0 ? nullptr : "no backend is usable";
   }
 
   ServerStatus process;                // Without frontends and backends.
   const char* why_not_live = nullptr;  // Null if /livez passes.
-  std::optional<bool> state_saved;     // Empty without a state file.
+  std::string pool;                    // That the scope names. Empty for the default one.
+  size_t pools = 1;
+  bool has_usable = false;          // In any pool.
+  bool routes = false;              // Some frontend routes by name.
+  std::optional<bool> state_saved;  // Empty without a state file.
   ProcessTotals totals;
   std::vector<FrontendRow> frontends;
   std::vector<BackendRow> backends;

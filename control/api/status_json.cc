@@ -1,6 +1,7 @@
 #include "control/api/status_json.h"
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "dataplane/backend_attributes.h"
 
@@ -13,6 +14,17 @@ namespace {
 void ListKeys(auto& key, FrontendStatus& x) {
   key("name", x.name);
   key("address", x.address);
+  key("connections", x.connections);
+  key("connections_total", x.connections_total);
+  key.IfSet("pool", x.pool);
+}
+
+void ListKeys(auto& key, PortStatus& x) {
+  key("address", x.address);
+  key("health", x.health);
+  key("reason", x.reason);
+  key("intent", x.intent);
+  key.IfSet("suspect", x.suspect);
   key("connections", x.connections);
   key("connections_total", x.connections_total);
 }
@@ -34,11 +46,27 @@ void ListKeys(auto& key, BackendStatus& x) {
   key.IfSet("drain_seconds_left", x.drain_left);
   key.IfSet("suspect", x.suspect);
   key.IfSet("restarted", x.restarted);
+  key.IfSet("extra_ports", x.extra_ports);
 }
 
 void ListKeys(auto& key, Warning& x) {
   key("kind", x.kind);
   key("message", x.message);
+  key.IfSet("pool", x.pool);
+}
+
+void ListKeys(auto& key, PoolStatus& x) {
+  key("name", x.name);
+  key("source", x.source);
+  key("server_names", x.server_names);
+  key("backends", x.backends);
+  key("ready", x.ready);
+  key("usable", x.usable);
+  key("connections", x.connections);
+  key("connections_total", x.connections_total);
+  key("shed_total", x.shed_total);
+  key.IfSet("trouble", x.trouble);
+  key.IfSet("settings", x.settings);
 }
 
 void ListKeys(auto& key, ServerStatus& x) {
@@ -53,6 +81,7 @@ void ListKeys(auto& key, ServerStatus& x) {
   key("frontends", x.frontends);
   key("backends", x.backends);
   key.Newer("warnings", x.warnings);
+  key.IfSet("pools", x.pools);
 }
 
 void ListKeys(auto& key, ConnectionStatus& x) {
@@ -62,6 +91,7 @@ void ListKeys(auto& key, ConnectionStatus& x) {
   key("age_seconds", x.age);
   key("bytes_to_backend", x.bytes_to_backend);
   key("bytes_to_client", x.bytes_to_client);
+  key.IfSet("pool", x.pool);
 }
 
 void ListKeys(auto& key, Change& x) {
@@ -77,7 +107,11 @@ struct KeyWriter {  // NOLINT(bugprone-exception-escape): it misjudges a null JS
   void Newer(const char* key, const auto& value) { (*this)(key, value); }
   template <typename Value>
   void IfSet(const char* key, const Value& value) {
-    if (value != Value()) (*this)(key, value);
+    if constexpr (std::ranges::range<Value>) {
+      if (!value.empty()) (*this)(key, value);
+    } else if (value) {
+      (*this)(key, value);
+    }
   }
 
   static nlohmann::json Write(std::chrono::milliseconds time) { return JsonSeconds(time).count(); }
@@ -154,6 +188,8 @@ template nlohmann::json ToJson(const ServerStatus&);
 template nlohmann::json ToJson(const ConnectionStatus&);
 template nlohmann::json ToJson(const Change&);
 template nlohmann::json ToJson(const std::vector<BackendStatus>&);
+template nlohmann::json ToJson(const std::vector<PoolStatus>&);
+template std::vector<PoolStatus> FromJson(const nlohmann::json&);
 template ServerStatus FromJson(const nlohmann::json&);
 template std::vector<ConnectionStatus> FromJson(const nlohmann::json&);
 template Change FromJson(const nlohmann::json&);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "control/config/extra_ports.h"
 
 namespace apilb {
 namespace {
@@ -77,6 +78,9 @@ void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::tim
                  address.ToString() +
                      " is left out, since it is apilb's own frontend; list each apiserver by an "
                      "address of its own, and remove this one");
+  }
+  for (const auto& [address, listing] : registry.ports().own()) {
+    warnings.Add(WarningKind::kOwnAddress, std::string(TakesOwnPort(address).message()));
   }
   if (registry.rebalancer().futile()) {
     warnings.Add(WarningKind::kRebalanceFutile,

@@ -62,6 +62,8 @@ void Membership::Apply(const Order& order) {
     case Order::Kind::kReset:
       saved_ = {.discovered = saved_.discovered, .dropped = saved_.dropped};
       break;
+    case Order::Kind::kKeep:
+      return;
   }
   const Listings after = List();
   for (const auto& [address, listing] : before.resolved) {

@@ -7,40 +7,87 @@
 
 namespace apilb {
 
-Observers::Observers(const Options& options, Log& log, Notify notify)
-    : options_(options), log_(log), notify_(std::move(notify)), resolver_(notify_) {}
+void Observers::Probes::Follow(const std::vector<const TrackedBackend*>& backends) {
+  std::vector<Address> wanted;
+  for (const TrackedBackend* tracked : backends) {
+    if (!tracked->finished()) wanted.push_back(tracked->backend().address());
+  }
+  if (!prober || wanted == probed) return;
+  probed = std::move(wanted);
+  std::map<Address, Health::Snapshot> known;
+  for (const TrackedBackend* tracked : backends) {
+    known.emplace(tracked->backend().address(), tracked->health().snapshot());
+  }
+  prober->SetBackends(probed, known);
+}
 
-absl::Status Observers::Start() {
+void Observers::Probes::PassOnRequest(const TrackedBackend& tracked) const {
+  if (tracked.backend().TakeProbeRequest() && prober) prober->ProbeNow(tracked.backend().address());
+}
+
+Observers::Observers(const Options& options, Log& log, Notify notify, Threads* threads)
+    : options_(options),
+      log_(log),
+      notify_(std::move(notify)),
+      threads_(threads != nullptr ? *threads : own_threads_),
+      resolver_(notify_, Resolver::kPeriod, LookUpName, &threads_.look_ups) {}
+
+absl::Status Observers::StartProbes(Probes& probes, CheckOptions check,
+                                    CurrentCredentials credentials) {
+  if (probes.prober) return absl::OkStatus();
+  APILB_ASSIGN_OR_RETURN(probes.prober, Prober::Start(std::move(check), std::move(credentials),
+                                                      notify_, WarnAs("probe"), &threads_.probes));
+  return absl::OkStatus();
+}
+
+absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
   CheckOptions check = options_.check;
   APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
   if (!credentials_) {
-    APILB_ASSIGN_OR_RETURN(credentials_, CredentialWatch::Start(options_.check, options_.discover,
-                                                                WarnAs("credentials")));
+    APILB_ASSIGN_OR_RETURN(
+        credentials_, CredentialWatch::Start(options_.check, options_.discover,
+                                             WarnAs("credentials"), first_read, &threads_.files));
   }
-  if (!prober_) {
-    APILB_ASSIGN_OR_RETURN(prober_,
-                           Prober::Start(check, credentials_->current(), notify_, WarnAs("probe")));
-    probed_.clear();
+  APILB_RETURN_IF_ERROR(StartProbes(backends_, check, credentials_->current()));
+  if (!options_.extra_ports.empty()) {
+    APILB_RETURN_IF_ERROR(
+        StartProbes(extra_ports_, CheckOfExtraPorts(check),
+                    [none = std::make_shared<const Credentials>()] { return none; }));
   }
-  if (!options_.discover) return absl::OkStatus();
-  APILB_ASSIGN_OR_RETURN(
-      discovery_, Discovery::Start(check, credentials_->current(), notify_, WarnAs("discovery")));
+  if (options_.discover) {
+    // A list that no CA vouches for could send clients anywhere.
+    const auto verifying = [current = credentials_->current()] {
+      auto credentials = current();
+      return credentials && !credentials->ca.empty() ? credentials : nullptr;
+    };
+    APILB_ASSIGN_OR_RETURN(discovery_,
+                           Discovery::Start(check, verifying, notify_, WarnAs("discovery"),
+                                            Discovery::kPeriod, &threads_.discovery));
+  }
+  running_ = true;
   return absl::OkStatus();
 }
 
 void Observers::BeforeReload() {
-  if (prober_) prober_->BeforeReload();
+  if (backends_.prober) backends_.prober->BeforeReload();
 }
 
 void Observers::Stop() {
-  prober_.reset();
+  running_ = false;
+  backends_ = {};
+  extra_ports_ = {};
   discovery_.reset();
+}
+
+void Observers::Forget() {
+  Stop();
+  credentials_.reset();
 }
 
 Time Observers::Restart(Time now) {
   if (running()) return kNever;
   if (now < restart_at_) return restart_at_;
-  const absl::Status status = Start();
+  const absl::Status status = Start(CredentialWatch::FirstRead::kLater);
   const bool had_failed = !std::exchange(restart_failure_, std::string(status.message())).empty();
   if (status.ok()) {
     if (had_failed) log_.Info("probes_resumed");
@@ -55,12 +102,15 @@ void Observers::Report(Registry& registry, Time now) {
   for (const Resolution& resolution : resolver_.TakeChanges()) {
     registry.OnResolution(resolution, now);
   }
-  if (prober_) {
-    for (const ProbeReport& report : prober_->TakeReports()) registry.OnProbe(report, now);
-    for (const auto& [address, tracked] : registry.backends()) {
-      if (tracked.backend().TakeProbeRequest()) prober_->ProbeNow(address);
-    }
+  if (backends_.prober) {
+    for (const ProbeReport& report : backends_.prober->TakeReports()) registry.OnProbe(report, now);
   }
+  if (extra_ports_.prober) {
+    for (const ProbeReport& report : extra_ports_.prober->TakeReports())
+      registry.OnPortProbe(report, now);
+  }
+  for (const auto& [address, tracked] : registry.backends()) backends_.PassOnRequest(tracked);
+  for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
   if (discovery_) {
     if (const auto listed = discovery_->TakeList()) registry.OnDiscovery(*listed, now);
   }
@@ -73,20 +123,14 @@ void Observers::Follow(Registry& registry, std::set<std::string> more_names) {
     resolver_.SetNames({names_.begin(), names_.end()});
     registry.KeepAnswers(names_);
   }
-  std::vector<Address> probed;
+  std::vector<const TrackedBackend*> backends;
   std::vector<Discovery::Source> sources;
   for (const auto& [address, tracked] : registry.backends()) {
-    if (!tracked.finished()) probed.push_back(address);
-    if (tracked.usable()) sources.push_back({address, tracked.health().rank()});
+    backends.push_back(&tracked);
+    if (discovery_ && tracked.usable()) sources.push_back({address, tracked.health().rank()});
   }
-  if (prober_ && probed != probed_) {
-    probed_ = std::move(probed);
-    std::map<Address, Health::Snapshot> known;
-    for (const auto& [address, tracked] : registry.backends()) {
-      known.emplace(address, tracked.health().snapshot());
-    }
-    prober_->SetBackends(probed_, known);
-  }
+  backends_.Follow(backends);
+  extra_ports_.Follow(registry.ports().All());
   if (discovery_) discovery_->SetSources(std::move(sources));
 }
 
@@ -94,14 +138,14 @@ void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const 
   if (!restart_failure_.empty()) {
     warnings.Add(WarningKind::kProbesFailing, "the probes have stopped: " + restart_failure_);
   }
-  if (const std::string failure = credentials_->failure(); !failure.empty()) {
+  if (const std::string failure = credentials_ ? credentials_->failure() : ""; !failure.empty()) {
     warnings.Add(WarningKind::kCredentialsNotLoaded, failure);
   }
   if (const std::string failure = discovery_ ? discovery_->failure() : ""; !failure.empty()) {
     warnings.Add(WarningKind::kDiscoveryFailing, failure);
   }
-  if (!prober_) return;
-  const Prober::Troubles troubles = prober_->troubles();
+  if (!backends_.prober) return;
+  const Prober::Troubles troubles = backends_.prober->troubles();
   for (const Address& address : troubles.cannot_probe) {
     warnings.Add(WarningKind::kProbesFailing,
                  "cannot probe " + address.ToString() +

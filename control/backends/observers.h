@@ -15,21 +15,32 @@
 
 namespace apilb {
 
-// The threads that look at the world for a Registry: probes, look-ups and discovery.
+// What looks at the world for a Registry, on other threads: probes, look-ups and discovery.
 class Observers {
  public:
-  // `options` and `log` must outlive it.
-  Observers(const Options& options, Log& log, Notify notify);
+  // Those that the Observers of all pools share. Each runs only while one of them needs it.
+  struct Threads {
+    std::weak_ptr<TransferThread> probes;
+    std::weak_ptr<TransferThread> discovery;
+    std::weak_ptr<SlowCalls> look_ups;
+    std::weak_ptr<SlowCalls> files;
+  };
+
+  // `options`, `log` and `threads` must outlive it. With no `threads` it has its own.
+  Observers(const Options& options, Log& log, Notify notify, Threads* threads);
 
   // They look at nothing until Follow.
-  absl::Status Start();
+  absl::Status Start(CredentialWatch::FirstRead first_read);
   // To be called a moment before Stop.
   void BeforeReload();
-  // Ends probes and discovery, and closes their descriptors, some of which would outlive an exec.
+  // Ends probes and discovery. Once all pools have, their descriptors are closed, some of which
+  // would outlive an exec.
   void Stop();
+  // Stop, for a change of the options. It also drops the credentials.
+  void Forget();
   // Starts them again if they are not running. Returns when to try again, or kNever if they run.
   Time Restart(Time now);
-  bool running() const { return prober_ && (discovery_ || !options_.discover); }
+  bool running() const { return running_; }
 
   // Hands over what they have found.
   void Report(Registry& registry, Time now);
@@ -39,17 +50,29 @@ class Observers {
   void AddWarnings(const Registry& registry, Warnings& warnings) const;
 
  private:
+  struct Probes {
+    void Follow(const std::vector<const TrackedBackend*>& backends);
+    void PassOnRequest(const TrackedBackend& tracked) const;
+
+    std::unique_ptr<Prober> prober;
+    std::vector<Address> probed;
+  };
+
+  absl::Status StartProbes(Probes& probes, CheckOptions check, CurrentCredentials credentials);
   Warn WarnAs(const char* event) const;
 
   const Options& options_;
   Log& log_;
   const Notify notify_;
+  Threads own_threads_;
+  Threads& threads_;
   std::unique_ptr<CredentialWatch> credentials_;
-  std::unique_ptr<Prober> prober_;
+  Probes backends_;
+  Probes extra_ports_;
   std::unique_ptr<Discovery> discovery_;
   Resolver resolver_;
-  std::vector<Address> probed_;
   std::set<std::string> names_;
+  bool running_ = false;
   Time restart_at_ = kLongAgo;
   std::string restart_failure_;
 };

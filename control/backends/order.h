@@ -20,10 +20,11 @@ struct Target {
 
 // An operator's change to the backends, from the control API or a Server's caller.
 struct Order {
-  enum class Kind : uint8_t { kAdd, kRemove, kSet, kDrain, kUndrain, kReset };
+  // kKeep changes nothing.
+  enum class Kind : uint8_t { kAdd, kRemove, kSet, kDrain, kUndrain, kReset, kKeep };
 
   Kind kind = Kind::kReset;
-  std::vector<Target> targets;  // Any number for kSet, none for kReset, and else one.
+  std::vector<Target> targets;  // Any number for kSet, none for the last two, and else one.
   bool force = false;
   bool close = false;                // For kRemove.
   std::optional<Duration> deadline;  // For kDrain.

@@ -11,8 +11,8 @@ bool BringsBackends(const Order& order) {
 
 }  // namespace
 
-void OrderQueue::Add(Order order, Done done, Time now) {
-  waiting_.push_back({std::move(order), std::move(done), now + kLookUpPatience});
+void OrderQueue::Add(Order order, Done done, Guard guard, Time now) {
+  waiting_.push_back({std::move(order), std::move(done), std::move(guard), now + kLookUpPatience});
 }
 
 void OrderQueue::Apply(Registry& registry, Time now) {
@@ -23,7 +23,10 @@ void OrderQueue::Apply(Registry& registry, Time now) {
         !std::ranges::all_of(waiting.order.targets, looked_up)) {
       continue;
     }
-    waiting.outcome = registry.Apply(waiting.order, now);
+    if (waiting.guard.ready && now < waiting.deadline && !waiting.guard.ready()) continue;
+    const Step apply = [&] { return registry.Apply(waiting.order, now); };
+    waiting.outcome =
+        waiting.guard.apply ? waiting.guard.apply(waiting.order, apply, now) : apply();
     waiting.deadline = now + kDiskPatience;
   }
 }
@@ -31,8 +34,7 @@ void OrderQueue::Apply(Registry& registry, Time now) {
 void OrderQueue::Answer(const Registry& registry, const StateFile* file, Time now) {
   if (waiting_.empty()) return;
   const StateFile::Progress disk = file != nullptr ? file->progress() : StateFile::Progress();
-  const bool closing = std::ranges::any_of(
-      registry.backends(), [](const auto& item) { return item.second.closing_all(); });
+  const bool closing = std::ranges::any_of(registry.AllTracked(), &TrackedBackend::closing_all);
   waiting_.remove_if([&](Waiting& waiting) {
     if (!waiting.outcome) return false;
     if (!waiting.outcome->ok()) {
@@ -61,9 +63,12 @@ std::set<std::string> OrderQueue::names() const {
   return names;
 }
 
-Time OrderQueue::next_deadline() const {
+Time OrderQueue::next_deadline(Time now) const {
   Time next = kNever;
-  for (const Waiting& waiting : waiting_) next = std::min(next, waiting.deadline);
+  for (const Waiting& waiting : waiting_) {
+    const bool polls = waiting.guard.ready && !waiting.outcome;
+    next = std::min(next, polls ? now + std::chrono::milliseconds(1) : waiting.deadline);
+  }
   return next;
 }
 

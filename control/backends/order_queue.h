@@ -23,7 +23,15 @@ class OrderQueue {
 
   using Done = std::function<void(const absl::StatusOr<Change>&)>;
 
-  void Add(Order order, Done done, Time now);
+  // Applies the order, and returns whether anything changed.
+  using Step = std::function<absl::StatusOr<bool>()>;
+  // Stands in for that step, so as to refuse it or to do more with it. Either part may be empty.
+  struct Guard {
+    std::function<absl::StatusOr<bool>(const Order&, const Step&, Time now)> apply;
+    std::function<bool()> ready;  // The order waits for this as it does for a look-up.
+  };
+
+  void Add(Order order, Done done, Guard guard, Time now);
   // Applies the orders that can wait no longer or need not.
   void Apply(Registry& registry, Time now);
   // Answers the applied orders whose wait is over. Call it once the registry's set is published and
@@ -32,13 +40,14 @@ class OrderQueue {
 
   // Those that orders wait for.
   std::set<std::string> names() const;
-  Time next_deadline() const;
+  Time next_deadline(Time now) const;
   bool empty() const { return waiting_.empty(); }
 
  private:
   struct Waiting {
     Order order;
     Done done;
+    Guard guard;
     Time deadline;
     std::optional<absl::StatusOr<bool>> outcome;  // Once applied.
     uint64_t save = 0;                            // Which state of the file first holds it.

@@ -21,7 +21,7 @@ struct Division {
         const uint32_t limit = loads[i].limit;
         if (full[i] || limit == 0 || connections * loads[i].weight <= limit * weights) continue;
         full[i] = again = true;
-        connections -= std::min<uint64_t>(connections, std::max(limit, loads[i].connections));
+        connections -= std::min<uint64_t>(connections, limit);
         weights -= loads[i].weight;
       }
     }
@@ -45,8 +45,9 @@ std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uin
   std::vector<uint32_t> keep;
   for (size_t i = 0; i < loads.size(); ++i) {
     const WeightedLoad& load = loads[i];
-    uint64_t share = full[i] ? load.connections : connections * load.weight / weights;
-    if (left_over > 0 && load.connections > share && connections * load.weight % weights != 0) {
+    uint64_t share = full[i] ? load.limit : connections * load.weight / weights;
+    if (!full[i] && left_over > 0 && load.connections > share &&
+        connections * load.weight % weights != 0) {
       ++share;
       --left_over;
     }
@@ -73,13 +74,21 @@ void Apportion(std::span<Portion> portions) {
     portion.share = portion.keep;
     arriving += leaving;
   }
+  // One that is over its limit keeps those for which no other has room.
+  room -= arriving;
+  for (WeightedLoad& load : loads) {
+    if (load.limit == 0 || load.connections <= load.limit) continue;
+    const uint64_t leaving = std::min<uint64_t>(load.connections - load.limit, room);
+    load.limit = load.connections - leaving;
+    room -= leaving;
+  }
   const std::vector<uint32_t> keep = ConnectionsToKeep(loads, arriving);
   const Division division(loads, arriving);
   size_t i = 0;
   for (Portion& portion : portions) {
     if (!portion.takes_clients) continue;
     portion.keep = keep[i];
-    portion.share = division.full[i] ? std::max(portion.load.limit, portion.keep)
+    portion.share = division.full[i] ? loads[i].limit
                                      : static_cast<double>(division.connections) *
                                            portion.load.weight / division.weights;
     ++i;

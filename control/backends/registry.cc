@@ -1,10 +1,12 @@
 #include "control/backends/registry.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
+#include "control/config/extra_ports.h"
 
 namespace apilb {
 namespace {
@@ -29,16 +31,15 @@ SavedState StartingState(SavedState saved, const Options& options) {
 Registry::Registry(const Options& options, int workers, Locality locality, Log& log,
                    const RegistrySnapshot& snapshot, Time now)
     : options_(options),
-      workers_(workers),
       locality_(std::move(locality)),
       log_(log),
       membership_(BackendsWithAttributes(options).value(), StartingState(snapshot.saved, options),
                   snapshot.answers),
+      table_(workers, log),
+      ports_(options, workers, log, snapshot.extra_ports),
       ever_admitted_(snapshot.ever_admitted),
-      rebalancer_(options, backends_, log, snapshot.rebalancer) {
-  for (const BackendSnapshot& backend : snapshot.backends) {
-    backends_.try_emplace(backend.address, backend, workers_, log_);
-  }
+      rebalancer_(options, table_.backends(), log, snapshot.rebalancer) {
+  for (const BackendSnapshot& backend : snapshot.backends) table_.Restore(backend);
   Reconcile("configured or saved", now);
   rebalancer_.Resume(Set());
 }
@@ -55,8 +56,12 @@ absl::StatusOr<bool> Registry::Apply(const Order& order, Time now) {
   }
   if (!order.close && !order.deadline) return changed;
   for (const Address& address : BackendsOf(order.targets.front().spec)) {
-    TrackedBackend& tracked = backends_.at(address);
-    changed |= order.deadline ? tracked.CloseBy(now + *order.deadline, now) : tracked.CloseAll();
+    std::vector<TrackedBackend*> machine = ports_.Beside(address);
+    machine.push_back(&table_.backends().at(address));
+    for (TrackedBackend* tracked : machine) {
+      changed |=
+          order.deadline ? tracked->CloseBy(now + *order.deadline, now) : tracked->CloseAll();
+    }
   }
   return changed;
 }
@@ -72,6 +77,12 @@ absl::Status Registry::CheckTargets(const Order& order, Time now) const {
           absl::StrCat(target.spec.ToString(),
                        " is apilb's own frontend; give the address and port of an apiserver"));
     }
+    for (const Address& address : membership_.AddressesOf(target.spec)) {
+      for (const uint16_t port : ports_.ports()) {
+        if (locality_.is_frontend(address.WithPort(port)))
+          return TakesOwnPort(address.WithPort(port));
+      }
+    }
   }
   return absl::OkStatus();
 }
@@ -82,9 +93,9 @@ absl::Status Registry::CheckOutcome(const Order& order, const Listings& next) co
         absl::StrCat("that would make ", next.members(), " backends; the limit is ", kMaxBackends));
   }
   const bool keeps_usable = std::ranges::any_of(next.resolved, [this](const auto& item) {
-    const auto known = backends_.find(item.first);
-    return IsUsable(item.second.intent, known == backends_.end() ? HealthState::kUnknown
-                                                                 : known->second.health().state());
+    const auto known = backends().find(item.first);
+    return IsUsable(item.second.intent, known == backends().end() ? HealthState::kUnknown
+                                                                  : known->second.health().state());
   });
   if (!HasUsable() || keeps_usable || order.force) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -97,9 +108,7 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceS
 
 void Registry::OnProbe(const ProbeReport& report, Time now) {
   ever_admitted_ |= report.verdict.admitted;
-  const auto found = backends_.find(report.backend);
-  if (found == backends_.end() || found->second.finished()) return;
-  found->second.OnProbe(report, options_.check, ever_admitted_, now);
+  table_.OnProbe(report, options_.check, ever_admitted_, now);
 }
 
 void Registry::OnResolution(const Resolution& resolution, Time now) {
@@ -122,8 +131,9 @@ void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
   // A drained one stays, so that its drain outlasts the restart that it was drained for.
   std::erase_if(discovered, [&](const Address& address) {
     if (std::ranges::find(listed, address) != listed.end()) return false;
-    const auto known = backends_.find(address);
-    if (known == backends_.end() || known->second.listing().intent == Intent::kRemoved) return true;
+    const auto known = backends().find(address);
+    if (known == backends().end() || known->second.listing().intent == Intent::kRemoved)
+      return true;
     return known->second.active() && known->second.health().rank() >= Rank(HealthState::kUnready);
   });
   for (const Address& address : listed) {
@@ -135,11 +145,19 @@ void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
   Reconcile("the cluster's list of apiservers", now);
 }
 
+void Registry::OnOptions(Time now) {
+  membership_ = Membership(BackendsWithAttributes(options_).value(),
+                           StartingState(saved(), options_), membership_.answers());
+  Reconcile("a change of the pool", now);
+  rebalancer_.Resume(Set());
+}
+
 void Registry::OnLocalAddresses(Time now) {
   Reconcile("a change of this host's addresses", now);
   // Those made since the address came are loops, and the earlier ones have lost their peer.
   for (const Address& address : listings_.own) {
-    if (const auto own = backends_.find(address); own != backends_.end()) own->second.CloseAll();
+    const auto own = table_.backends().find(address);
+    if (own != backends().end()) own->second.CloseAll();
   }
 }
 
@@ -149,24 +167,8 @@ void Registry::RecallDropped(Time now) {
 }
 
 Time Registry::JudgeClients(Time now) {
-  if (now < judged_at_ + Suspicion::kTick) {
-    const bool has_news =
-        std::ranges::any_of(backends_, [](const auto& item) { return item.second.has_news(); });
-    return judging_ || has_news ? judged_at_ + Suspicion::kTick : kNever;
-  }
-  int best_rank = kWorstUsableRank;
-  for (const auto& [address, tracked] : backends_) {
-    if (tracked.active()) best_rank = std::min(best_rank, tracked.health().rank());
-  }
-  std::vector<Suspicion::Case> cases;
-  for (auto& [address, tracked] : backends_) {
-    cases.push_back(tracked.OpenCase(tracked.active() && tracked.health().rank() == best_rank,
-                                     PriorityOf(tracked)));
-  }
-  judging_ = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
-  auto judged = cases.begin();
-  for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
-  return judging_ ? now + Suspicion::kTick : kNever;
+  return std::min(table_.JudgeClients(std::bind_front(&Registry::PriorityOf, this), now),
+                  ports_.JudgeClients(now));
 }
 
 int Registry::PriorityOf(const TrackedBackend& tracked) const {
@@ -178,7 +180,7 @@ BackendSet Registry::Set() const {
   BackendSet set{.balance = options_.balance,
                  .slow_start = options_.slow_start,
                  .max_connections = options_.backend_max_connections};
-  for (const auto& [address, tracked] : backends_) {
+  for (const auto& [address, tracked] : backends()) {
     if (!tracked.active()) continue;
     Member member{.backend = &tracked.backend(),
                   .rank = tracked.health().rank(),
@@ -197,32 +199,21 @@ BackendSet Registry::Set() const {
 }
 
 Time Registry::CloseDue(const Cutter& cutter, Time now) {
-  Time next = rebalancer_.idle() ? kNever : rebalancer_.Advance(Set(), now);
-  // A backend is evicted or moved off only in other states, so it is never its own alternative.
-  Alternatives alternatives;
-  for (const auto& [address, tracked] : backends_) {
-    if (!tracked.active()) continue;
-    alternatives.ready |= tracked.health().state() == HealthState::kReady;
-    alternatives.unauthorized |= tracked.health().state() == HealthState::kUnauthorized;
-  }
-  for (auto& [address, tracked] : backends_) {
-    next = std::min(next, tracked.CloseDue(alternatives, options_.check, cutter, now));
-  }
-  return next;
+  const Time next = rebalancer_.idle() ? kNever : rebalancer_.Advance(Set(), now);
+  return std::min(
+      {next, table_.CloseDue(options_.check, cutter, now), ports_.CloseDue(cutter, now)});
 }
 
 void Registry::ForgetFinished(Time now) {
-  for (auto next = backends_.begin(); next != backends_.end();) {
-    const auto item = next++;
-    if (!item->second.finished()) continue;
-    if (listings_.resolved.contains(item->first)) {
-      item->second.ForgetHealth(now);
-    } else {
-      log_.Info("backend_gone", {{"backend", item->first.ToString()},
-                                 {"reason", "removed, and it has no connections"}});
-      backends_.erase(item);
-    }
-  }
+  ports_.ForgetFinished(now);
+  // Orders and the status reach a machine's extra ports through its apiserver.
+  const auto keep = [this](const Address& address) {
+    return listings_.resolved.contains(address) ||
+           std::ranges::any_of(ports_.Beside(address), [](const TrackedBackend* port) {
+             return port->listing().intent == Intent::kRemoved;
+           });
+  };
+  table_.ForgetFinished(keep, now);
 }
 
 bool Registry::HasLookedUp(const BackendSpec& spec) const {
@@ -237,12 +228,30 @@ void Registry::KeepAnswers(const std::set<std::string>& names) {
 }
 
 bool Registry::HasUsable() const {
-  return std::ranges::any_of(backends_, [](const auto& item) { return item.second.usable(); });
+  return std::ranges::any_of(backends(), [](const auto& item) { return item.second.usable(); });
+}
+
+std::vector<const TrackedBackend*> Registry::AllTracked() const {
+  std::vector<const TrackedBackend*> all;
+  for (const auto& [address, tracked] : backends()) all.push_back(&tracked);
+  std::ranges::copy(ports_.All(), std::back_inserter(all));
+  return all;
+}
+
+BackendRow Registry::RowOf(const TrackedBackend& tracked, Time now) const {
+  BackendRow row = tracked.Row(now);
+  for (const TrackedBackend* port : ports_.Beside(tracked.backend().address())) {
+    const BackendStatus status = port->Row(now).status;
+    row.status.extra_ports.push_back({status.address, status.health, status.reason, status.intent,
+                                      status.suspect, status.connections,
+                                      status.connections_total});
+  }
+  return row;
 }
 
 std::vector<BackendRow> Registry::Rows(Time now) const {
   std::vector<BackendRow> rows;
-  for (const auto& [address, tracked] : backends_) rows.push_back(tracked.Row(now));
+  for (const auto& [address, tracked] : backends()) rows.push_back(RowOf(tracked, now));
   for (const auto& [spec, listing] : listings_.unresolved) {
     rows.push_back({.status = UnresolvedStatus(spec, listing)});
   }
@@ -259,7 +268,7 @@ absl::StatusOr<std::vector<BackendStatus>> Registry::StatusOf(const BackendSpec&
                                                               Time now) const {
   std::vector<BackendStatus> found;
   for (const Address& address : BackendsOf(spec))
-    found.push_back(backends_.at(address).Row(now).status);
+    found.push_back(RowOf(backends().at(address), now).status);
   if (const auto name = listings_.unresolved.find(spec); name != listings_.unresolved.end()) {
     found.push_back(UnresolvedStatus(spec, name->second));
   }
@@ -271,7 +280,7 @@ absl::StatusOr<std::vector<BackendStatus>> Registry::StatusOf(const BackendSpec&
 std::vector<Address> Registry::BackendsOf(const BackendSpec& spec) const {
   const std::vector<Address> current = membership_.AddressesOf(spec);
   std::vector<Address> found;
-  for (const auto& [address, tracked] : backends_) {
+  for (const auto& [address, tracked] : backends()) {
     if (std::ranges::find(current, address) != current.end() ||
         (tracked.listing().name == spec.host && address.port() == spec.port)) {
       found.push_back(address);
@@ -292,8 +301,9 @@ BackendStatus Registry::UnresolvedStatus(const BackendSpec& spec, const Listing&
 
 RegistrySnapshot Registry::Snapshot() const {
   RegistrySnapshot snapshot{saved(), membership_.answers(), ever_admitted_};
-  for (const auto& [address, tracked] : backends_) snapshot.backends.push_back(tracked.Snapshot());
+  for (const auto& [address, tracked] : backends()) snapshot.backends.push_back(tracked.Snapshot());
   snapshot.rebalancer = rebalancer_.snapshot();
+  for (const TrackedBackend* port : ports_.All()) snapshot.extra_ports.push_back(port->Snapshot());
   return snapshot;
 }
 
@@ -321,21 +331,8 @@ void Registry::Reconcile(std::string_view reason, Time now) {
     log_.Warning("backend_is_own_address", {{"backend", address.ToString()}, {"reason", reason}});
   }
   names_ = membership_.names();
-  for (auto& [address, tracked] : backends_) {
-    const auto listed = listings_.resolved.find(address);
-    Listing removed = tracked.listing();
-    removed.intent = Intent::kRemoved;
-    tracked.SetListing(listed != listings_.resolved.end() ? listed->second : removed, reason);
-  }
-  for (const auto& [address, listing] : listings_.resolved) {
-    if (backends_.contains(address)) continue;
-    backends_.try_emplace(address, BackendSnapshot{address, listing, Health(now).snapshot()},
-                          workers_, log_);
-    log_.Info("backend_added", {{"backend", address.ToString()},
-                                {"source", Name(listing.source)},
-                                {"intent", Name(listing.intent)},
-                                {"reason", reason}});
-  }
+  table_.Reconcile(listings_.resolved, reason, now);
+  ports_.Follow(listings_.resolved, locality_.is_frontend, reason, now);
 }
 
 }  // namespace apilb

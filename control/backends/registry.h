@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/backends/backend_table.h"
 #include "control/backends/membership.h"
+#include "control/backends/port_tables.h"
 #include "control/backends/rebalancer.h"
 #include "control/backends/tracked_backend.h"
 #include "control/base/log.h"
@@ -24,6 +26,7 @@ struct RegistrySnapshot {
   bool ever_admitted = false;  // See Health::OnProbe.
   std::vector<BackendSnapshot> backends;
   Rebalancer::Snapshot rebalancer;
+  std::vector<BackendSnapshot> extra_ports;
 
   friend bool operator==(const RegistrySnapshot&, const RegistrySnapshot&) = default;
 };
@@ -49,9 +52,12 @@ class Registry {
   absl::StatusOr<uint32_t> Rebalance(Duration over, Time now,
                                      RebalanceScope scope = RebalanceScope::kBestPriority);
   void OnProbe(const ProbeReport& report, Time now);
+  void OnPortProbe(const ProbeReport& report, Time now) { ports_.OnProbe(report, now); }
   void OnResolution(const Resolution& resolution, Time now);
   // The cluster's own list of its apiservers.
   void OnDiscovery(const std::vector<Address>& listed, Time now);
+  // The options have changed, but not their backends or extra ports.
+  void OnOptions(Time now);
   // The Locality may now give other answers.
   void OnLocalAddresses(Time now);
 
@@ -63,6 +69,7 @@ class Registry {
 
   // The active backends.
   BackendSet Set() const;
+  BackendSet SetOfPort(uint16_t port) const { return ports_.Set(port, table_); }
   // Evicts, and paces closes. Returns when to call again, even if no event comes.
   Time CloseDue(const Cutter& cutter, Time now);
   // Lets go of removed backends whose last connection has ended. Set must have been published.
@@ -83,7 +90,10 @@ class Registry {
   absl::StatusOr<std::vector<BackendStatus>> StatusOf(const BackendSpec& spec, Time now) const;
   RegistrySnapshot Snapshot() const;
   const SavedState& saved() const { return membership_.saved(); }
-  const std::map<Address, TrackedBackend>& backends() const { return backends_; }
+  const BackendTable::Backends& backends() const { return table_.backends(); }
+  const PortTables& ports() const { return ports_; }
+  // Those of both, in the order of the Snapshot.
+  std::vector<const TrackedBackend*> AllTracked() const;
   const Listings& listings() const { return listings_; }
   // By name. Empty for one whose last look-up worked.
   const std::map<std::string, std::string>& lookup_errors() const { return lookup_errors_; }
@@ -96,10 +106,10 @@ class Registry {
   absl::Status CheckOutcome(const Order& order, const Listings& next) const;
   std::vector<Address> BackendsOf(const BackendSpec& spec) const;
   BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
+  BackendRow RowOf(const TrackedBackend& tracked, Time now) const;
   int PriorityOf(const TrackedBackend& tracked) const;
 
   const Options& options_;
-  const int workers_;
   const Locality locality_;
   Log& log_;
 
@@ -108,10 +118,9 @@ class Registry {
   std::set<std::string> names_;
   std::map<std::string, std::string> lookup_errors_;
   // Holds each of `listings_.resolved`, and removed backends that still have connections.
-  std::map<Address, TrackedBackend> backends_;
+  BackendTable table_;
+  PortTables ports_;
   bool ever_admitted_;
-  Time judged_at_ = kLongAgo;
-  bool judging_ = false;  // The last round asked for another.
   Rebalancer rebalancer_;
 };
 

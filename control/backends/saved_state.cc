@@ -1,14 +1,18 @@
 #include "control/backends/saved_state.h"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "control/backends/attributes_json.h"
 #include "control/base/bounded_json.h"
 #include "control/base/result.h"
+#include "control/config/pool_settings.h"
 
 namespace apilb {
 namespace {
+
+constexpr int kMaxStateValues = 1 << 20;
 
 template <typename Set>
 nlohmann::json SavedList(const Set& set) {
@@ -41,13 +45,6 @@ absl::Status ReadSavedList(const nlohmann::json::array_t& list, Parse parse, std
 
 // Throws where a key is missing or has the wrong type.
 absl::StatusOr<SavedState> ReadSavedState(const nlohmann::json& file) {
-  const int64_t format = file.at("format").get_ref<const uint64_t&>();
-  if (format != kStateFormat) {
-    return absl::Status(
-        format > kStateFormat ? absl::StatusCode::kUnimplemented
-                              : absl::StatusCode::kInvalidArgument,
-        absl::StrCat("it has format ", format, ", and this apilb reads format ", kStateFormat));
-  }
   SavedState state;
   for (const nlohmann::json& backend : SavedArray(file, "added")) {
     APILB_ASSIGN_OR_RETURN(const BackendSpec spec, SavedSpec(backend.at("address")));
@@ -67,9 +64,32 @@ absl::StatusOr<SavedState> ReadSavedState(const nlohmann::json& file) {
   return state;
 }
 
-}  // namespace
+absl::StatusOr<SavedPools> ReadSavedPools(const nlohmann::json& file) {
+  const int64_t format = file.at("format").get_ref<const uint64_t&>();
+  if (format < 1 || format > kStateFormat) {
+    return absl::Status(format > kStateFormat ? absl::StatusCode::kUnimplemented
+                                              : absl::StatusCode::kInvalidArgument,
+                        absl::StrCat("it has format ", format,
+                                     ", and this apilb reads formats 1 to ", kStateFormat));
+  }
+  SavedPools pools;
+  APILB_ASSIGN_OR_RETURN(pools[kDefaultPool].state, ReadSavedState(file));
+  if (format > 1) {
+    for (const auto& [name, saved] : file.at("pools").get_ref<const nlohmann::json::object_t&>()) {
+      APILB_RETURN_IF_ERROR(CheckPoolName(name));
+      SavedPool& pool = pools[name];
+      APILB_ASSIGN_OR_RETURN(pool.state, ReadSavedState(saved));
+      if (!saved.contains("settings")) continue;
+      pool.settings = saved["settings"].get<Settings>();
+      APILB_ASSIGN_OR_RETURN(const PoolOptions options, PoolFromSettings(name, *pool.settings));
+      APILB_RETURN_IF_ERROR(CheckOrderedPool(options));
+    }
+  }
+  std::erase_if(pools, [](const auto& item) { return item.second == SavedPool(); });
+  return pools;
+}
 
-std::string EncodeState(const SavedState& state) {
+nlohmann::json SavedJson(const SavedState& state) {
   nlohmann::json added = nlohmann::json::array();
   for (const auto& [spec, attributes] : state.added) {
     nlohmann::json& item = added.emplace_back();
@@ -80,7 +100,6 @@ std::string EncodeState(const SavedState& state) {
     if (attributes.max_connections == 0) item.erase(kMaxConnectionsRule.name);
   }
   nlohmann::json file = {
-      {"format", kStateFormat},
       {"added", added},
       {"removed", SavedList(state.removed)},
       {"excluded", SavedList(state.excluded)},
@@ -88,17 +107,67 @@ std::string EncodeState(const SavedState& state) {
       {"discovered", SavedList(state.discovered)},
   };
   if (!state.dropped.empty()) file["dropped"] = SavedList(state.dropped);
-  return file.dump(2) + "\n";
+  return file;
 }
 
-absl::StatusOr<SavedState> DecodeState(std::string_view text) {
-  if (text.size() > kMaxStateSize) return absl::InvalidArgumentError("it is larger than 1 MiB");
-  APILB_ASSIGN_OR_RETURN(const nlohmann::json file, ParseJsonObject(text));
+}  // namespace
+
+absl::Status CheckSavable(const Settings& settings) {
   try {
-    return ReadSavedState(file);
+    if (nlohmann::json(settings).dump().size() <= kMaxSavedSettings) return absl::OkStatus();
+    return absl::InvalidArgumentError("its names and paths are over the limit of 8 KiB together");
+  } catch (const nlohmann::json::exception&) {
+    return absl::InvalidArgumentError("a value is not UTF-8, which the state file needs");
+  }
+}
+
+StateText::StateText(const SavedPools& pools) {
+  for (const auto& [name, pool] : pools) Replace(name, pool);
+}
+
+void StateText::Replace(const std::string& name, const SavedPool& pool) {
+  if (name == kDefaultPool) {
+    default_ = pool.state;
+  } else if (pool == SavedPool()) {
+    lines_.erase(name);
+  } else {
+    nlohmann::json saved = SavedJson(pool.state);
+    if (pool.settings) saved["settings"] = *pool.settings;
+    lines_[name] =
+        absl::StrCat("    ", nlohmann::json(name).dump(), ": ",
+                     saved.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  }
+}
+
+std::string StateText::Whole() const {
+  nlohmann::json file = SavedJson(default_);
+  file["format"] = lines_.empty() ? 1 : 2;
+  std::string text = file.dump(2);
+  if (lines_.empty()) return text + "\n";
+  text.erase(text.rfind('\n'));  // With the brace that ends it.
+  const char* before = ",\n  \"pools\": {\n";
+  for (const auto& [name, line] : lines_) text.append(std::exchange(before, ",\n")).append(line);
+  return text.append("\n  }\n}\n");
+}
+
+std::string EncodePools(const SavedPools& pools) { return StateText(pools).Whole(); }
+
+absl::StatusOr<SavedPools> DecodePools(std::string_view text) {
+  if (text.size() > kMaxStateSize) return absl::InvalidArgumentError("it is larger than 64 MiB");
+  APILB_ASSIGN_OR_RETURN(const nlohmann::json file,
+                         ParseJsonObject(text, {.values = kMaxStateValues}));
+  try {
+    return ReadSavedPools(file);
   } catch (const nlohmann::json::exception& error) {
     return absl::InvalidArgumentError(error.what());
   }
+}
+
+std::string EncodeState(const SavedState& state) { return EncodePools({{kDefaultPool, {state}}}); }
+
+absl::StatusOr<SavedState> DecodeState(std::string_view text) {
+  APILB_ASSIGN_OR_RETURN(SavedPools pools, DecodePools(text));
+  return std::move(pools[kDefaultPool].state);
 }
 
 }  // namespace apilb

@@ -2,19 +2,21 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/config/settings.h"
 #include "control/specs.h"
 #include "dataplane/address.h"
 #include "dataplane/backend_attributes.h"
 
 namespace apilb {
 
-// What orders and discovery have changed on top of the config. The state file holds it.
+// What orders and discovery have changed on top of a pool's config. The state file holds it.
 struct SavedState {
   std::map<BackendSpec, BackendAttributes> added;
   std::set<BackendSpec> removed;  // Taken from what the config and discovery give.
@@ -26,13 +28,45 @@ struct SavedState {
   friend bool operator==(const SavedState&, const SavedState&) = default;
 };
 
-inline constexpr size_t kMaxDropped = 8;
-inline constexpr int kStateFormat = 1;
-inline constexpr size_t kMaxStateSize = 1 << 20;
+struct SavedPool {
+  SavedState state;
+  std::optional<Settings> settings;  // If an order made the pool. See ChangedPoolSettings.
 
-// docs/state-file.md describes the text.
-std::string EncodeState(const SavedState& state);
+  friend bool operator==(const SavedPool&, const SavedPool&) = default;
+};
+
+// By name, with the default pool. One that has nothing to keep is left out.
+using SavedPools = std::map<std::string, SavedPool>;
+
+inline constexpr size_t kMaxDropped = 8;
+inline constexpr int kStateFormat = 2;
+inline constexpr size_t kMaxStateSize = 64 << 20;
+// Of one pool, as text. With it, the most pools and backends fit in the file.
+inline constexpr size_t kMaxSavedSettings = 8 << 10;
+
+// Fails for settings that could not be read back.
+absl::Status CheckSavable(const Settings& settings);
+
+// The text of a state file, which docs/state-file.md describes. It has format 1 if there is only
+// the default pool. A change encodes only its own pool again.
+class StateText {
+ public:
+  explicit StateText(const SavedPools& pools = {});
+
+  void Replace(const std::string& name, const SavedPool& pool);
+  std::string Whole() const;
+
+ private:
+  SavedState default_;
+  std::map<std::string, std::string> lines_;  // Of the other pools.
+};
+
+std::string EncodePools(const SavedPools& pools);
 // kUnimplemented for a later format, and kInvalidArgument for anything else that it cannot read.
+absl::StatusOr<SavedPools> DecodePools(std::string_view text);
+
+// The same for the default pool alone.
+std::string EncodeState(const SavedState& state);
 absl::StatusOr<SavedState> DecodeState(std::string_view text);
 
 }  // namespace apilb

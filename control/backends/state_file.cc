@@ -19,6 +19,8 @@ namespace apilb {
 namespace {
 
 constexpr Duration kStateRetryInterval = std::chrono::seconds(2);
+// A text of this size cannot have too many values.
+constexpr size_t kSurelyReadable = 2 << 20;
 constexpr Duration kLastWritePatience = std::chrono::seconds(2);
 
 // Renaming over a symbolic link would replace the link, and the working directory may change.
@@ -37,7 +39,7 @@ class StateFile::Writer {
       : path_(RealStatePath(path)), log_(&log), notify_(std::move(notify)) {}
 
   // Empty if there is no file, or there was one that has now been set aside.
-  absl::StatusOr<std::optional<SavedState>> Read() {
+  absl::StatusOr<std::optional<SavedPools>> Read() {
     struct stat file {};
     if (stat(path_.c_str(), &file) != 0) {
       if (errno == ENOENT) return std::nullopt;
@@ -50,22 +52,22 @@ class StateFile::Writer {
     if (!fd.valid() && errno != EACCES) return Failure("cannot read ");
     const absl::StatusOr<std::string> text =
         fd.valid() ? ReadFromStart(fd.get(), kMaxStateSize + 1) : ErrnoError("cannot read it");
-    absl::StatusOr<SavedState> state = text.ok() ? DecodeState(*text) : text.status();
+    absl::StatusOr<SavedPools> state = text.ok() ? DecodePools(*text) : text.status();
     if (state.ok()) return *std::move(state);
     const char* suffix = absl::IsUnimplemented(state.status()) ? ".newer" : ".corrupt";
     APILB_RETURN_IF_ERROR(SetAside(suffix, std::string(state.status().message())));
     return std::nullopt;
   }
 
-  SavedState Load() {
-    const absl::StatusOr<std::optional<SavedState>> state = Read();
+  SavedPools Load() {
+    const absl::StatusOr<std::optional<SavedPools>> state = Read();
     unreadable_ = !state.ok();
     known_ = state.ok() && state->has_value();
-    return state.value_or(std::nullopt).value_or(SavedState());
+    return given_ = written_ = state.value_or(std::nullopt).value_or(SavedPools());
   }
 
-  void Inherit(const StateFileRecord& previous, const SavedState& state) {
-    inherited_ = state;
+  void Inherit(const StateFileRecord& previous, const SavedPools& state) {
+    inherited_ = given_ = written_ = state;
     unreadable_ = previous.unreadable;
     known_ = previous.known_path == path_.string();
   }
@@ -82,10 +84,10 @@ class StateFile::Writer {
         changed_.wait_for(lock, kStateRetryInterval, wanted);
       }
       if (log_ == nullptr) return;
-      const SavedState state = state_;
+      SavedPools changes = std::exchange(changes_, {});
       const uint64_t number = progress_.given;
       lock.unlock();
-      absl::Status status = Write(state);
+      absl::Status status = Write(std::move(changes));
       lock.lock();
       Report(status);
       progress_.tried = number;
@@ -95,10 +97,13 @@ class StateFile::Writer {
     }
   }
 
-  void Save(const SavedState& state) {
+  void Save(const std::string& name, SavedPool pool) {
+    const auto before = given_.find(name);
+    const bool same = before != given_.end() ? before->second == pool : pool == SavedPool();
     const std::lock_guard lock(mutex_);
-    if (progress_.given > 0 && state == state_) return;
-    state_ = state;
+    if (progress_.given > 0 && same) return;
+    changes_[name] = pool;
+    Replace(name, std::move(pool), given_);
     ++progress_.given;
     changed_.notify_all();
   }
@@ -118,6 +123,11 @@ class StateFile::Writer {
   }
 
  private:
+  static void Replace(const std::string& name, SavedPool pool, SavedPools& pools) {
+    pools.erase(name);
+    if (pool != SavedPool()) pools.emplace(name, std::move(pool));
+  }
+
   bool settled() const { return progress_.tried == progress_.given; }
   absl::Status Failure(const char* what) const { return ErrnoError(what + path_.string()); }
 
@@ -139,9 +149,18 @@ class StateFile::Writer {
     return absl::OkStatus();
   }
 
-  absl::Status Write(const SavedState& state) {
-    APILB_ASSIGN_OR_RETURN(const std::optional<SavedState> on_disk, Read());
-    const bool same = on_disk.value_or(SavedState()) == state;
+  // Whether the file is as this thread last wrote it, which is quicker to see than to decode it.
+  bool IsAsWritten() const {
+    const Descriptor fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    return !on_disk_.empty() && fd.valid() &&
+           ReadFromStart(fd.get(), on_disk_.size() + 1).value_or("") == on_disk_;
+  }
+
+  // Sets aside a file that must not be lost. Returns whether it holds `written_` already.
+  absl::StatusOr<bool> Inspect(const std::string& text) {
+    if (IsAsWritten()) return text == on_disk_;
+    APILB_ASSIGN_OR_RETURN(const std::optional<SavedPools> on_disk, Read());
+    const bool same = on_disk.value_or(SavedPools()) == written_;
     // Its permissions or its disk have been mended, a disk has been mounted, or a reload has
     // brought a new path.
     if (!known_ && on_disk && !same && on_disk != inherited_) {
@@ -149,19 +168,37 @@ class StateFile::Writer {
     }
     unreadable_ = false;
     known_ = on_disk || !same;
-    if (same && !rename_unsynced_) return absl::OkStatus();
+    return same;
+  }
 
+  absl::Status Write(SavedPools changes) {
+    if (!text_) text_.emplace(written_);
+    for (auto& [name, pool] : changes) {
+      text_->Replace(name, pool);
+      Replace(name, std::move(pool), written_);
+    }
+    std::string text = text_->Whole();
+    APILB_ASSIGN_OR_RETURN(const bool same, Inspect(text));
+    if (same && !rename_unsynced_) return absl::OkStatus();
+    if (const absl::Status status =
+            text.size() > kSurelyReadable ? DecodePools(text).status() : absl::OkStatus();
+        !status.ok()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("cannot write ", path_.string(),
+                       ", since it could not be read back: ", status.message()));
+    }
     std::error_code ignored;  // Creating the file reports it.
     std::filesystem::create_directories(path_.parent_path(), ignored);
     const std::string next = path_.string() + ".new";
     const Descriptor fd(
         open(next.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
-    if (!fd.valid() || !WriteWhole(fd.get(), EncodeState(state)) || fsync(fd.get()) != 0 ||
+    if (!fd.valid() || !WriteWhole(fd.get(), text) || fsync(fd.get()) != 0 ||
         rename(next.c_str(), path_.c_str()) != 0) {
       absl::Status failure = Failure("cannot write ");
       if (fd.valid()) unlink(next.c_str());
       return failure;
     }
+    on_disk_ = std::move(text);
     const Descriptor folder(open(path_.parent_path().c_str(), O_DIRECTORY | O_CLOEXEC));
     rename_unsynced_ = !folder.valid() || fsync(folder.get()) != 0;
     return rename_unsynced_ ? Failure("cannot sync the directory of ") : absl::OkStatus();
@@ -177,8 +214,12 @@ class StateFile::Writer {
   }
 
   const std::filesystem::path path_;
+  SavedPools given_;    // It belongs to the caller,
+  SavedPools written_;  // and these three to the thread.
+  std::optional<StateText> text_;
+  std::string on_disk_;
   bool rename_unsynced_ = false;
-  std::optional<SavedState> inherited_;  // A file that holds just this has nothing to lose.
+  std::optional<SavedPools> inherited_;  // A file that holds just this has nothing to lose.
   // See StateFileRecord.
   std::atomic<bool> known_ = false;
   std::atomic<bool> unreadable_ = false;
@@ -187,7 +228,7 @@ class StateFile::Writer {
   std::condition_variable changed_;
   Log* log_;  // Null once abandoned.
   const std::function<void()> notify_;
-  SavedState state_;
+  SavedPools changes_;  // From the one to the other.
   Progress progress_;
 };
 
@@ -207,15 +248,17 @@ StateFile::~StateFile() {
   }
 }
 
-SavedState StateFile::Load() { return writer_->Load(); }
+SavedPools StateFile::Load() { return writer_->Load(); }
 
-void StateFile::Inherit(const StateFileRecord& previous, const SavedState& state) {
+void StateFile::Inherit(const StateFileRecord& previous, const SavedPools& state) {
   writer_->Inherit(previous, state);
 }
 
 StateFileRecord StateFile::record() const { return writer_->record(); }
 
-void StateFile::Save(const SavedState& state) { writer_->Save(state); }
+void StateFile::Save(const std::string& name, SavedPool pool) {
+  writer_->Save(name, std::move(pool));
+}
 
 StateFile::Progress StateFile::progress() const { return writer_->progress(); }
 

@@ -21,7 +21,7 @@ struct StateFileRecord {
   friend bool operator==(const StateFileRecord&, const StateFileRecord&) = default;
 };
 
-// Keeps a SavedState on disk. The file is replaced atomically, by a thread of its own, so a slow or
+// Keeps SavedPools on disk. The file is replaced atomically, by a thread of its own, so a slow or
 // full disk holds nobody up. A file that has not been read and understood is renamed, never
 // overwritten.
 //
@@ -44,11 +44,12 @@ class StateFile {
 
   // Reads the file, on this thread. If it is missing or cannot be read, the state is empty,
   // and the next Save reports why.
-  SavedState Load();
+  SavedPools Load();
   // Takes the place of Load when the `state` comes from a previous apilb.
-  void Inherit(const StateFileRecord& previous, const SavedState& state);
-  // Returns at once, and does nothing if it was last given the same. Load or Inherit comes first.
-  void Save(const SavedState& state);
+  void Inherit(const StateFileRecord& previous, const SavedPools& state);
+  // Replaces one pool's part. It returns at once, and does nothing if that is as it was. Load or
+  // Inherit comes first.
+  void Save(const std::string& name, SavedPool pool);
   Progress progress() const;
   StateFileRecord record() const;
 

@@ -61,6 +61,7 @@ struct BackendRow {
   Counts<Fate> fates;
   int64_t certificate_expiry = 0;  // See Health::Snapshot.
   std::string pool;                // Empty for the default one.
+  bool is_extra_port = false;
 };
 
 // Whether new clients can be expected to work there.

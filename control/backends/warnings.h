@@ -33,6 +33,7 @@ enum class WarningKind : uint8_t {
   kReloadFailed,
   kLogLinesDropped,
   kWorkerStuck,
+  kNameNotRouted,
 };
 
 inline constexpr auto kWarningKindNames =
@@ -55,8 +56,9 @@ inline constexpr auto kWarningKindNames =
                                      "rebalance_futile",
                                      "reload_failed",
                                      "log_lines_dropped",
-                                     "worker_stuck"});
-static_assert(kWarningKindNames.size() == static_cast<size_t>(WarningKind::kWorkerStuck) + 1);
+                                     "worker_stuck",
+                                     "name_not_routed"});
+static_assert(kWarningKindNames.size() == static_cast<size_t>(WarningKind::kNameNotRouted) + 1);
 
 // What is wrong at one moment. It is gathered anew for each status, so nothing has to be cleared.
 struct Warnings {

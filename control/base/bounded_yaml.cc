@@ -30,13 +30,13 @@ void ReplaceLoneCarriageReturns(std::string& text) {
 
 // yaml-cpp may queue the tokens of a whole flow collection, at about 100 bytes each, before its
 // first event. Each few tokens need one of these marks, which is a byte in every encoding.
-void CheckYamlMarks(std::string_view text) {
+void CheckYamlMarks(std::string_view text, int most) {
   constexpr std::string_view kMarks = "\n,:?[]{}&*!'\"";
   int marks = 0;
   int line = 1;
   for (const char c : text) {
-    if (kMarks.find(c) != std::string_view::npos && ++marks > kMaxYamlMarks) {
-      throw YamlError(line, absl::StrCat("the YAML has more than ", kMaxYamlMarks,
+    if (kMarks.find(c) != std::string_view::npos && ++marks > most) {
+      throw YamlError(line, absl::StrCat("the YAML has more than ", most,
                                          " lines and punctuation marks; remove what is not used"));
     }
     line += c == '\n';
@@ -109,9 +109,10 @@ class YamlEventRelay final : public YAML::EventHandler {
 
 }  // namespace
 
-void ReadYaml(std::string text, const std::function<void(const YamlEvent&)>& on_event) {
+void ReadYaml(std::string text, const std::function<void(const YamlEvent&)>& on_event,
+              int most_marks) {
   ReplaceLoneCarriageReturns(text);
-  CheckYamlMarks(text);
+  CheckYamlMarks(text, most_marks);
   std::istringstream stream(text);
   YamlEventRelay relay(on_event);
   try {

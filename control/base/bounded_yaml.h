@@ -45,6 +45,7 @@ struct YamlEvent {
 
 // `text` is in UTF-8, UTF-16 or UTF-32, with any line ends. Throws YamlError, as `on_event` may.
 // It must limit the documents: at a stray comma, yaml-cpp finds empty ones without end.
-void ReadYaml(std::string text, const std::function<void(const YamlEvent&)>& on_event);
+void ReadYaml(std::string text, const std::function<void(const YamlEvent&)>& on_event,
+              int most_marks = kMaxYamlMarks);
 
 }  // namespace apilb

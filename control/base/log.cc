@@ -60,12 +60,19 @@ std::string RenderValue(const LogField& field, LogFormat format) {
 Log::Log(LogFormat format, LogSink sink)
     : format_(format),
       queue_(LogQueue::Start(std::move(sink))),
-      logger_(std::make_unique<spdlog::logger>("apilb", std::make_shared<QueueSink>(*queue_))) {
+      logger_(std::make_shared<spdlog::logger>("apilb", std::make_shared<QueueSink>(*queue_))) {
   logger_->set_pattern(format == LogFormat::kJson ? kJsonPattern : kTextPattern,
                        spdlog::pattern_time_type::utc);
 }
 
+Log::Log(Log& whole, std::string pool)
+    : format_(whole.format_),
+      queue_(whole.queue_),
+      logger_(whole.logger_),
+      pool_(std::move(pool)) {}
+
 Log::~Log() {
+  if (pool_) return;
   Flush();
   queue_->Stop();
 }
@@ -92,16 +99,18 @@ uint64_t Log::dropped() const { return queue_->dropped(); }
 std::string Log::Render(std::string_view event, const Fields& fields) const {
   const bool json = format_ == LogFormat::kJson;
   std::string line = (json ? R"("event":)" : "") + RenderText(event, format_);
-  for (const LogField& field : fields) {
+  const auto append = [&](const LogField& field) {
     line.append(json ? ",\"" : " ").append(field.key).append(json ? "\":" : "=");
     line.append(RenderValue(field, format_));
-  }
+  };
+  std::ranges::for_each(fields, append);
+  if (pool_ && !pool_->empty()) append({"pool", *pool_});
   return line;
 }
 
 void Log::ReportDrops() {
   if (const uint64_t lines = queue_->TakeNewlyDropped(); lines > 0) {
-    logger_->warn(Render("log_lines_dropped", {{"lines", lines}}));
+    logger_->warn(Log(*this, "").Render("log_lines_dropped", {{"lines", lines}}));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -52,9 +53,12 @@ class Log {
   using Fields = std::vector<LogField>;
 
   explicit Log(LogFormat format = LogFormat::kText, LogSink sink = {});
+  // Writes to `whole`, which must outlive it, and ends each line with the pool unless that is
+  // empty.
+  Log(Log& whole, std::string pool);
   Log(const Log&) = delete;
   Log& operator=(const Log&) = delete;
-  // Flushes.
+  // Flushes, unless it is a pool's.
   ~Log();
 
   void Info(std::string_view event, const Fields& fields = {});
@@ -72,7 +76,8 @@ class Log {
 
   const LogFormat format_;
   std::shared_ptr<LogQueue> queue_;
-  std::unique_ptr<spdlog::logger> logger_;
+  std::shared_ptr<spdlog::logger> logger_;
+  const std::optional<std::string> pool_;
 };
 
 inline constexpr size_t kMaxLogBacklog = 1 << 20;  // Bytes.

@@ -56,8 +56,7 @@ absl::Status SeveralWords(const std::vector<std::string>& words) {
   return absl::InvalidArgumentError(
       absl::StrCat(Quoted(absl::StrJoin(words, " ")),
                    " has several words; write one backend per item. To give it a weight, or to "
-                   "make it a backup, "
-                   "write '{address: \"",
+                   "make it a backup, write '{address: \"",
                    backend, "\", priority: 1}' in the config file, or run 'apilbctl add ", backend,
                    "' with --weight=N or --priority=1"));
 }

@@ -3,12 +3,16 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/configured_backend.h"
 #include "control/config/cpu_budget.h"
+#include "control/config/frontend_plan.h"
+#include "control/config/pool_settings.h"
 #include "control/config/settings.h"
 
 namespace apilb {
@@ -22,24 +26,11 @@ absl::Status BadOption(const char* flag, const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat("--", flag, ": ", parts...));
 }
 
-absl::Status CheckFitsBeside(const FrontendSpec& spec, const std::vector<FrontendSpec>& others) {
-  for (const FrontendSpec& other : others) {
-    if (other.name == spec.name) {
-      return BadOption("listen", "two frontends are named ", Quoted(spec.name),
-                       "; write NAME=ADDRESS with a different name for each");
-    }
-    if (spec.address && other.address && spec.address->Overlaps(*other.address)) {
-      return BadOption("listen", other.address->ToString(), " and ", spec.address->ToString(),
-                       " overlap; give each its own port or address");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckAdminPortIsFree(const Options& options, const std::vector<FrontendSpec>& specs) {
+absl::Status CheckAdminPortIsFree(const Options& options,
+                                  const std::vector<PlannedFrontend>& plan) {
   const absl::StatusOr<std::optional<Address>> admin = AdminAddress(options);
   if (!admin.ok() || !*admin) return admin.status();
-  for (const FrontendSpec& spec : specs) {
+  for (const auto& [spec, pool, extra_port] : plan) {
     if (spec.address && (*admin)->Overlaps(*spec.address)) {
       return BadOption("admin-listen", (*admin)->ToString(), " overlaps the frontend ",
                        spec.address->ToString(), "; choose another port");
@@ -48,12 +39,11 @@ absl::Status CheckAdminPortIsFree(const Options& options, const std::vector<Fron
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status Validate(const Options& options) {
-  // The limits of each value are those of its flag.
+// The limits of each value are those of its flag.
+absl::Status CheckValues(const Options& options, bool only_of_pool) {
+  Options scratch;
   for (const Flag& flag : Flags()) {
-    Options scratch;
+    if (only_of_pool && !flag.of_pool) continue;
     if (const absl::Status status = flag.read(flag.write(options), scratch); !status.ok()) {
       return BadOption(std::string(flag.name).c_str(), status.message());
     }
@@ -63,11 +53,71 @@ absl::Status Validate(const Options& options) {
                      "it needs --balance=least-conn, which sends closed clients to the emptiest "
                      "backend");
   }
-  const absl::StatusOr<std::vector<FrontendSpec>> frontends = Frontends(options);
-  if (!frontends.ok()) return frontends.status();
-  if (absl::Status status = CheckAdminPortIsFree(options, *frontends); !status.ok()) return status;
-  if (absl::Status status = SourceAddresses(options).status(); !status.ok()) return status;
+  if (!options.frontends.empty() && options.server_names.empty()) {
+    return BadOption("frontends",
+                     "they say where 'server-names' count, and there are none; set those");
+  }
+  APILB_RETURN_IF_ERROR(ServerNames(options).status());
   return Backends(options).status();
+}
+
+// Checks the pools against each other.
+class PoolCensus {
+ public:
+  explicit PoolCensus(const Options& options) : options_(options) {}
+
+  absl::Status Add(const std::string& name, const Options& pool) {
+    if (!names_.insert(name).second) return absl::InvalidArgumentError("two pools have this name");
+    APILB_RETURN_IF_ERROR(RoutingFrontends(options_, pool).status());
+    APILB_ASSIGN_OR_RETURN(const std::vector<std::string> server_names, ServerNames(pool));
+    for (const std::string& server_name : server_names) {
+      const auto [owner, is_new] = owners_.emplace(server_name, name);
+      if (!is_new)
+        return absl::InvalidArgumentError(NameIsClaimed(server_name, owner->second).message());
+    }
+    backends_ += pool.backends.size() * (1 + pool.extra_ports.size());
+    if (name == kDefaultPool || backends_ <= kMaxBackendsInAll) return absl::OkStatus();
+    return BadOption("backends", "all pools together may have ", kMaxBackendsInAll);
+  }
+
+ private:
+  const Options& options_;
+  std::set<std::string> names_;
+  std::map<std::string, std::string> owners_;  // By server name.
+  size_t backends_ = 0;
+};
+
+}  // namespace
+
+absl::Status Validate(const Options& options) {
+  APILB_RETURN_IF_ERROR(CheckValues(options, /*only_of_pool=*/false));
+  if (options.pools.size() > kMaxPools) {
+    return absl::InvalidArgumentError(absl::StrCat("at most ", kMaxPools, " pools are allowed"));
+  }
+  PoolCensus census(options);
+  APILB_RETURN_IF_ERROR(Frontends(options).status());
+  APILB_RETURN_IF_ERROR(census.Add(kDefaultPool, options));
+  for (const PoolOptions& pool : options.pools) {
+    APILB_RETURN_IF_ERROR(CheckPool(pool));
+    APILB_RETURN_IF_ERROR(InPool(pool.name, census.Add(pool.name, OptionsOfPool(pool))));
+  }
+  APILB_ASSIGN_OR_RETURN(const std::vector<PlannedFrontend> plan, PlanFrontends(options));
+  APILB_RETURN_IF_ERROR(CheckAdminPortIsFree(options, plan));
+  return SourceAddresses(options).status();
+}
+
+absl::Status CheckPool(const PoolOptions& pool) {
+  APILB_RETURN_IF_ERROR(CheckPoolName(pool.name));
+  return InPool(pool.name, CheckValues(OptionsOfPool(pool), /*only_of_pool=*/true));
+}
+
+absl::Status CheckOrderedPool(const PoolOptions& pool) {
+  APILB_RETURN_IF_ERROR(CheckPool(pool));
+  if (pool.listen.empty() && pool.extra_ports.empty() && pool.backends.empty())
+    return absl::OkStatus();
+  return InPool(pool.name,
+                absl::InvalidArgumentError("a pool with ports of its own belongs in the config; a "
+                                           "reload adds it and loses no connection"));
 }
 
 absl::Status CheckSocketPath(std::string_view path) {
@@ -75,24 +125,6 @@ absl::Status CheckSocketPath(std::string_view path) {
   if (path.size() <= kLongest) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("a socket's path has at most ", kLongest,
                                                  " bytes, not ", path.size(), "; shorten it"));
-}
-
-absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options) {
-  if (options.listen.size() > kMaxFrontends) {
-    return BadOption("listen", "at most ", kMaxFrontends, " frontends are allowed");
-  }
-  std::vector<FrontendSpec> specs;
-  bool has_default = false;
-  for (const std::string& text : options.listen) {
-    absl::StatusOr<FrontendSpec> spec = ParseFrontendSpec(text, options.backend_port);
-    if (!spec.ok()) return BadOption("listen", spec.status().message());
-    if (spec->name.empty()) {
-      spec->name = std::exchange(has_default, true) ? spec->address->ToString() : "default";
-    }
-    if (absl::Status status = CheckFitsBeside(*spec, specs); !status.ok()) return status;
-    specs.push_back(*std::move(spec));
-  }
-  return specs;
 }
 
 absl::StatusOr<std::vector<Address>> SourceAddresses(const Options& options) {

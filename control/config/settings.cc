@@ -9,8 +9,10 @@
 #include "absl/strings/str_replace.h"
 #include "control/base/text.h"
 #include "control/config/configured_backend.h"
+#include "control/config/extra_ports.h"
 #include "control/config/flag_values.h"
 #include "control/config/list_words.h"
+#include "control/config/pool_settings.h"
 #include "dataplane/relay_options.h"
 
 namespace apilb {
@@ -37,6 +39,10 @@ absl::Status CheckBackendText(std::string_view text) {
   return ParseConfiguredBackend(text, 1).status();
 }
 
+absl::Status CheckExtraPortText(std::string_view text) { return ParseExtraPort(text).status(); }
+
+absl::Status CheckRoutedName(std::string_view text) { return ParseServerName(text).status(); }
+
 absl::Status CheckProbePath(std::string_view text) {
   const auto allowed = [](char c) { return absl::ascii_isgraph(c) && c != '#'; };
   if (text.starts_with('/') && std::ranges::all_of(text, allowed)) return absl::OkStatus();
@@ -57,7 +63,7 @@ std::vector<Flag> MakeFlags() {
   constexpr auto kCheck = &Options::check;
   constexpr auto kFromFile = &CredentialSource::file;
   // clang-format off
-  return {
+  std::vector<Flag> flags = {
       MakeFlag("listen", ListValue{"[NAME=][HOST][:PORT],...", CheckFrontendText},
                "The frontends. No host is all addresses, and no port is --backend-port. "
                "NAME=systemd takes a socket from systemd. May be empty.",
@@ -68,6 +74,9 @@ std::vector<Flag> MakeFlags() {
                &Options::backends),
       MakeFlag("backend-port", NumberValue{1, 65535, "PORT"},
                "The port of a backend that is given without one.", &Options::backend_port),
+      MakeFlag("extra-ports", ListValue{"[FRONTEND_PORT:]PORT,...", CheckExtraPortText},
+               "Also relay these ports of the backends' machines, such as RKE2's 9345.",
+               &Options::extra_ports),
       MakeFlag("discover", SwitchValue{},
                "Follow the cluster's own list of apiservers. Needs a CA and credentials.",
                &Options::discover),
@@ -140,6 +149,20 @@ std::vector<Flag> MakeFlags() {
                "ports toward every backend.",
                &Options::source_addresses),
 
+      MakeFlag("server-names", ListValue{"NAME,...", CheckRoutedName},
+               "With several pools: the names in a ClientHello that lead to this one. *.example.com "
+               "stands for all below that.",
+               &Options::server_names),
+      MakeFlag("frontends", ListValue{"NAME,..."},
+               "The frontends of the top-level --listen on which those names count. Empty is all.",
+               &Options::frontends),
+      MakeFlag("unmatched", ChoiceValue{"default|refuse"},
+               "Whether a client whose name no pool has goes to the default pool, or is reset.",
+               &Options::unmatched),
+      MakeFlag("hello-timeout", kPositive,
+               "Reset a client that is to be routed by name and has sent no ClientHello in this time.",
+               &Options::hello_timeout),
+
       MakeFlag("workers", NumberValue{0, kMaxWorkers},
                "Threads that relay. 0 is one for each CPU within affinity and quota, up to 4.",
                &Options::workers),
@@ -168,7 +191,16 @@ std::vector<Flag> MakeFlags() {
       MakeFlag("log-connections", SwitchValue{}, "Log a line for each connection that ends.",
                &Options::log_connections),
   };
+  constexpr std::string_view kOfPool[] = {
+      "listen", "backends", "backend-port", "extra-ports", "discover", "balance", "slow-start",
+      "prefer-local", "auto-rebalance", "kubeconfig", "max-connections", "backend-max-connections",
+      "server-names", "frontends"};
   // clang-format on
+  for (Flag& flag : flags) {
+    flag.of_pool = flag.name.starts_with("check") || flag.name.starts_with("evict-") ||
+                   std::ranges::count(kOfPool, flag.name) > 0;
+  }
+  return flags;
 }
 
 }  // namespace
@@ -190,8 +222,8 @@ Settings ToSettings(const Options& options) {
   return settings;
 }
 
-absl::StatusOr<Options> FromSettings(const Settings& settings) {
-  Options options;
+absl::StatusOr<Options> FromSettings(const Settings& settings, std::vector<PoolOptions> pools) {
+  Options options{.pools = std::move(pools)};
   for (const auto& [name, text] : settings) {
     const Flag* flag = FindFlag(name);
     if (flag == nullptr) return absl::InvalidArgumentError("unknown flag " + Quoted(name));

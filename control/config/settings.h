@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -28,6 +29,7 @@ struct Flag {
   // The error does not name the flag, since only the caller knows where it was written.
   std::function<absl::Status(std::string_view text, Options& options)> read;
   std::function<std::string(const Options& options)> write;
+  bool of_pool = false;  // Each pool has its own.
 };
 
 // Every flag that sets a member of Options, in the order of the manual.
@@ -41,6 +43,6 @@ using Settings = std::map<std::string, std::string, std::less<>>;
 // Has every flag, so the result does not depend on another build's defaults.
 Settings ToSettings(const Options& options);
 // Validates too.
-absl::StatusOr<Options> FromSettings(const Settings& settings);
+absl::StatusOr<Options> FromSettings(const Settings& settings, std::vector<PoolOptions> pools = {});
 
 }  // namespace apilb

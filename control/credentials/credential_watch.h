@@ -2,9 +2,9 @@
 
 #include <memory>
 #include <string>
-#include <thread>
 
 #include "absl/status/statusor.h"
+#include "control/base/slow_calls.h"
 #include "healthcheck/callbacks.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
@@ -16,14 +16,19 @@ namespace apilb {
 // line with the cause and the remedy, and quotes no secret.
 absl::StatusOr<Credentials> LoadCredentials(const CheckOptions& options, bool discover);
 
-// Keeps credentials up to date as their files rotate. It reads them on a thread of its own, so a
+// Keeps credentials up to date as their files rotate. It reads them on other threads, so a
 // slow disk delays no probe. Files that do not load, as in mid-rotation, leave the last good
 // credentials in force.
 class CredentialWatch {
  public:
-  // Fails as LoadCredentials does.
-  static absl::StatusOr<std::unique_ptr<CredentialWatch>> Start(const CheckOptions& options,
-                                                                bool discover, Warn warn);
+  // Whether Start reads the files. If not, the credentials are null for a moment. Should they then
+  // not load, they are empty until they do.
+  enum class FirstRead : bool { kNow, kLater };
+
+  // Fails as LoadCredentials does. Watches that are given the same `common` share their threads.
+  static absl::StatusOr<std::unique_ptr<CredentialWatch>> Start(
+      const CheckOptions& options, bool discover, Warn warn, FirstRead first_read = FirstRead::kNow,
+      std::weak_ptr<SlowCalls>* common = nullptr);
   // Does not wait for a read that hangs.
   ~CredentialWatch();
 
@@ -31,13 +36,15 @@ class CredentialWatch {
   CurrentCredentials current() const;
   // Why the files as they are now do not load. Empty if they do.
   std::string failure() const;
+  // The same as LoadCredentials gives it.
+  absl::Status status() const;
 
  private:
   struct Shared;
   explicit CredentialWatch(std::shared_ptr<Shared> shared);
 
   std::shared_ptr<Shared> shared_;
-  std::thread thread_;  // None if there is no file to watch.
+  std::shared_ptr<SlowCalls> calls_;  // Null if there is no file to watch.
 };
 
 }  // namespace apilb

@@ -41,7 +41,9 @@ inline constexpr auto kFields<ListenerRecord> = std::tuple(
 template <>
 inline constexpr auto kFields<FrontendSnapshot> = std::tuple(
     Field(1, &FrontendSnapshot::name),
-    Field(2, &FrontendSnapshot::totals));
+    Field(2, &FrontendSnapshot::totals),
+    Field(3, &FrontendSnapshot::pool),
+    Field(4, &FrontendSnapshot::extra_port));
 
 template <>
 inline constexpr auto kFields<FrontendTotals> = std::tuple(
@@ -58,7 +60,10 @@ inline constexpr auto kFields<StateFileRecord> = std::tuple(
 template <>
 inline constexpr auto kFields<PoolSnapshot> = std::tuple(
     Field(1, &PoolSnapshot::name),
-    Field(2, &PoolSnapshot::registry));
+    Field(2, &PoolSnapshot::registry),
+    Field(3, &PoolSnapshot::source),
+    Field(4, &PoolSnapshot::settings),
+    Field(5, &PoolSnapshot::events));
 
 template <>
 inline constexpr auto kFields<RegistrySnapshot> = std::tuple(
@@ -66,7 +71,8 @@ inline constexpr auto kFields<RegistrySnapshot> = std::tuple(
     Field(2, &RegistrySnapshot::answers),
     Field(3, &RegistrySnapshot::ever_admitted),
     Field(4, &RegistrySnapshot::backends),
-    Field(5, &RegistrySnapshot::rebalancer));
+    Field(5, &RegistrySnapshot::rebalancer),
+    Field(6, &RegistrySnapshot::extra_ports));
 
 template <>
 inline constexpr auto kFields<Rebalancer::Snapshot> = std::tuple(
@@ -185,12 +191,16 @@ inline constexpr auto kFields<HandedConnection> = std::tuple(
     Field(1, &HandedConnection::record),
     Field(2, &HandedConnection::frontend),
     Field(3, &HandedConnection::backend),
-    Field(4, &HandedConnection::attempt_backends));
+    Field(4, &HandedConnection::attempt_backends),
+    Field(5, &HandedConnection::pool),
+    Field(6, &HandedConnection::extra_port),
+    Field(7, &HandedConnection::awaits_pool));
 
 template <>
 inline constexpr auto kFields<ConnectionRecord> = std::tuple(
     Field(kNotSent, &ConnectionRecord::frontend),
     Field(kNotSent, &ConnectionRecord::backend),
+    Field(kNotSent, &ConnectionRecord::pool),
     Field(1, &ConnectionRecord::client_socket),
     Field(2, &ConnectionRecord::accepted_at),
     Field(3, &ConnectionRecord::active_at),
@@ -201,7 +211,8 @@ inline constexpr auto kFields<ConnectionRecord> = std::tuple(
     Field(8, &ConnectionRecord::attempts),
     Field(9, &ConnectionRecord::tried),
     Field(10, &ConnectionRecord::partial_exposed),
-    Field(11, &ConnectionRecord::behind_until));
+    Field(11, &ConnectionRecord::behind_until),
+    Field(12, &ConnectionRecord::routed_at));
 
 template <>
 inline constexpr auto kFields<FlowRecord> = std::tuple(

@@ -27,10 +27,13 @@ bool IsSound(const BackendSnapshot& backend) {
   return sound;
 }
 
-bool IsSound(const HandedConnection& connection, size_t frontends, size_t backends) {
+bool IsSound(const HandedConnection& connection, const Handover& handover, size_t backends) {
   const ConnectionRecord& record = connection.record;
   const auto exists = [&](uint32_t backend) { return backend < backends; };
-  if (connection.frontend >= frontends ||
+  if (connection.awaits_pool.value_or(false) && (connection.backend || !record.attempts.empty()))
+    return false;
+  if (connection.frontend >= handover.frontends.size() ||
+      connection.pool >= handover.pools.size() ||
       connection.attempt_backends.size() != record.attempts.size()) {
     return false;
   }
@@ -46,15 +49,20 @@ const char* FindInconsistency(const Handover& handover) {
   size_t backends = 0;
   for (const PoolSnapshot& pool : handover.pools) {
     if (!pools.insert(pool.name).second) return "a pool appears twice";
-    std::set<Address> addresses;
-    for (const BackendSnapshot& backend : pool.registry.backends) {
-      if (!IsSound(backend) || !addresses.insert(backend.address).second)
-        return "a backend is unsound";
+    for (const auto* list : {&pool.registry.backends, &pool.registry.extra_ports}) {
+      std::set<Address> addresses;
+      for (const BackendSnapshot& backend : *list) {
+        if (!IsSound(backend) || !addresses.insert(backend.address).second)
+          return "a backend is unsound";
+      }
+      backends += addresses.size();
     }
-    backends += addresses.size();
+  }
+  for (const FrontendSnapshot& frontend : handover.frontends) {
+    if (frontend.pool != kDefaultPool && !pools.contains(frontend.pool)) return "a pool is missing";
   }
   for (const HandedConnection& connection : handover.connections) {
-    if (!IsSound(connection, handover.frontends.size(), backends)) return "a connection is unsound";
+    if (!IsSound(connection, handover, backends)) return "a connection is unsound";
   }
   std::vector<int> sockets = SocketsOf(handover);
   std::ranges::sort(sockets);

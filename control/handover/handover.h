@@ -19,17 +19,23 @@ namespace apilb {
 struct FrontendSnapshot {
   std::string name;
   FrontendTotals totals;
+  std::string pool = kDefaultPool;
+  uint16_t extra_port = 0;
 
   friend bool operator==(const FrontendSnapshot&, const FrontendSnapshot&) = default;
 };
 
 // A ConnectionRecord whose pointers mean nothing. Indexes into the Handover stand in for them.
-// Backends are numbered through all pools, in order.
+// Backends are numbered through all pools in order, with each pool's extra ports after its own.
 struct HandedConnection {
   ConnectionRecord record;
   uint32_t frontend = 0;
   std::optional<uint32_t> backend;
   std::vector<uint32_t> attempt_backends;
+  // All three are empty for a connection to the default pool's own backends.
+  std::optional<uint32_t> pool;
+  std::optional<uint16_t> extra_port;
+  std::optional<bool> awaits_pool;
 
   friend bool operator==(const HandedConnection&, const HandedConnection&) = default;
 };

@@ -257,7 +257,14 @@ class Version1Reader {
 
 absl::StatusOr<std::string> EncodeVersion1(const Handover& handover) {
   if (handover.pools.size() != 1 || handover.pools.front().name != kDefaultPool) {
-    return absl::FailedPreconditionError("that binary knows no pool but the default one");
+    return absl::FailedPreconditionError(
+        "that binary knows no pool but the default one; first remove the others, and let their "
+        "connections end");
+  }
+  if (!handover.pools.front().registry.extra_ports.empty()) {
+    return absl::FailedPreconditionError(
+        "that binary knows no extra ports; first reload without them, and let their connections "
+        "end");
   }
   if (handover.state_file.unreadable) {
     return absl::FailedPreconditionError(

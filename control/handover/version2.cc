@@ -49,8 +49,8 @@ class Version2Writer {
   void Put(uint32_t tag, const std::optional<Item>& item) {
     if (item) Put(tag, *item);
   }
-  template <typename Key, typename Value>
-  void Put(uint32_t tag, const std::map<Key, Value>& map) {
+  template <typename Key, typename Value, typename Less>
+  void Put(uint32_t tag, const std::map<Key, Value, Less>& map) {
     for (const auto& [key, value] : map) PutEntry(tag, key, value);
   }
 
@@ -155,8 +155,8 @@ class Version2Reader {
     Take(in, item);
     items.insert(std::move(item));
   }
-  template <typename Key, typename Value>
-  void Take(In& in, std::map<Key, Value>& map) {
+  template <typename Key, typename Value, typename Less>
+  void Take(In& in, std::map<Key, Value, Less>& map) {
     auto entry = TakeEntry<Key, Value>(in);
     Require(entry.first != Key(), "an entry has no key");
     map.insert(std::move(entry));

@@ -8,6 +8,7 @@
 #include "control/base/files.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/pool_settings.h"
 #include "control/listen/control_socket.h"
 #include "control/listen/own_frontend.h"
 #include "dataplane/listen.h"
@@ -61,12 +62,7 @@ Listeners::~Listeners() {
 absl::Status Listeners::Open(const Options& options,
                              std::multimap<std::string, Descriptor> activated,
                              std::vector<ListenerRecord> previous) {
-  APILB_ASSIGN_OR_RETURN(const std::vector<FrontendSpec> frontends, Frontends(options));
-  for (const FrontendSpec& frontend : frontends) {
-    APILB_RETURN_IF_ERROR(
-        frontend.address ? OpenOne({Role::kFrontend, frontend.name, frontend.address}, previous)
-                         : OpenActivated(frontend.name, activated, previous));
-  }
+  APILB_RETURN_IF_ERROR(OpenFrontends(options, activated, previous));
   APILB_ASSIGN_OR_RETURN(const std::optional<Address> admin, AdminAddress(options));
   if (admin) APILB_RETURN_IF_ERROR(OpenOne({Role::kAdmin, "", admin}, previous));
   for (const ListenerRecord& beside : bound_beside_) {
@@ -80,6 +76,32 @@ absl::Status Listeners::Open(const Options& options,
   }
   if (options.control_socket.empty()) return absl::OkStatus();
   return OpenOne({Role::kControl, options.control_socket}, previous);
+}
+
+absl::Status Listeners::OpenFrontends(const Options& options,
+                                      std::multimap<std::string, Descriptor>& activated,
+                                      std::vector<ListenerRecord>& previous) {
+  APILB_ASSIGN_OR_RETURN(plan_, PlanFrontends(options));
+  for (const auto& [spec, pool, extra_port] : plan_) {
+    if (extra_port != 0) continue;
+    APILB_RETURN_IF_ERROR(
+        InPool(pool, spec.address ? OpenOne({Role::kFrontend, spec.name, spec.address}, previous)
+                                  : OpenActivated(spec.name, activated, previous)));
+  }
+  std::multimap<std::string, Address> from_systemd;
+  for (const Opened& opened : opened_) {
+    if (!opened.record.requested) from_systemd.emplace(opened.record.name, opened.bound);
+  }
+  APILB_ASSIGN_OR_RETURN(plan_, PlanFrontends(options, from_systemd));
+  for (const auto& [spec, pool, extra_port] : plan_) {
+    if (extra_port == 0) continue;
+    const absl::Status status = OpenOne({Role::kFrontend, spec.name, spec.address}, previous);
+    if (status.ok()) continue;
+    return InPool(
+        pool, {status.code(), absl::StrCat("--extra-ports: ", status.message(),
+                                           ". Beside a backend, write OTHER_PORT:", extra_port)});
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Listeners::OpenOne(const ListenerRecord& wanted,

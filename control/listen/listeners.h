@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/config/frontend_plan.h"
 #include "control/listen/local_addresses.h"
 #include "control/options.h"
 #include "dataplane/descriptor.h"
@@ -48,6 +49,7 @@ class Listeners {
   void CloseFrontends();
 
   std::vector<ListenerRecord> records() const;
+  const std::vector<PlannedFrontend>& plan() const { return plan_; }
   // -1 if there is none.
   int SocketOf(Role role) const;
   // As bound, and comma-separated if there are several.
@@ -62,12 +64,16 @@ class Listeners {
     Address bound;
   };
 
+  absl::Status OpenFrontends(const Options& options,
+                             std::multimap<std::string, Descriptor>& activated,
+                             std::vector<ListenerRecord>& previous);
   absl::Status OpenOne(const ListenerRecord& wanted, std::vector<ListenerRecord>& previous);
   absl::Status OpenActivated(const std::string& name,
                              std::multimap<std::string, Descriptor>& activated,
                              const std::vector<ListenerRecord>& previous);
   absl::Status Keep(ListenerRecord record, Descriptor socket);
 
+  std::vector<PlannedFrontend> plan_;
   std::vector<Opened> opened_;
   std::vector<ListenerRecord> bound_beside_;  // Those that listen only from ListenBeside on.
 };

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Duration kRereadPeriod = std::chrono::seconds(5);
 // Backends come and go for years, and their answers must not pile up.
-constexpr size_t kMaxRouteAnswers = 1024;
+constexpr size_t kMaxRouteAnswers = 65536;
 
 }  // namespace
 

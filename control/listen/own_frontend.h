@@ -13,7 +13,7 @@ namespace apilb {
 // Whether a connection to `backend` would arrive at a socket that is bound to `frontend`.
 bool Reaches(const Address& backend, const Address& frontend, LocalAddresses& local);
 
-// Fails if `is_frontend` holds for an address in Options::backends.
+// Fails if `is_frontend` holds for a configured backend of any pool, or for one of its extra ports.
 absl::Status RefuseOwnFrontend(const Options& options,
                                const std::function<bool(const Address&)>& is_frontend);
 

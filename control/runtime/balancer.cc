@@ -21,10 +21,12 @@ constexpr Duration kLastLinesPatience = std::chrono::milliseconds(5);
 
 // Closing them here, and not with the workers, gives each its line in the log.
 void CloseAndLogConnections(Parts& parts) {
-  for (const auto& [name, pool] : parts.pools) {
-    for (const auto& [address, tracked] : pool->registry().backends()) {
+  for (const auto& [name, pool] : parts.pools->all()) {
+    for (const TrackedBackend* tracked : pool->registry().AllTracked()) {
+      if (tracked->backend().connections() == 0) continue;
       for (size_t cut = ClosingPlan::kSlice; cut == ClosingPlan::kSlice;) {
-        cut = parts.data_plane->Cut(tracked.backend(), ClosingPlan::kSlice, CloseReason::kShutdown);
+        cut =
+            parts.data_plane->Cut(tracked->backend(), ClosingPlan::kSlice, CloseReason::kShutdown);
         LogClosedConnections(parts);
       }
     }
@@ -35,9 +37,12 @@ void CloseAndLogConnections(Parts& parts) {
 
 Balancer::Balancer(const Options& options, std::function<void(Descriptor)> reload)
     : parts_(options),
-      api_(parts_.pools, {.read = [this](Time now) { return ReadParts(parts_, now); },
-                          .connections = [this](Time now) { return ListConnections(parts_, now); },
-                          .reload = std::move(reload)}) {}
+      api_({.pools = [this]() -> Pools& { return *parts_.pools; },
+            .read = std::bind_front(ReadParts, std::ref(parts_)),
+            .connections = std::bind_front(ListConnections, std::ref(parts_)),
+            .why_not_live = std::bind_front(WhyNotLive, std::cref(parts_)),
+            .stopping = [this] { return parts_.stop.begun(); },
+            .reload = std::move(reload)}) {}
 
 absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(const Options& options,
                                                             Surroundings surroundings,
@@ -70,7 +75,10 @@ absl::Status Balancer::Adopt(Handover& handover) {
   std::vector<ConnectionRecord> connections = TakeConnections(parts_, handover);
   for (auto& [name, client] : parts_.listeners.Supersede(handover.listeners)) {
     const Time now = Clock::now();
-    connections.push_back({&FrontendNamed(parts_, name), client.Release(), now, now});
+    const auto old = std::ranges::find(handover.frontends, name, &FrontendSnapshot::name);
+    const FrontendSnapshot frontend =
+        old != handover.frontends.end() ? *old : FrontendSnapshot{name};
+    connections.push_back({&FrontendForNewClient(parts_, frontend), client.Release(), now, now});
     connections.back().frontend->Count(FrontendEvent::kAdmit);
   }
   Launch(std::move(connections));
@@ -86,7 +94,9 @@ void Balancer::Launch(std::vector<ConnectionRecord> connections) {
 ControlThread::Sleep Balancer::Turn(Time now) {
   const Time pools_at = AdvancePools(now);
   const Time api_at = api_.Advance(now);
-  LogClosedConnections(parts_);
+  const std::vector<std::string> finished = FinishedPools();
+  LogClosedConnections(parts_);  // Its lines name pools and frontends.
+  ForgetPools(finished);
   shed_log_.Look(parts_.frontends, parts_.log, now);
   LookForTrouble(parts_, now);
   const Time until = std::min({now + kLongestSleep, pools_at, api_at, AdvanceStop(now)});
@@ -99,16 +109,30 @@ Time Balancer::AdvancePools(Time now) {
   DataPlane* plane = parts_.data_plane.get();
   const Cutter cutter{.cut = std::bind_front(&DataPlane::Cut, plane),
                       .last_heard = std::bind_front(&DataPlane::LastHeard, plane)};
-  Time next = kNever;
-  bool observing = true;
-  const bool addresses_changed = parts_.local_addresses.Refresh(now);
-  for (const auto& [name, pool] : parts_.pools) {
-    if (addresses_changed) pool->OnLocalAddresses(now);
-    next = std::min(next, pool->Advance(cutter, now));
-    observing &= pool->observing();
-  }
-  parts_.observing = observing;
+  if (parts_.local_addresses.Refresh(now)) parts_.pools->OnLocalAddresses(now);
+  const Time next = parts_.pools->Advance(cutter, now);
+  parts_.observing = parts_.pools->observing();
+  FitConnections(parts_);
   return next;
+}
+
+std::vector<std::string> Balancer::FinishedPools() const {
+  std::vector<std::string> finished = parts_.pools->Finished();
+  std::erase_if(finished, [this](const std::string& name) {
+    return std::ranges::any_of(parts_.frontends, [&name](const Frontend& frontend) {
+      return frontend.backends().pool() == name && frontend.connections() > 0;
+    });
+  });
+  return finished;
+}
+
+// Any frontend that leads to one of them is one that a reload has dropped.
+void Balancer::ForgetPools(const std::vector<std::string>& finished) {
+  for (const std::string& name : finished) {
+    parts_.frontends.remove_if(
+        [&name](const Frontend& each) { return each.backends().pool() == name; });
+    parts_.pools->Forget(name);
+  }
 }
 
 Time Balancer::AdvanceStop(Time now) {
@@ -121,17 +145,30 @@ Time Balancer::AdvanceStop(Time now) {
   return step.next;
 }
 
-absl::StatusOr<Change> Balancer::GiveOrder(const std::string& pool, Order order,
-                                           const std::vector<BackendOrder>& targets) {
+absl::StatusOr<Change> Balancer::Await(const std::function<void(OrderQueue::Done)>& give) {
   ControlThread::Lock lock = thread_.lock();
-  Pool& ordered = *parts_.pools.at(pool);
-  APILB_ASSIGN_OR_RETURN(order.targets, ParseTargets(targets, ordered.options().backend_port));
   std::optional<absl::StatusOr<Change>> outcome;
-  ordered.Give(
-      std::move(order), [&outcome](const absl::StatusOr<Change>& change) { outcome = change; },
-      Clock::now());
+  give([&outcome](const absl::StatusOr<Change>& change) { outcome = change; });
   thread_.turned().wait(lock, [&outcome] { return outcome.has_value(); });
   return *std::move(outcome);
+}
+
+absl::StatusOr<Change> Balancer::GiveOrder(const std::string& pool, Order order,
+                                           const std::vector<BackendOrder>& targets) {
+  return Await([&](OrderQueue::Done done) {
+    parts_.pools->Give(pool, std::move(order), targets, std::move(done), Clock::now());
+  });
+}
+
+absl::StatusOr<Change> Balancer::SetPool(PoolOrder order) {
+  return Await([&](OrderQueue::Done done) {
+    parts_.pools->Set(std::move(order), std::move(done), Clock::now());
+  });
+}
+
+absl::StatusOr<Change> Balancer::RemovePool(const std::string& name) {
+  return Await(
+      [&](OrderQueue::Done done) { parts_.pools->Remove(name, std::move(done), Clock::now()); });
 }
 
 bool Balancer::Live() const { return WhyNotLive(parts_, Clock::now()) == nullptr; }
@@ -151,18 +188,15 @@ void Balancer::AwaitStopped() {
 
 void Balancer::AnnounceHandOver() {
   const ControlThread::Lock lock = thread_.lock();
-  for (const auto& [name, pool] : parts_.pools) pool->BeforeReload();
+  for (const auto& [name, pool] : parts_.pools->all()) pool->BeforeReload();
 }
 
 absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& leave) {
   ControlThread::Lock lock = thread_.lock();
   api_.set_accepting(false);
-  thread_.turned().wait_for(lock, kRequestsPatience, [this] {
-    return !api_.busy() && std::ranges::none_of(parts_.pools, [](const auto& pool) {
-      return pool.second->has_orders();
-    });
-  });
-  for (const auto& [name, pool] : parts_.pools) pool->StopObservers();
+  thread_.turned().wait_for(lock, kRequestsPatience,
+                            [this] { return !api_.busy() && !parts_.pools->has_orders(); });
+  parts_.pools->StopObservers();
   LogClosedConnections(parts_);
   parts_.log.Flush();
 

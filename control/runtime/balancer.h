@@ -38,6 +38,8 @@ class Balancer {
   // See Server.
   absl::StatusOr<Change> GiveOrder(const std::string& pool, Order order,
                                    const std::vector<BackendOrder>& targets);
+  absl::StatusOr<Change> SetPool(PoolOrder order);
+  absl::StatusOr<Change> RemovePool(const std::string& name);
   bool Live() const;
   void BeginStop();
   void AwaitStopped();
@@ -55,7 +57,10 @@ class Balancer {
   void Launch(std::vector<ConnectionRecord> connections);
   ControlThread::Sleep Turn(Time now);
   Time AdvancePools(Time now);
+  std::vector<std::string> FinishedPools() const;
+  void ForgetPools(const std::vector<std::string>& finished);
   Time AdvanceStop(Time now);
+  absl::StatusOr<Change> Await(const std::function<void(OrderQueue::Done)>& give);
 
   ControlThread thread_;  // First, since the parts wake it until they are gone.
   Parts parts_;

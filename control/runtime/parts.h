@@ -6,7 +6,7 @@
 #include <string>
 
 #include "control/api/readings.h"
-#include "control/backends/pool.h"
+#include "control/backends/pools.h"
 #include "control/backends/state_file.h"
 #include "control/base/log.h"
 #include "control/listen/listeners.h"
@@ -36,9 +36,10 @@ struct Parts {
   std::vector<Address> sources;  // Of --source-addresses.
   Listeners listeners;
   std::unique_ptr<StateFile> state_file;  // Null if there is none.
-  Pools pools;
+  std::unique_ptr<Pools> pools;
   std::atomic<bool> observing = true;  // Every pool is. It may be read without the lock.
   std::list<Frontend> frontends;       // One that a reload dropped stays for its connections.
+  uint64_t descriptor_limit = 0;
   std::unique_ptr<DataPlane> data_plane;
 };
 

@@ -17,11 +17,10 @@ bool HasReadyBackend(const Parts& parts, const Frontend& frontend) {
   const auto ready = [](const auto& item) {
     return item.second.active() && item.second.health().state() == HealthState::kReady;
   };
-  return std::ranges::any_of(parts.pools, [&](const auto& item) {
-    Pool& pool = *item.second;
-    return &pool.published() == &frontend.backends() &&
-           std::ranges::any_of(pool.registry().backends(), ready);
-  });
+  // With several pools, each tells of its own clients.
+  const Pools::ByName& pools = parts.pools->all();
+  return pools.size() == 1 && frontend.backends().extra_port() == 0 &&
+         std::ranges::any_of(pools.begin()->second->registry().backends(), ready);
 }
 
 void WarnOfClients(const Parts& parts, Time now, Warnings& warnings) {
@@ -60,13 +59,7 @@ void WarnOfClients(const Parts& parts, Time now, Warnings& warnings) {
   }
 }
 
-void WarnOfPorts(Parts& parts, Time now, Warnings& warnings) {
-  if (parts.trouble.out_of_ports.growing(now)) {
-    warnings.Add(
-        WarningKind::kOutOfPorts,
-        "open connections or TIME_WAIT have used up the local ports toward a backend; add "
-        "--source-addresses, widen net.ipv4.ip_local_port_range, or set net.ipv4.tcp_tw_reuse=1");
-  }
+void WarnOfSources(Parts& parts, Warnings& warnings) {
   for (const Address& source : parts.sources) {
     if (parts.local_addresses.Contains(source)) continue;
     warnings.Add(WarningKind::kSourceAddressMissing,
@@ -110,13 +103,6 @@ void LookForTrouble(Parts& parts, Time now) {
       clients.unserved = {};
     }
   }
-  uint64_t out_of_ports = 0;
-  for (const auto& [name, pool] : parts.pools) {
-    for (const auto& [address, tracked] : pool->registry().backends()) {
-      out_of_ports += tracked.backend().totals().events[BackendEvent::kOutOfPorts];
-    }
-  }
-  trouble.out_of_ports.Look(out_of_ports, now);
   trouble.dropped_log_lines.Look(TotalsOf(parts).events[ProcessEvent::kDroppedLogLine], now);
   if (!parts.state_file) return;
   const StateFile::Progress disk = parts.state_file->progress();
@@ -124,7 +110,7 @@ void LookForTrouble(Parts& parts, Time now) {
   if (disk.tried < disk.given) trouble.saving_since = std::min(trouble.saving_since, now);
 }
 
-std::vector<Warning> GatherWarnings(Parts& parts, Time now) {
+std::vector<Warning> GatherWarnings(Parts& parts, const std::string& only, Time now) {
   LookForTrouble(parts, now);
   Warnings warnings;
   if (HasStuckWorker(parts, now)) {
@@ -132,8 +118,12 @@ std::vector<Warning> GatherWarnings(Parts& parts, Time now) {
                  "a worker has stopped turning; look for CPU starvation, or restart apilb");
   }
   WarnOfClients(parts, now, warnings);
-  WarnOfPorts(parts, now, warnings);
-  for (const auto& [name, pool] : parts.pools) pool->AddWarnings(warnings);
+  WarnOfSources(parts, warnings);
+  const Pools::ByName& pools = parts.pools->all();
+  for (const auto& [name, pool] : pools) {
+    if (only.empty() || only == name) pool->AddWarnings(pools.size() == 1, now, warnings);
+  }
+  parts.pools->router().AddWarnings(warnings);
   WarnOfStateFile(parts, now, warnings);
   if (!parts.trouble.reload_failure.empty()) {
     warnings.Add(WarningKind::kReloadFailed,
@@ -143,6 +133,9 @@ std::vector<Warning> GatherWarnings(Parts& parts, Time now) {
     warnings.Add(WarningKind::kLogLinesDropped,
                  "log lines are being lost, since their reader is slow or gone");
   }
+  std::erase_if(warnings.all, [&only](const Warning& warning) {
+    return !only.empty() && !warning.pool.empty() && warning.pool != only;
+  });
   return std::move(warnings.all);
 }
 

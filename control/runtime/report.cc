@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "control/backends/pool_status.h"
 #include "control/base/version.h"
 #include "control/runtime/process_warnings.h"
 
@@ -15,9 +16,11 @@ std::chrono::milliseconds Elapsed(Time since, Time now) {
   return std::chrono::floor<std::chrono::milliseconds>(std::max(now - since, Duration::zero()));
 }
 
+std::string ShownPoolName(const std::string& name) { return name == kDefaultPool ? "" : name; }
+
 }  // namespace
 
-Readings ReadParts(Parts& parts, Time now) {
+Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
   Readings readings{.process = {.version = std::string(Version()),
                                 .engine = std::string(Name(parts.data_plane->engine())),
                                 .workers = parts.workers,
@@ -28,32 +31,47 @@ Readings ReadParts(Parts& parts, Time now) {
                                 .uptime = Elapsed(parts.totals.started_at, now)},
                     .why_not_live = WhyNotLive(parts, now),
                     .totals = TotalsOf(parts)};
-  readings.process.warnings = GatherWarnings(parts, now);
+  readings.process.warnings = GatherWarnings(parts, scope.pool, now);
+  readings.pool = ShownPoolName(scope.pool);
+  readings.routes = parts.pools->router().in_use();
+  readings.pools = parts.pools->all().size();
+  readings.has_usable = parts.pools->has_usable();
   if (parts.state_file) readings.state_saved = parts.state_file->progress().status.ok();
   for (const Frontend& frontend : parts.frontends) {
     const FrontendTotals totals = frontend.totals();
     FrontendStatus status{frontend.name(),
                           parts.listeners.AddressOf(Listeners::Role::kFrontend, frontend.name()),
-                          frontend.connections(), totals.events[FrontendEvent::kAdmit]};
+                          frontend.connections(), totals.events[FrontendEvent::kAdmit],
+                          ShownPoolName(frontend.backends().pool())};
     if (status.address.empty() && status.connections == 0) continue;
+    const bool of_another =
+        frontend.routing().routes == nullptr && frontend.backends().pool() != scope.pool;
+    if (!scope.pool.empty() && of_another) continue;
     readings.frontends.push_back({std::move(status), totals});
   }
-  for (const auto& [name, pool] : parts.pools) {
-    std::ranges::move(pool->Rows(now), std::back_inserter(readings.backends));
+  const Pools::ByName& pools = parts.pools->all();
+  for (const auto& [name, pool] : pools) {
+    if (!scope.pool.empty() && name != scope.pool) continue;
+    if (scope.every_backend || ShownPoolName(name) == readings.pool) {
+      std::ranges::move(pool->Rows(now), std::back_inserter(readings.backends));
+    }
+    if (pools.size() > 1) readings.process.pools.push_back(StatusOfPool(*pool));
   }
   return readings;
 }
 
-std::vector<ConnectionStatus> ListConnections(Parts& parts, Time now) {
+std::vector<ConnectionStatus> ListConnections(Parts& parts, const std::string& only, Time now) {
   std::vector<ConnectionSummary> summaries = parts.data_plane->Connections();
   std::ranges::sort(summaries, {}, &ConnectionSummary::accepted_at);
   std::vector<ConnectionStatus> connections;
   connections.reserve(summaries.size());
   for (const ConnectionSummary& summary : summaries) {
+    const std::string pool = summary.pool != nullptr ? summary.pool->pool() : "";
+    if (!only.empty() && pool != only) continue;
     connections.push_back({summary.frontend->name(), summary.client.ToString(),
                            summary.backend ? summary.backend->ToString() : "",
                            Elapsed(summary.accepted_at, now), summary.bytes_to_backend,
-                           summary.bytes_to_client});
+                           summary.bytes_to_client, ShownPoolName(pool)});
   }
   return connections;
 }
@@ -79,7 +97,8 @@ void LogStart(Parts& parts) {
     const std::string address =
         parts.listeners.AddressOf(Listeners::Role::kFrontend, frontend.name());
     if (address.empty()) continue;
-    parts.log.Info("listening", {{"frontend", frontend.name()}, {"address", address}});
+    Log(parts.log, ShownPoolName(frontend.backends().pool()))
+        .Info("listening", {{"frontend", frontend.name()}, {"address", address}});
   }
   parts.log.Info("started", {{"version", Version()},
                              {"engine", Name(parts.data_plane->engine())},
@@ -91,7 +110,8 @@ void LogStart(Parts& parts) {
 void LogClosedConnections(Parts& parts) {
   if (!parts.options.log_connections) return;
   for (const auto& [summary, closed_at, reason] : parts.data_plane->TakeClosed()) {
-    parts.log.Info(
+    Log log(parts.log, summary.pool != nullptr ? ShownPoolName(summary.pool->pool()) : "");
+    log.Info(
         "connection_closed",
         {{"frontend", summary.frontend->name()},
          {"client", summary.client.ToString()},

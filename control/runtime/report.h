@@ -9,9 +9,10 @@
 
 namespace apilb {
 
-Readings ReadParts(Parts& parts, Time now);
+Readings ReadParts(Parts& parts, const ReadScope& scope, Time now);
 // Oldest first.
-std::vector<ConnectionStatus> ListConnections(Parts& parts, Time now);
+// Those of the pool `only`, unless that is empty.
+std::vector<ConnectionStatus> ListConnections(Parts& parts, const std::string& only, Time now);
 ProcessTotals TotalsOf(const Parts& parts);
 // These two need no lock.
 bool HasStuckWorker(const Parts& parts, Time now);

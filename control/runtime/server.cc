@@ -1,29 +1,27 @@
 #include "control/server.h"
 
 #include "control/api/metrics.h"
+#include "control/backends/pool_status.h"
 #include "control/base/result.h"
+#include "control/config/configured_backend.h"
+#include "control/config/pool_settings.h"
 #include "control/runtime/balancer.h"
 #include "control/runtime/report.h"
 
 namespace apilb {
 namespace {
 
-absl::Status CheckSpan(std::chrono::milliseconds span) {
-  if (span.count() >= 0 && span <= std::chrono::floor<std::chrono::milliseconds>(kMaxDuration)) {
-    return absl::OkStatus();
+// With every attribute, so that none stays as it was.
+absl::StatusOr<std::vector<BackendOrder>> OrdersFor(const PoolOptions& pool) {
+  APILB_ASSIGN_OR_RETURN(const ConfiguredBackends backends,
+                         BackendsWithAttributes(OptionsOfPool(pool)));
+  std::vector<BackendOrder> orders;
+  for (const auto& [spec, attributes] : backends) {
+    ForEachAttribute([](const AttributeRule&, auto& given, auto value) { given = value; },
+                     orders.emplace_back(BackendOrder{spec.ToString()}), attributes);
   }
-  return absl::InvalidArgumentError("a duration must be from 0 to " + FormatDuration(kMaxDuration));
+  return orders;
 }
-
-absl::StatusOr<uint32_t> RebalanceDefaultPool(Balancer& balancer, std::chrono::milliseconds over,
-                                              RebalanceScope scope) {
-  APILB_RETURN_IF_ERROR(CheckSpan(over));
-  return balancer.With([over, scope](Parts& parts) {
-    return parts.pools.at(kDefaultPool)->Rebalance(over, scope, Clock::now());
-  });
-}
-
-Readings ReadNow(Parts& parts) { return ReadParts(parts, Clock::now()); }
 
 }  // namespace
 
@@ -40,57 +38,73 @@ Server::Server(std::unique_ptr<Balancer> balancer) : balancer_(std::move(balance
 Server::~Server() = default;
 
 absl::StatusOr<Change> Server::Add(const BackendOrder& backend) {
-  return balancer_->GiveOrder(kDefaultPool, {.kind = Order::Kind::kAdd}, {backend});
+  return pool(kDefaultPool).Add(backend);
 }
 
 absl::StatusOr<Change> Server::Remove(std::string_view address, OpenConnections open, Force force) {
-  return balancer_->GiveOrder(kDefaultPool,
-                              {.kind = Order::Kind::kRemove,
-                               .force = force == Force::kYes,
-                               .close = open == OpenConnections::kClose},
-                              {{.address = std::string(address)}});
+  return pool(kDefaultPool).Remove(address, open, force);
 }
 
 absl::StatusOr<Change> Server::Set(const std::vector<BackendOrder>& backends, Force force) {
-  return balancer_->GiveOrder(kDefaultPool,
-                              {.kind = Order::Kind::kSet, .force = force == Force::kYes}, backends);
+  return pool(kDefaultPool).Set(backends, force);
 }
 
 absl::StatusOr<Change> Server::Drain(std::string_view address,
                                      std::optional<std::chrono::milliseconds> deadline,
                                      Force force) {
-  if (deadline) APILB_RETURN_IF_ERROR(CheckSpan(*deadline));
-  return balancer_->GiveOrder(
-      kDefaultPool,
-      {.kind = Order::Kind::kDrain, .force = force == Force::kYes, .deadline = deadline},
-      {{.address = std::string(address)}});
+  return pool(kDefaultPool).Drain(address, deadline, force);
 }
 
 absl::StatusOr<Change> Server::Undrain(std::string_view address) {
-  return balancer_->GiveOrder(kDefaultPool, {.kind = Order::Kind::kUndrain},
-                              {{.address = std::string(address)}});
+  return pool(kDefaultPool).Undrain(address);
 }
 
-absl::StatusOr<Change> Server::Reset(Force force) {
-  return balancer_->GiveOrder(kDefaultPool,
-                              {.kind = Order::Kind::kReset, .force = force == Force::kYes}, {});
-}
+absl::StatusOr<Change> Server::Reset(Force force) { return pool(kDefaultPool).Reset(force); }
 
 absl::StatusOr<uint32_t> Server::Rebalance(std::chrono::milliseconds over) {
-  return RebalanceDefaultPool(*balancer_, over, RebalanceScope::kBestPriority);
+  return pool(kDefaultPool).Rebalance(over);
 }
 
 absl::StatusOr<uint32_t> Server::FailBack(std::chrono::milliseconds over) {
-  return RebalanceDefaultPool(*balancer_, over, RebalanceScope::kFailBack);
+  return pool(kDefaultPool).FailBack(over);
 }
 
-ServerStatus Server::status() const { return balancer_->With(ReadNow).Status(); }
+absl::StatusOr<Change> Server::SetPool(const PoolOptions& pool, Force force) {
+  APILB_RETURN_IF_ERROR(CheckPool(pool));
+  const CheckOptions& check = pool.check;
+  for (const CredentialSource* source : {&check.ca, &check.cert, &check.key, &check.token}) {
+    if (source->data.empty()) continue;
+    return InPool(pool.name,
+                  absl::InvalidArgumentError("credentials that are not in files could not be "
+                                             "saved; name files, or put it in Options::pools"));
+  }
+  PoolOrder order{
+      .name = pool.name, .settings = AllPoolSettings(pool), .force = force == Force::kYes};
+  order.settings.erase("backends");
+  APILB_ASSIGN_OR_RETURN(order.backends, OrdersFor(pool));
+  return balancer_->SetPool(std::move(order));
+}
+
+absl::StatusOr<Change> Server::RemovePool(const std::string& name) {
+  return balancer_->RemovePool(name);
+}
+
+std::vector<PoolStatus> Server::pools() const {
+  return balancer_->With([](Parts& parts) { return DescribePools(*parts.pools); });
+}
+
+ServerStatus Server::status() const {
+  return balancer_->With([](Parts& parts) { return ReadParts(parts, {}, Clock::now()); }).Status();
+}
 
 std::vector<ConnectionStatus> Server::connections() const {
-  return balancer_->With([](Parts& parts) { return ListConnections(parts, Clock::now()); });
+  return balancer_->With([](Parts& parts) { return ListConnections(parts, "", Clock::now()); });
 }
 
-std::string Server::metrics() const { return RenderMetrics(balancer_->With(ReadNow)); }
+std::string Server::metrics() const {
+  return RenderMetrics(balancer_->With(
+      [](Parts& parts) { return ReadParts(parts, {.every_backend = true}, Clock::now()); }));
+}
 
 bool Server::live() const { return balancer_->Live(); }
 

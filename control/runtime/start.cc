@@ -10,10 +10,15 @@
 namespace apilb {
 namespace {
 
-absl::Status StartDataPlane(Parts& parts, const Notify& wake) {
+// A frozen backend ties up several. The workers' own reserve covers a few backends.
+constexpr size_t kDescriptorsPerBackend = 4;
+constexpr size_t kBackendsInReserve = 16;
+
+absl::Status StartDataPlane(Parts& parts) {
   const Options& options = parts.options;
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
+  parts.descriptor_limit = descriptors.rlim_cur;
   const uint32_t max_connections =
       std::min(options.max_connections, DataPlane::ConnectionsThatFit(descriptors.rlim_cur));
   if (max_connections < options.max_connections) {
@@ -26,14 +31,16 @@ absl::Status StartDataPlane(Parts& parts, const Notify& wake) {
   APILB_ASSIGN_OR_RETURN(parts.sources, SourceAddresses(options));
   APILB_ASSIGN_OR_RETURN(
       parts.data_plane,
-      DataPlane::Start(options.engine, {.workers = parts.workers,
-                                        .max_connections = max_connections,
-                                        .connect_timeout = options.connect_timeout,
-                                        .idle_timeout = options.idle_timeout,
-                                        .fast_paths = options.fast_paths,
-                                        .source_addresses = parts.sources,
-                                        .log_connections = options.log_connections,
-                                        .notify = wake}));
+      DataPlane::Start(options.engine,
+                       {.workers = parts.workers,
+                        .max_connections = max_connections,
+                        .connect_timeout = options.connect_timeout,
+                        .idle_timeout = options.idle_timeout,
+                        .hello_timeout = options.hello_timeout,
+                        .fast_paths = options.fast_paths,
+                        .source_addresses = parts.sources,
+                        .log_connections = options.log_connections,
+                        .notify = std::bind_front(&Pools::OnWorkerNews, parts.pools.get())}));
   if (!parts.data_plane->fallback_reason().empty()) {
     parts.log.Warning("engine_fallback", {{"engine", Name(parts.data_plane->engine())},
                                           {"reason", parts.data_plane->fallback_reason()}});
@@ -41,32 +48,34 @@ absl::Status StartDataPlane(Parts& parts, const Notify& wake) {
   return absl::OkStatus();
 }
 
-// The flags and the state file describe this one pool.
-absl::Status StartDefaultPool(Parts& parts, const Locality& locality, const Handover* previous,
-                              const Notify& wake) {
-  if (!parts.options.state_file.empty()) {
-    APILB_ASSIGN_OR_RETURN(parts.state_file,
-                           StateFile::Open(parts.options.state_file, parts.log, wake));
-  }
-  PoolSnapshot snapshot{.name = kDefaultPool};
+absl::Status StartPools(Parts& parts, const Handover* previous) {
+  std::vector<PoolSnapshot> snapshots;
   if (previous != nullptr) {
-    const auto old = std::ranges::find(previous->pools, snapshot.name, &PoolSnapshot::name);
-    if (old != previous->pools.end()) snapshot = *old;
-    if (parts.state_file) parts.state_file->Inherit(previous->state_file, snapshot.registry.saved);
-  } else if (parts.state_file) {
-    snapshot.registry.saved = parts.state_file->Load();
+    SavedPools saved;
+    for (const PoolSnapshot& pool : previous->pools) {
+      SavedPool kept{pool.registry.saved};
+      if (pool.source == PoolSource::kApi) kept.settings = pool.settings;
+      if (kept != SavedPool()) saved.emplace(pool.name, std::move(kept));
+    }
+    if (parts.state_file) parts.state_file->Inherit(previous->state_file, saved);
+    return parts.pools->Start(previous->pools, /*reloading=*/true, Clock::now());
   }
-  APILB_ASSIGN_OR_RETURN(
-      parts.pools[snapshot.name],
-      Pool::Start(parts.options, {parts.workers, locality, parts.log, wake, parts.state_file.get()},
-                  snapshot, Clock::now()));
-  return absl::OkStatus();
+  for (auto& [name, saved] : parts.state_file ? parts.state_file->Load() : SavedPools()) {
+    snapshots.push_back({name,
+                         {std::move(saved.state)},
+                         saved.settings ? PoolSource::kApi : PoolSource::kConfig,
+                         saved.settings.value_or(Settings())});
+  }
+  APILB_RETURN_IF_ERROR(parts.pools->Start(snapshots, /*reloading=*/false, Clock::now()));
+  return parts.pools->CheckExtraPorts(Clock::now() + Pools::kLookUpPatience);
 }
 
 }  // namespace
 
 absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> activated,
                        const Handover* previous, const Notify& wake) {
+  // Before anything is bound, since a backend on this host may have the port already.
+  APILB_RETURN_IF_ERROR(RefuseOwnFrontend(parts.options));
   const Handover nothing;
   const Handover& inherited = previous != nullptr ? *previous : nothing;
   APILB_RETURN_IF_ERROR(
@@ -79,29 +88,49 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
             return parts.listeners.IsFrontend(address, parts.local_addresses);
           }};
   APILB_RETURN_IF_ERROR(RefuseOwnFrontend(parts.options, locality.is_frontend));
-  APILB_RETURN_IF_ERROR(StartDataPlane(parts, wake));
-  APILB_RETURN_IF_ERROR(StartDefaultPool(parts, locality, previous, wake));
-  for (const ListenerRecord& listener : parts.listeners.records()) {
-    if (listener.role != Listeners::Role::kFrontend) continue;
-    const auto old = std::ranges::find(inherited.frontends, listener.name, &FrontendSnapshot::name);
-    FrontendNamed(parts, listener.name,
-                  old != inherited.frontends.end() ? old->totals : FrontendTotals());
+  if (!parts.options.state_file.empty()) {
+    APILB_ASSIGN_OR_RETURN(parts.state_file,
+                           StateFile::Open(parts.options.state_file, parts.log, wake));
+  }
+  parts.pools = std::make_unique<Pools>(
+      parts.options, Pool::Host{parts.workers, locality, parts.log, wake, parts.state_file.get()});
+  APILB_RETURN_IF_ERROR(StartDataPlane(parts));
+  APILB_RETURN_IF_ERROR(StartPools(parts, previous));
+  FitConnections(parts);
+  for (const auto& [spec, pool, extra_port] : parts.listeners.plan()) {
+    const auto old = std::ranges::find(inherited.frontends, spec.name, &FrontendSnapshot::name);
+    FrontendNamed(
+        parts, {spec.name, old != inherited.frontends.end() ? old->totals : FrontendTotals(), pool,
+                extra_port});
   }
   return absl::OkStatus();
 }
 
-Frontend& FrontendNamed(Parts& parts, const std::string& name, const FrontendTotals& totals) {
-  const auto found = std::ranges::find(parts.frontends, name, &Frontend::name);
+Frontend& FrontendNamed(Parts& parts, const FrontendSnapshot& snapshot) {
+  const auto found = std::ranges::find(parts.frontends, snapshot.name, &Frontend::name);
   if (found != parts.frontends.end()) return *found;
-  return parts.frontends.emplace_back(name, parts.pools.at(kDefaultPool)->published(),
-                                      parts.workers, totals);
+  const bool top_level = snapshot.pool == kDefaultPool && snapshot.extra_port == 0;
+  return parts.frontends.emplace_back(
+      snapshot.name, parts.pools->all().at(snapshot.pool)->published(snapshot.extra_port),
+      parts.workers, snapshot.totals,
+      top_level ? parts.pools->router().RoutingOf(snapshot.name) : FrontendRouting());
+}
+
+void FitConnections(Parts& parts) {
+  const size_t backends =
+      parts.pools->backends() - std::min(parts.pools->backends(), kBackendsInReserve);
+  const uint64_t for_probes =
+      std::min(kDescriptorsPerBackend * backends, parts.descriptor_limit / 4 * 3);
+  parts.data_plane->set_max_connections(
+      std::min(parts.options.max_connections,
+               DataPlane::ConnectionsThatFit(parts.descriptor_limit - for_probes)));
 }
 
 void ServeClients(Parts& parts, std::vector<ConnectionRecord> connections) {
   std::vector<Listener> listeners;
   for (const ListenerRecord& listener : parts.listeners.records()) {
     if (listener.role != Listeners::Role::kFrontend) continue;
-    listeners.push_back({listener.socket, &FrontendNamed(parts, listener.name)});
+    listeners.push_back({listener.socket, &FrontendNamed(parts, {listener.name})});
   }
   parts.data_plane->Serve(std::move(listeners), std::move(connections));
 }

@@ -17,8 +17,11 @@ namespace apilb {
 absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> activated,
                        const Handover* previous, const Notify& wake);
 
-// Makes it, with its counters at `totals`, if there is none of that name.
-Frontend& FrontendNamed(Parts& parts, const std::string& name, const FrontendTotals& totals = {});
+// Makes it as `snapshot` says, if there is none of that name.
+Frontend& FrontendNamed(Parts& parts, const FrontendSnapshot& snapshot);
+
+// Fits the limit of connections to the descriptors that the probes of all pools leave.
+void FitConnections(Parts& parts);
 
 // Gives the workers `connections` and the frontends' listeners.
 void ServeClients(Parts& parts, std::vector<ConnectionRecord> connections);

@@ -1,9 +1,12 @@
 #include "control/runtime/takeover.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
+#include <utility>
 
-#include "control/base/text.h"
+#include "control/base/result.h"
+#include "control/config/pool_settings.h"
 #include "control/runtime/report.h"
 #include "control/runtime/start.h"
 
@@ -15,13 +18,16 @@ Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) 
   std::unordered_map<const void*, uint32_t> index_of;
   for (const Frontend& frontend : parts.frontends) {
     index_of[&frontend] = handover.frontends.size();
-    handover.frontends.push_back({frontend.name(), frontend.totals()});
+    handover.frontends.push_back({frontend.name(), frontend.totals(), frontend.backends().pool(),
+                                  frontend.backends().extra_port()});
   }
   uint32_t index = 0;
-  for (const auto& [name, pool] : parts.pools) {
+  std::unordered_map<std::string, uint32_t> index_of_pool;
+  for (const auto& [name, pool] : parts.pools->all()) {
+    index_of_pool[name] = handover.pools.size();
     handover.pools.push_back(pool->Snapshot());
-    for (const auto& [address, tracked] : pool->registry().backends()) {
-      index_of[&tracked.backend()] = index++;
+    for (const TrackedBackend* tracked : pool->registry().AllTracked()) {
+      index_of[&tracked->backend()] = index++;
     }
   }
 
@@ -33,44 +39,89 @@ Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) 
     for (const AttemptRecord& attempt : record.attempts) {
       handed.attempt_backends.push_back(index_of.at(attempt.backend));
     }
+    if (const PublishedSet* pool = record.pool; pool == nullptr) {
+      handed.awaits_pool = true;
+    } else {
+      if (pool->pool() != kDefaultPool) handed.pool = index_of_pool.at(pool->pool());
+      if (pool->extra_port() != 0) handed.extra_port = pool->extra_port();
+    }
     handed.record = std::move(record);
   }
   return handover;
 }
 
-absl::Status CheckTakeover(Parts& parts, const Handover& handover) {
+void RenameFormerPools(const Options& options, Handover& handover) {
+  std::set<std::string> names;
+  for (const PoolOptions& pool : options.pools) names.insert(pool.name);
+  const auto taken = [&handover](const std::string& name) {
+    return std::ranges::count(handover.pools, name, &PoolSnapshot::name) > 0;
+  };
+  for (PoolSnapshot& pool : handover.pools) {
+    if (pool.source != PoolSource::kRemoved || !names.contains(pool.name)) continue;
+    const std::string name = std::exchange(pool.name, NameOfFormerPool(pool.name, taken));
+    for (FrontendSnapshot& frontend : handover.frontends) {
+      if (frontend.pool == name) frontend.pool = pool.name;
+    }
+  }
+}
+
+absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsing) {
   const auto was_usable = [](const BackendSnapshot& backend) {
     return IsUsable(backend.listing.intent, backend.health.state);
   };
+  const Time give_up = Clock::now() + Pools::kLookUpPatience;
   for (const PoolSnapshot& old : handover.pools) {
-    const auto pool = parts.pools.find(old.name);
-    if (pool == parts.pools.end()) {
-      return absl::FailedPreconditionError("this binary cannot take over the pool " +
-                                           Quoted(old.name) + "; remove that first");
+    Pool& pool = *parts.pools->all().at(old.name);
+    if (pool.source() == PoolSource::kRemoved ||
+        std::ranges::none_of(old.registry.backends, was_usable) || pool.AwaitUsable(give_up)) {
+      continue;
     }
-    if (std::ranges::any_of(old.registry.backends, was_usable) && !pool->second->AwaitUsable()) {
-      return absl::FailedPreconditionError(
-          "the new config would leave no usable backend; check that the file is whole and that its "
-          "names resolve, or first take the backends out with 'apilbctl remove --force'");
-    }
+    return InPool(
+        old.name,
+        absl::FailedPreconditionError(
+            "the new config would leave no usable backend; check that the file is whole and that "
+            "its names resolve, or first take the backends out with 'apilbctl remove --force'"));
   }
-  return absl::OkStatus();
+  if (!rehearsing) return absl::OkStatus();
+  APILB_RETURN_IF_ERROR(parts.pools->CheckSavedPools());
+  return parts.pools->CheckExtraPorts(Clock::now() + Pools::kLookUpPatience);
+}
+
+Frontend& FrontendForNewClient(Parts& parts, FrontendSnapshot old) {
+  Frontend& namesake = FrontendNamed(parts, old);
+  const PublishedSet& set = namesake.backends();
+  if (set.pool() == old.pool && set.extra_port() == old.extra_port) return namesake;
+  old.name += "~";
+  old.totals = {};
+  return FrontendForNewClient(parts, std::move(old));
 }
 
 std::vector<ConnectionRecord> TakeConnections(Parts& parts, Handover& handover) {
   std::vector<Backend*> backends;
+  std::vector<Pool*> pools;
   for (const PoolSnapshot& pool : handover.pools) {
-    const Registry& registry = parts.pools.at(pool.name)->registry();
+    const Registry& registry =
+        pools.emplace_back(parts.pools->all().at(pool.name).get())->registry();
     for (const BackendSnapshot& backend : pool.registry.backends) {
       backends.push_back(&registry.backends().at(backend.address).backend());
     }
+    for (const BackendSnapshot& port : pool.registry.extra_ports) {
+      backends.push_back(&registry.ports().At(port.address).backend());
+    }
   }
+  Pool* const default_pool = parts.pools->all().at(kDefaultPool).get();
+  std::vector<Frontend*> frontends(handover.frontends.size());
   std::vector<ConnectionRecord> records;
   records.reserve(handover.connections.size());
   for (HandedConnection& handed : handover.connections) {
     ConnectionRecord& record = records.emplace_back(std::move(handed.record));
-    const FrontendSnapshot& frontend = handover.frontends[handed.frontend];
-    record.frontend = &FrontendNamed(parts, frontend.name, frontend.totals);
+    Frontend*& frontend = frontends[handed.frontend];
+    if (frontend == nullptr) frontend = &FrontendNamed(parts, handover.frontends[handed.frontend]);
+    const bool awaits_pool = handed.awaits_pool.value_or(false);
+    record.frontend =
+        awaits_pool ? &FrontendForNewClient(parts, handover.frontends[handed.frontend]) : frontend;
+    Pool& pool = handed.pool ? *pools[*handed.pool] : *default_pool;
+    record.pool = awaits_pool ? nullptr : &pool.published(handed.extra_port.value_or(0));
     record.backend = handed.backend ? backends[*handed.backend] : nullptr;
     for (size_t i = 0; i < record.attempts.size(); ++i) {
       record.attempts[i].backend = backends[handed.attempt_backends[i]];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <mutex>
 #include <random>
 #include <set>
 #include <string>
@@ -33,14 +34,31 @@ absl::StatusOr<std::vector<Address>> ListedIn(const Outcome& outcome) {
 
 }  // namespace
 
+// What a Discovery and its Inquiry have in common. That may outlive it by a moment.
+struct Discovery::Shared {
+  const CheckOptions options;
+  const CurrentCredentials credentials;
+  const Duration period;
+
+  std::mutex mutex;  // Guards the rest.
+  Notify notify;     // These two are empty once the Discovery is gone.
+  Warn warn;
+  std::vector<Source> sources;
+  std::optional<std::vector<Address>> list;
+  std::string failure;
+};
+
 // Asks one source after another until one gives the list. It stays with a source that works, for
 // the sake of the connection.
 class Discovery::Inquiry {
  public:
-  Inquiry(Discovery& discovery, OpenChannel open) : discovery_(discovery), open_(std::move(open)) {}
+  Inquiry(std::shared_ptr<Shared> shared, OpenChannel open)
+      : shared_(std::move(shared)), open_(std::move(open)) {}
 
   // Does all that is due, and returns when to call again at the latest.
-  Time Advance(const std::vector<Source>& sources, Time now) {
+  Time Advance(Time now) {
+    std::shared_ptr<const Credentials> credentials = shared_->credentials();
+    if (credentials == nullptr) return now + std::chrono::seconds(1);
     if (asking()) Follow(now);
     if (now >= next_round_) {
       next_round_ = kNever;
@@ -49,15 +67,15 @@ class Discovery::Inquiry {
     }
     if (finished_) return next_round_;
 
-    const std::optional<Address> best = Choose(sources);
+    const std::optional<Address> best = Choose();
     if (!best) {
       // The round stays open, so that a source that is new gets asked at once.
       channel_.reset();
       ReportFailure();
-      if (next_round_ == kNever) next_round_ = now + discovery_.period_;
+      if (next_round_ == kNever) next_round_ = now + shared_->period;
       return next_round_;
     }
-    if (!asking() || *best != source_) Ask(*best, now);
+    if (!asking() || *best != source_) Ask(*best, std::move(credentials), now);
     return deadline();
   }
 
@@ -65,11 +83,14 @@ class Discovery::Inquiry {
   bool asking() const { return channel_ && channel_->busy(); }
 
   Time deadline() const {
-    const CheckOptions& options = discovery_.options_;
+    const CheckOptions& options = shared_->options;
     return asked_at_ + (channel_->connected() ? options.timeout : options.connect_timeout);
   }
 
-  std::optional<Address> Choose(std::vector<Source> sources) {
+  std::optional<Address> Choose() {
+    std::unique_lock lock(shared_->mutex);
+    std::vector<Source> sources = shared_->sources;
+    lock.unlock();
     std::erase_if(sources, [&](const Source& source) { return failed_.contains(source.address); });
     if (sources.empty()) return std::nullopt;
     // At random, or the apilb of every node would ask the same one.
@@ -80,12 +101,11 @@ class Discovery::Inquiry {
     return std::ranges::min(sources, {}, standing).address;
   }
 
-  void Ask(const Address& source, Time now) {
-    auto credentials = discovery_.credentials_();
+  void Ask(const Address& source, std::shared_ptr<const Credentials> credentials, Time now) {
     if (!channel_ || source != source_ || credentials != credentials_) {
       source_ = source;
       credentials_ = std::move(credentials);
-      channel_ = open_(source_, discovery_.options_.mode, credentials_);
+      channel_ = open_(source_, shared_->options.mode, credentials_);
     }
     // One byte more, so that a body over the limit is refused as such.
     channel_->Get(kEndpointSlicePath, kMaxEndpointSliceBytes + 1);
@@ -99,10 +119,13 @@ class Discovery::Inquiry {
     auto list = outcome ? ListedIn(*outcome) : absl::UnavailableError("no answer in time");
     if (list.ok()) {
       finished_ = true;
-      next_round_ = now + discovery_.period_;
+      next_round_ = now + shared_->period;
       failure_ = reported_ = absl::OkStatus();
-      discovery_.SetFailure("");
-      if (!list->empty()) discovery_.Deliver(*std::move(list));
+      const std::lock_guard lock(shared_->mutex);
+      shared_->failure.clear();
+      if (list->empty()) return;
+      shared_->list = *std::move(list);
+      if (shared_->notify) shared_->notify();
       return;
     }
     // A refusal says what to fix, which a dead source does not.
@@ -120,11 +143,13 @@ class Discovery::Inquiry {
     const std::string line =
         "cannot read the cluster's list of apiservers, so the last one stays: " +
         failure_source_.ToString() + ": " + std::string(failure.message());
-    discovery_.SetFailure(line);
-    if (std::exchange(reported_, failure).code() != failure.code()) discovery_.warn_(line);
+    const std::lock_guard lock(shared_->mutex);
+    shared_->failure = line;
+    const bool is_news = std::exchange(reported_, failure).code() != failure.code();
+    if (is_news && shared_->warn) shared_->warn(line);
   }
 
-  Discovery& discovery_;
+  const std::shared_ptr<Shared> shared_;
   const OpenChannel open_;
   std::minstd_rand random_{std::random_device()()};
 
@@ -144,63 +169,47 @@ class Discovery::Inquiry {
 absl::StatusOr<std::unique_ptr<Discovery>> Discovery::Start(CheckOptions options,
                                                             CurrentCredentials credentials,
                                                             Notify notify, Warn warn,
-                                                            Duration period) {
-  std::unique_ptr<Discovery> discovery(new Discovery(std::move(options), std::move(credentials),
-                                                     std::move(notify), std::move(warn), period));
-  auto thread = TransferThread::Start("apilb-discover", discovery->options_.sources,
-                                      std::bind_front(&Discovery::Run, discovery.get()));
+                                                            Duration period,
+                                                            std::weak_ptr<TransferThread>* common) {
+  auto thread = TransferThread::Share("apilb-discover", options.sources, common);
   if (!thread.ok()) return thread.status();
+  std::unique_ptr<Discovery> discovery(new Discovery());
+  discovery->shared_.reset(new Shared{.options = std::move(options),
+                                      .credentials = std::move(credentials),
+                                      .period = period,
+                                      .notify = std::move(notify),
+                                      .warn = std::move(warn)});
   discovery->thread_ = *std::move(thread);
+  discovery->job_ = discovery->thread_->Add([shared = discovery->shared_](OpenChannel open) {
+    return [inquiry = std::make_shared<Inquiry>(shared, std::move(open))](Time now) {
+      return TransferThread::Next{inquiry->Advance(now)};
+    };
+  });
   return discovery;
 }
 
-Discovery::Discovery(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
-                     Duration period)
-    : options_(std::move(options)),
-      credentials_(std::move(credentials)),
-      notify_(std::move(notify)),
-      warn_(std::move(warn)),
-      period_(period) {}
+Discovery::~Discovery() {
+  thread_->Remove(job_);
+  const std::lock_guard lock(shared_->mutex);
+  shared_->notify = nullptr;
+  shared_->warn = nullptr;
+}
 
 void Discovery::SetSources(std::vector<Source> sources) {
-  const std::lock_guard lock(mutex_);
-  if (sources == sources_) return;
-  sources_ = std::move(sources);
-  thread_->Wake();
+  const std::lock_guard lock(shared_->mutex);
+  if (sources == shared_->sources) return;
+  shared_->sources = std::move(sources);
+  thread_->Wake(job_);
 }
 
 std::optional<std::vector<Address>> Discovery::TakeList() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(list_, std::nullopt);
+  const std::lock_guard lock(shared_->mutex);
+  return std::exchange(shared_->list, std::nullopt);
 }
 
 std::string Discovery::failure() {
-  const std::lock_guard lock(mutex_);
-  return failure_;
-}
-
-void Discovery::SetFailure(std::string failure) {
-  const std::lock_guard lock(mutex_);
-  failure_ = std::move(failure);
-}
-
-void Discovery::Run(TransferThread& thread) {
-  Inquiry inquiry(*this, thread.opener());
-  while (true) {
-    std::unique_lock lock(mutex_);
-    const std::vector<Source> sources = sources_;
-    lock.unlock();
-    const Time now = Clock::now();
-    if (!thread.Turn(inquiry.Advance(sources, now) - now)) return;
-  }
-}
-
-void Discovery::Deliver(std::vector<Address> list) {
-  {
-    const std::lock_guard lock(mutex_);
-    list_ = std::move(list);
-  }
-  notify_();
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->failure;
 }
 
 }  // namespace apilb

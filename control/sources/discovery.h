@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,9 +16,9 @@
 
 namespace apilb {
 
-// Follows the cluster's own list of apiservers, on a thread of its own that blocks every signal.
+// Follows the cluster's own list of apiservers, on a TransferThread.
 // Any thread may call it, and no call waits for the network. Destroying it drops the request
-// under way and closes every descriptor.
+// under way. The last on a thread waits until every descriptor is closed.
 class Discovery {
  public:
   // A backend that can be asked. The best rank is asked first, and the others when it fails.
@@ -30,10 +29,14 @@ class Discovery {
     friend bool operator==(const Source&, const Source&) = default;
   };
 
-  // `warn` hears why no source gave the list.
+  static constexpr Duration kPeriod = std::chrono::seconds(5);
+
+  // `warn` hears why no source gave the list. It waits for as long as `credentials` gives null. See
+  // TransferThread::Share for `common`.
   static absl::StatusOr<std::unique_ptr<Discovery>> Start(
       CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
-      Duration period = std::chrono::seconds(5));
+      Duration period = kPeriod, std::weak_ptr<TransferThread>* common = nullptr);
+  ~Discovery();
 
   // The usable backends. Cheap when nothing has changed.
   void SetSources(std::vector<Source> sources);
@@ -43,27 +46,14 @@ class Discovery {
   std::string failure();
 
  private:
+  struct Shared;
   class Inquiry;
 
-  Discovery(CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
-            Duration period);
-  void Run(TransferThread& thread);
-  void Deliver(std::vector<Address> list);
-  void SetFailure(std::string failure);
+  Discovery() = default;
 
-  const CheckOptions options_;
-  const CurrentCredentials credentials_;
-  const Notify notify_;
-  const Warn warn_;
-  const Duration period_;
-
-  std::mutex mutex_;  // Guards the next three.
-  std::vector<Source> sources_;
-  std::optional<std::vector<Address>> list_;
-  std::string failure_;
-
-  // Last, so that it ends before what it uses.
-  std::unique_ptr<TransferThread> thread_;
+  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<TransferThread> thread_;
+  TransferThread::JobId job_ = 0;
 };
 
 }  // namespace apilb

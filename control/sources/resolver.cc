@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <set>
@@ -12,7 +11,6 @@
 #include <utility>
 
 #include "dataplane/backend_set.h"
-#include "dataplane/thread.h"
 
 namespace apilb {
 
@@ -31,64 +29,43 @@ absl::StatusOr<std::vector<Address>> LookUpName(const std::string& name) {
   return addresses;
 }
 
-// The threads are detached, since getaddrinfo cannot be interrupted, and each keeps this alive.
-struct Resolver::Shared : std::enable_shared_from_this<Shared> {
+// getaddrinfo cannot be interrupted, so a look-up that outlasts the Resolver keeps this alive.
+struct Resolver::Shared {
   struct Entry {
+    uint64_t number = 0;  // Tells it from an earlier namesake.
     Resolution known;
     bool changed = false;
-    bool due = true;  // It is new, and must not wait out the period of an earlier namesake.
   };
 
-  void StartThreads();
-  void Follow(const std::string& name);
-  void Record(const std::string& name, absl::StatusOr<std::vector<Address>> answer);
-
-  Notify notify;
-  Duration period{};
-  LookUp look_up;
-
-  std::mutex mutex;  // Guards the rest. Every method but Follow is called with it held.
-  std::condition_variable names_changed;
-  std::map<std::string, Entry> wanted;
-  std::set<std::string> followed;  // The names that have a thread.
-};
-
-void Resolver::Shared::StartThreads() {
-  for (const auto& entry : wanted) {
-    const std::string& name = entry.first;
-    if (followed.size() >= kMaxThreads || followed.contains(name)) continue;
-    auto thread =
-        StartThread("apilb-resolve", [self = shared_from_this(), name] { self->Follow(name); });
-    if (thread.ok()) {
-      thread->detach();
-      followed.insert(name);
-    } else {
-      Record(name, thread.status());
-    }
-  }
-}
-
-void Resolver::Shared::Follow(const std::string& name) {
-  std::unique_lock lock(mutex);
-  while (wanted.contains(name)) {
+  // Returns when to look again, or kNever if the name has been dropped.
+  Time Follow(const std::string& name, uint64_t number) {
+    std::unique_lock lock(mutex);
+    const auto is_wanted = [&] {
+      return wanted.contains(name) && wanted.at(name).number == number;
+    };
+    if (!is_wanted()) return kNever;
     lock.unlock();
     auto answer = look_up(name);
     lock.lock();
+    if (!is_wanted()) return kNever;
     Record(name, std::move(answer));
-    names_changed.wait_for(lock, period,
-                           [&] { return !wanted.contains(name) || wanted.at(name).due; });
+    return Clock::now() + period;
   }
-  followed.erase(name);
-  StartThreads();
-}
+  // With the mutex held.
+  void Record(const std::string& name, absl::StatusOr<std::vector<Address>> answer);
+
+  const Notify notify;
+  const Duration period;
+  const LookUp look_up;
+
+  std::mutex mutex;  // Guards the rest.
+  std::map<std::string, Entry> wanted;
+  uint64_t names_so_far = 0;
+};
 
 void Resolver::Shared::Record(const std::string& name,
                               absl::StatusOr<std::vector<Address>> answer) {
-  const auto found = wanted.find(name);
-  if (found == wanted.end()) return;
-  Entry& entry = found->second;
-  entry.due = false;
-
+  Entry& entry = wanted.at(name);
   Resolution latest{.name = name, .addresses = entry.known.addresses};
   // A DNS filter answers for a name that it blocks with a wildcard, which would reach this host.
   std::set<Address> addresses;
@@ -109,30 +86,29 @@ void Resolver::Shared::Record(const std::string& name,
   notify();
 }
 
-Resolver::Resolver(Notify notify, Duration period, LookUp look_up)
-    : shared_(std::make_shared<Shared>()) {
-  shared_->notify = std::move(notify);
-  shared_->period = period;
-  shared_->look_up = std::move(look_up);
-}
+Resolver::Resolver(Notify notify, Duration period, LookUp look_up, std::weak_ptr<SlowCalls>* common)
+    : shared_(new Shared{std::move(notify), period, std::move(look_up)}),
+      calls_(SlowCalls::Share("apilb-resolve", common)) {}
 
 Resolver::~Resolver() { SetNames({}); }
 
 void Resolver::SetNames(const std::vector<std::string>& names) {
   const std::set<std::string> kept(names.begin(), names.end());
   const std::lock_guard lock(shared_->mutex);
-  bool changed = std::erase_if(shared_->wanted,
-                               [&](const auto& entry) { return !kept.contains(entry.first); }) > 0;
-  for (const std::string& name : kept) changed |= shared_->wanted.try_emplace(name).second;
-  if (changed) shared_->names_changed.notify_all();
-  shared_->StartThreads();
+  std::erase_if(shared_->wanted, [&](const auto& entry) { return !kept.contains(entry.first); });
+  for (const std::string& name : kept) {
+    const uint64_t number = ++shared_->names_so_far;
+    if (!shared_->wanted.try_emplace(name, Shared::Entry{number}).second) continue;
+    calls_->Add(std::bind_front(&Shared::Follow, shared_, name, number));
+  }
 }
 
 std::vector<Resolution> Resolver::TakeChanges() {
   const std::lock_guard lock(shared_->mutex);
-  shared_->StartThreads();  // For a name that could not get one before.
+  const absl::Status running = shared_->wanted.empty() ? absl::OkStatus() : calls_->Start();
   std::vector<Resolution> changes;
   for (auto& [name, entry] : shared_->wanted) {
+    if (!running.ok()) shared_->Record(name, running);
     if (std::exchange(entry.changed, false)) changes.push_back(entry.known);
   }
   return changes;

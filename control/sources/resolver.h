@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/base/slow_calls.h"
 #include "dataplane/address.h"
 #include "dataplane/clock.h"
 #include "healthcheck/callbacks.h"
@@ -27,17 +28,17 @@ struct Resolution {
 // Asks the system's resolver. It may block for a long time.
 absl::StatusOr<std::vector<Address>> LookUpName(const std::string& name);
 
-// Resolves names again and again, each on a thread of its own, so one that hangs delays no other.
-// Any thread may call it, and no call waits for a look-up, not even the destructor.
+// Resolves names again and again. A look-up that is slow gets a thread to itself, so one that hangs
+// delays no other. Any thread may call it, and no call waits for a look-up that hangs.
 class Resolver {
  public:
   using LookUp = std::function<absl::StatusOr<std::vector<Address>>(const std::string&)>;
 
-  // Past this many, counting those that hang for names since dropped, a new name waits its turn.
-  static constexpr size_t kMaxThreads = 512;
+  static constexpr Duration kPeriod = std::chrono::seconds(5);
 
-  explicit Resolver(Notify notify, Duration period = std::chrono::seconds(5),
-                    LookUp look_up = LookUpName);
+  // Resolvers that are given the same `common` share their threads.
+  explicit Resolver(Notify notify, Duration period = kPeriod, LookUp look_up = LookUpName,
+                    std::weak_ptr<SlowCalls>* common = nullptr);
   Resolver(const Resolver&) = delete;
   Resolver& operator=(const Resolver&) = delete;
   ~Resolver();
@@ -49,7 +50,8 @@ class Resolver {
 
  private:
   struct Shared;
-  std::shared_ptr<Shared> shared_;
+  const std::shared_ptr<Shared> shared_;
+  const std::shared_ptr<SlowCalls> calls_;
 };
 
 }  // namespace apilb

@@ -1,5 +1,6 @@
 # Prometheus alert rules for apilb, scraped as job "apilb". docs/monitoring.md says what to do about
-# each. Those about a backend fire once, however many instances of apilb see the same thing.
+# each. Those about a backend fire once for each of its pools, however many instances of apilb see
+# the same thing.
 groups:
   - name: apilb
     rules:
@@ -17,50 +18,67 @@ groups:
         annotations:
           summary: A worker of apilb on {{ $labels.instance }} has stopped turning
 
+      # Beside other pools, a default one that lists no backend is unused.
       - alert: ApilbNoUsableBackend
-        expr: apilb_usable_backends == 0
+        expr: |
+          (apilb_usable_backends == 0 unless apilb_pools)
+          or apilb_pool_usable_backends{pool!="default"} == 0
+          or (apilb_pool_usable_backends{pool="default"} == 0
+              and ignoring (pool, backend, intent) apilb_backend_intent{pool=""})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: apilb on {{ $labels.instance }} has no apiserver to send clients to
+          summary: >-
+            apilb on {{ $labels.instance }} has no
+            apiserver{{ with $labels.pool }} in pool {{ . }}{{ end }} to send clients to
 
       - alert: ApilbRefusingClients
         expr: |
           sum without (reason) (increase(apilb_frontend_closes_total{
-            reason=~"no_backend|connect_timeout|max_connections|no_descriptors|no_ports"}[2m])) > 0
+            reason=~"no_backend|connect_timeout|max_connections|no_descriptors|no_ports|pool_full"
+          }[2m])) > 0
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: apilb on {{ $labels.instance }} keeps turning clients away from {{ $labels.frontend }}
+          summary: >-
+            apilb on {{ $labels.instance }} keeps turning clients away from {{ $labels.frontend }}
 
       - alert: ApilbBackendNotReady
         expr: |
-          max by (job, backend, state) (
+          max by (job, pool, backend, state) (
             apilb_backend_health{state!="ready"} == 1
             and ignoring (state, intent) apilb_backend_intent{intent="active"} == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.backend }} is {{ $labels.state }}"
+          summary: >-
+            {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
+            is {{ $labels.state }}
 
       - alert: ApilbBackendFlapping
-        expr: max by (job, backend) (increase(apilb_backend_health_changes_total[15m])) > 10
+        expr: max by (job, pool, backend) (increase(apilb_backend_health_changes_total[15m])) > 10
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: The health of {{ $labels.backend }} keeps changing
+          summary: >-
+            The health of {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
+            keeps changing
 
       - alert: ApilbBackendFailingClients
         expr: |
-          sum by (job, backend) (rate(apilb_backend_failovers_total[5m]))
-          / sum by (job, backend) (rate(apilb_backend_attempts_total[5m])) > 0.1
+          sum by (job, pool, backend) (rate(apilb_backend_failovers_total[5m]))
+          / sum by (job, pool, backend) (rate(apilb_backend_attempts_total[5m])) > 0.1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Over a tenth of the connections to {{ $labels.backend }} need another backend
+          summary: >-
+            Over a tenth of the connections to
+            {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
+            need another backend
 
       - alert: ApilbNearConnectionLimit
-        expr: sum without (frontend) (apilb_frontend_connections) / apilb_max_connections > 0.8
+        expr: |
+          sum without (frontend, pool) (apilb_frontend_connections) / apilb_max_connections > 0.8
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -84,25 +102,33 @@ groups:
 
       # The kinds that are left out have alerts of their own.
       - alert: ApilbWarning
-        expr: apilb_warnings{kind!~"certificate_expiring|reload_failed|state_not_saved|worker_stuck"} > 0
+        expr: |
+          apilb_warnings{kind!~"certificate_expiring|reload_failed|state_not_saved|worker_stuck"}
+          > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: apilb on {{ $labels.instance }} warns of {{ $labels.kind }}
+          summary: >-
+            apilb on {{ $labels.instance }} warns of
+            {{ $labels.kind }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
 
       # A suspect is cleared now and then, and may relapse at once.
       - alert: ApilbBackendSuspect
-        expr: max by (job, backend) (avg_over_time(apilb_backend_suspect[5m])) > 0.5
+        expr: max by (job, pool, backend) (avg_over_time(apilb_backend_suspect[5m])) > 0.5
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.backend }} passes its probes but fails clients"
+          summary: >-
+            {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
+            passes its probes but fails clients
 
       - alert: ApilbCertificateExpiring
         expr: |
-          min by (job, backend) (apilb_backend_certificate_expiry_timestamp_seconds > 0) - time()
-          < 14 * 86400
+          min by (job, pool, backend) (apilb_backend_certificate_expiry_timestamp_seconds > 0)
+          - time() < 14 * 86400
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The certificate of {{ $labels.backend }} expires within 14 days, or has expired
+          summary: >-
+            The certificate of {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
+            expires within 14 days, or has expired

@@ -204,3 +204,151 @@ tests:
           - exp_labels: {severity: warning, job: apilb, backend: soon}
             exp_annotations:
               summary: The certificate of soon expires within 14 days, or has expired
+
+  # Pool a is down beside an unused default pool, and up beside a drained and a good one.
+  - interval: 1m
+    input_series:
+      - series: apilb_pools{instance="unused"}
+        values: 2x30
+      - series: apilb_usable_backends{instance="unused"}
+        values: 0x30
+      - series: apilb_pool_usable_backends{instance="unused",pool="default"}
+        values: 0x30
+      - series: apilb_pool_usable_backends{instance="unused",pool="a"}
+        values: 1 0x30
+      - series: apilb_backend_intent{instance="unused",backend="b",pool="a",intent="active"}
+        values: 1x30
+      - series: apilb_pools{instance="drained"}
+        values: 2x30
+      - series: apilb_usable_backends{instance="drained"}
+        values: 0x30
+      - series: apilb_pool_usable_backends{instance="drained",pool="default"}
+        values: 0x30
+      - series: apilb_pool_usable_backends{instance="drained",pool="a"}
+        values: 1x30
+      - series: apilb_backend_intent{instance="drained",backend="b",pool="a",intent="active"}
+        values: 1x30
+      - series: apilb_backend_intent{instance="drained",backend="b",intent="active"}
+        values: 0x30
+      - series: apilb_pools{instance="good"}
+        values: 2x30
+      - series: apilb_usable_backends{instance="good"}
+        values: 1x30
+      - series: apilb_pool_usable_backends{instance="good",pool="default"}
+        values: 1x30
+      - series: apilb_pool_usable_backends{instance="good",pool="a"}
+        values: 1x30
+      - series: apilb_backend_intent{instance="good",backend="b",pool="a",intent="active"}
+        values: 1x30
+      - series: apilb_backend_intent{instance="good",backend="b",intent="active"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: ApilbNoUsableBackend
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: unused, pool: a}
+            exp_annotations:
+              summary: apilb on unused has no apiserver in pool a to send clients to
+          - exp_labels: {severity: critical, instance: drained, pool: default}
+            exp_annotations:
+              summary: apilb on drained has no apiserver in pool default to send clients to
+
+  # Two pools share a backend, and it is bad only for one.
+  - interval: 1m
+    input_series:
+      - series: apilb_backend_health{backend="b",state="untrusted"}
+        values: 0x30
+      - series: apilb_backend_intent{backend="b",intent="active"}
+        values: 1x30
+      - series: apilb_backend_health_changes_total{backend="b"}
+        values: 0x30
+      - series: apilb_backend_failovers_total{backend="b",reason="silent"}
+        values: 0x30
+      - series: apilb_backend_attempts_total{backend="b"}
+        values: 0+1000x30
+      - series: apilb_backend_suspect{backend="b"}
+        values: 0x30
+      - series: apilb_backend_certificate_expiry_timestamp_seconds{backend="b"}
+        values: 0x30
+      - series: apilb_backend_health{backend="b",pool="a",state="untrusted"}
+        values: 1x30
+      - series: apilb_backend_intent{backend="b",pool="a",intent="active"}
+        values: 1x30
+      - series: apilb_backend_health_changes_total{backend="b",pool="a"}
+        values: 0+1x30
+      - series: apilb_backend_failovers_total{backend="b",pool="a",reason="silent"}
+        values: 0+5x30
+      - series: apilb_backend_attempts_total{backend="b",pool="a"}
+        values: 0+10x30
+      - series: apilb_backend_suspect{backend="b",pool="a"}
+        values: 1x30
+      - series: apilb_backend_certificate_expiry_timestamp_seconds{backend="b",pool="a"}
+        values: 1200000x30
+    alert_rule_test:
+      - alertname: ApilbBackendNotReady
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a, backend: b, state: untrusted}
+            exp_annotations:
+              summary: b in pool a is untrusted
+      - alertname: ApilbBackendFlapping
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a, backend: b}
+            exp_annotations:
+              summary: The health of b in pool a keeps changing
+      - alertname: ApilbBackendFailingClients
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a, backend: b}
+            exp_annotations:
+              summary: Over a tenth of the connections to b in pool a need another backend
+      - alertname: ApilbBackendSuspect
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a, backend: b}
+            exp_annotations:
+              summary: b in pool a passes its probes but fails clients
+      - alertname: ApilbCertificateExpiring
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a, backend: b}
+            exp_annotations:
+              summary: The certificate of b in pool a expires within 14 days, or has expired
+
+  # A pool's own frontend counts toward the limit. Clients that no pool wants are no fault.
+  - interval: 1m
+    input_series:
+      - series: apilb_frontend_connections{instance="i",frontend="f"}
+        values: 45x30
+      - series: apilb_frontend_connections{instance="i",frontend="g",pool="a"}
+        values: 45x30
+      - series: apilb_max_connections{instance="i"}
+        values: 100x30
+      - series: apilb_frontend_closes_total{instance="i",frontend="f",reason="unmatched"}
+        values: 0+5x30
+      - series: apilb_frontend_closes_total{instance="i",frontend="f",reason="hello_timeout"}
+        values: 0+5x30
+      - series: apilb_frontend_closes_total{instance="i",frontend="g",pool="a",reason="pool_full"}
+        values: 0+5x30
+      - series: apilb_warnings{instance="i",kind="clients_shed",pool="a"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: ApilbNearConnectionLimit
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: i}
+            exp_annotations:
+              summary: apilb on i is near --max-connections
+      - alertname: ApilbRefusingClients
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: i, frontend: g, pool: a}
+            exp_annotations:
+              summary: apilb on i keeps turning clients away from g
+      - alertname: ApilbWarning
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: i, kind: clients_shed, pool: a}
+            exp_annotations:
+              summary: apilb on i warns of clients_shed in pool a

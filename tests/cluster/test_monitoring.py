@@ -17,6 +17,9 @@ ALERTS = ROOT / "deploy/monitoring/alerts.yaml"
 CASES = Path(__file__).with_name("alert_cases.yaml")
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
+PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
+POOL_PANELS = [panel for row in DASHBOARD["panels"] for panel in row.get("panels", [])]
+VARIABLES = {variable["name"]: variable for variable in DASHBOARD["templating"]["list"]}
 
 
 def test_each_alert_fires_when_it_should_and_is_documented():
@@ -46,6 +49,22 @@ def selectors(expression):
             yield name + (labels.replace(choice[1], value) if choice else labels)
 
 
+def expanded(expression, pool=VARIABLES["pool"]["allValue"]):
+    return (expression.replace("$instance", ".+").replace("$__rate_interval", "1m")
+            .replace("${pool:pipe}", pool))
+
+
+def pool_choices():
+    """What the selector shows and what it stands for, by the named groups of its regex."""
+    variable, choices = VARIABLES["pool"], {}
+    pattern = variable["regex"].removeprefix("/").removesuffix("/g").replace("(?<", "(?P<")
+    for series in query(expanded(variable["query"].removeprefix("query_result"))):
+        line = ", ".join(f'{label}="{value}"' for label, value in series["metric"].items())
+        groups = {match.lastgroup: match[match.lastgroup] for match in re.finditer(pattern, line)}
+        choices[groups["text"]] = groups.get("value", groups["text"])
+    return choices
+
+
 def test_queries_find_the_series_of_a_real_apilb(namespace, stand_ins, start_apilb, own, tmp_path):
     needs.require("prometheus")
     # A backend that passes its probes but resets clients gives the failover panel its data.
@@ -61,14 +80,39 @@ def test_queries_find_the_series_of_a_real_apilb(namespace, stand_ins, start_api
     def series_of(expression):
         return wait_until(lambda: get(apilb.address) and query(expression), expression, timeout=60)
 
+    def check_legends(panels, absent=frozenset()):
+        for panel in panels:
+            for target in panel["targets"]:
+                series = series_of(expanded(target["expr"]))
+                in_legend = set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", "")))
+                assert set(series[0]["metric"]) == in_legend - absent, panel["title"]
+
+    def shown(title, pool):
+        panel, = (each for each in PANELS if each["title"] == title)
+        return query(expanded(panel["targets"][0]["expr"], pool))
+
+    check_legends(PANELS, absent={"pool"})
+    metric, label = re.findall(r"\w+", VARIABLES["instance"]["query"])[1:]
+    assert label in series_of(metric)[0]["metric"]
+    assert pool_choices() == {}
+
+    apilb.ctl("pool", "set", "a", "--server-names=a.example.com", stand_ins[1].address)
     for rule in RULES:
         found = [series_of(selector) for selector in selectors(rule["expr"])]
         assert found, rule
-    for panel in DASHBOARD["panels"]:
-        for target in panel["targets"]:
-            series = series_of(
-                target["expr"].replace("$instance", ".+").replace("$__rate_interval", "1m"))
-            in_legend = set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", "")))
-            assert set(series[0]["metric"]) == in_legend, panel["title"]
-    metric, label = re.findall(r"\w+", DASHBOARD["templating"]["list"][1]["query"])[1:]
-    assert label in series_of(metric)[0]["metric"]
+    check_legends(POOL_PANELS)
+    choices = pool_choices()
+    assert set(choices) == {"a", "default"}
+    for pool, labels in [(choices["a"], ["a"]), (choices["default"], [""] * 3),
+                         (VARIABLES["pool"]["allValue"], [""] * 3 + ["a"])]:
+        series = shown("Open connections by backend", pool)
+        assert sorted(each["metric"].get("pool", "") for each in series) == labels
+
+    # An unused default pool is no outage, but a pool that has lost its backend is.
+    outage, = (rule["expr"] for rule in RULES if rule["alert"] == "ApilbNoUsableBackend")
+    apilb.ctl("set", "--force")
+    wait_until(lambda: not query('apilb_backend_intent{pool=""}'))
+    assert query(outage) == []
+    assert shown("Usable backends (fewest)", ".*")[0]["value"][1] == "1"
+    apilb.ctl("--pool=a", "drain", stand_ins[1].address, "--force")
+    assert [each["metric"]["pool"] for each in wait_until(lambda: query(outage))] == ["a"]

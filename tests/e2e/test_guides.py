@@ -1,15 +1,14 @@
 """Runs the commands of docs/guides as they are written, but with shorter deadlines."""
 
-import os
 import re
 import signal
-import textwrap
 import time
 
 import pytest
 
-from rig.apilb import BUILD, ROOT, http_request
+from rig.apilb import http_request
 from rig.client import get
+from rig.guides import GUIDES, blocks, follow
 from rig.load import Load
 from rig.needs import require
 from rig.peers import start_haproxy, start_nginx
@@ -21,21 +20,6 @@ from rig.watch import Watch, watch_each
 HOSTS = ["192.0.2.11", "192.0.2.12", "192.0.2.13", "192.0.2.14"]
 ENDPOINT = "127.0.0.1:443"
 QUICK = ("--check-interval=100ms", "--slow-start=0")
-
-
-def blocks(guide, language):
-    text = (ROOT / "docs/guides" / guide).read_text()
-    found = re.findall(rf"^ *```{language}\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL)
-    return [textwrap.dedent(block) for block in found]
-
-
-def follow(apilb, block):
-    block = re.sub(r"(deadline|over)=\d+[ms]", r"\1=500ms", block)
-    # A stand-in is no match for kubectl's discovery; tests/cluster has the real thing.
-    block = re.sub(r"(?m)^kubectl .*$", "", block)
-    return run("env", f"PATH={BUILD}:{os.environ['PATH']}",
-               f"APILB_CONTROL_SOCKET={apilb.control_socket}", "bash", "-euo", "pipefail", "-c",
-               block).stdout
 
 
 def loads(apilb):
@@ -154,6 +138,27 @@ def test_move_loses_no_connection(planes, start_apilb, own, tmp_path, program, s
     load.close()
     assert load.failed() == []
     assert [watch.server for watch in watches] == ["s1", "s2", "s2", "s2"]
+
+
+def test_move_of_an_extra_port_keeps_its_connections(planes, start_stand_in, start_apilb, own,
+                                                     tmp_path):
+    first, *later = re.findall(r"`(extra-ports: .*?)`\sin step",
+                               (GUIDES / "migrate.md").read_text())
+    start_stand_in("supervisor", host=HOSTS[0], port=9345)
+    config = tmp_path / "apilb.yaml"
+    config.write_text(first)
+    apilb = start_apilb(f"--config={config}", listen=ENDPOINT, backends=planes[:1])
+    ticking = "/x?watch=true&tick=0.05"
+    watches = [own(Watch("127.0.0.1:19345", ticking))]
+    for step in later:
+        config.write_text(step)
+        apilb.ctl("reload")
+        watches.append(own(Watch("127.0.0.1:9345", ticking)))
+    before = [len(watch.received) for watch in watches]
+    wait_until(lambda: all(len(watch.received) > size for watch, size in zip(watches, before)),
+               lambda: f"events on each of {watches}")
+    assert [watch.server for watch in watches] == ["supervisor"] * 3
+    assert ":19345 " not in run("ss", "-Hltn").stdout
 
 
 def test_external_balancer(planes, start_apilb, own, tmp_path):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from e2e.control import unused_addresses
 from rig import needs
 from rig.apilb import APILB, APILBCTL, BUILD, ROOT
 from rig.process import run
@@ -56,9 +57,10 @@ def test_command_table_has_every_command_and_flag():
     documented = {name: set(re.findall(r"--[a-z-]+", rest))
                   for name, rest in re.findall(r"^\| `([a-z]+)(.*?)` \|", page, re.MULTILINE)}
     assert documented == {
-        name: set(re.findall(r"\n  (--(?!control-socket)[a-z-]+)[=\n]",
+        name: set(re.findall(r"\n  (--(?!control-socket|pool=)[a-z-]+)[=\n]",
                              run(APILBCTL, "help", name).stdout))
-        for name in re.findall(r"^  ([a-z]+) ", run(APILBCTL, "--help").stdout, re.MULTILINE)}
+        # Those of pools have their own page.
+        for name in re.findall(r"^  (?!pool)([a-z]+) ", run(APILBCTL, "--help").stdout, re.M)}
 
 
 @pytest.mark.parametrize("page", ["apilb.8", "apilbctl.1"])
@@ -85,3 +87,28 @@ def test_completion_offers_flags_values_commands_and_backends(start_apilb, tcp_b
     assert completions(APILBCTL, f"{socket} drain ") == [tcp_backend.address]
     assert completions(APILBCTL, f"{socket} drain 127.0.0.1:") == [str(tcp_backend.port)]
     assert completions(APILBCTL, f"{socket} status ") == []
+
+
+def test_completion_offers_pools_and_their_backends(start_apilb, tmp_path):
+    assert completions(APILBCTL, "po") == ["pools", "pool"]
+    for rest in ("pool ", "help pool "):
+        assert completions(APILBCTL, rest) == ["set", "remove"]
+    assert completions(APILBCTL, "pool set a --se") == ["--server-names="]
+    assert completions(APILBCTL, "pool set a --check=h") == ["https", "http"]
+    assert completions(APILBCTL, "add cp-1 --m") == ["--max-connections="]
+
+    with unused_addresses(2) as (first, second):
+        with unused_addresses(1) as (unused,):
+            port = unused.rpartition(":")[2]
+        config = tmp_path / "apilb.yaml"
+        config.write_text(f"pools: {{a: {{listen: '127.0.0.2:0', backends: ['{first}'], "
+                          f"check: none, extra-ports: [{port}]}}}}")
+        apilb = start_apilb(f"--config={config}")
+        apilb.ctl("pool", "set", "b", "--check=none", second)
+        for rest, expected in {"--pool=": ["a", "b", "default"], "status --pool=d": ["default"],
+                               "pool set ": ["b"], "pool remove ": ["b"], "pool remove b ": [],
+                               "--pool=a drain ": [first], "drain --pool=b ": [second],
+                               "pool set b ": [second], "drain ": [], "--pool=c drain ": [],
+                               "pools ": []}.items():
+            line = f"--control-socket={apilb.control_socket} {rest}"
+            assert completions(APILBCTL, line) == expected, rest

@@ -75,7 +75,7 @@ def test_acknowledged_change_survives_kill_at_any_instant(start_apilb, tmp_path,
 
 
 @pytest.mark.parametrize("content", [
-    b"", b'{"format": 1, "added": [{"addr', bytes(4096), b"[" * 100_000, b" " * (2 << 20),
+    b"", b'{"format": 1, "added": [{"addr', bytes(4096), b"[" * 100_000, b" " * (65 << 20),
     b'{"format": 1, "added": 7}', b'{"format": 999}',
 ], ids=["empty", "cut", "zeros", "deep", "huge", "wrong-type", "newer"])
 def test_unusable_file_is_set_aside(start_apilb, tmp_path, addresses, content):

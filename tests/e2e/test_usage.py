@@ -74,8 +74,8 @@ def test_flag_at_its_default_still_wins(start_apilb, tmp_path):
     ("listen: :6443\nbackends: 127.0.0.1\n", ":2: backends: 127.0.0.1:6443 is apilb's own"),
     ("\ncheck-ca: /nonexistent\n", ":2: check-ca (/nonexistent)"),
     ("backends:\n- a\n- b backup\n", ":3: backends: 'b backup' has several words"),
-    ("listen: [" + "," * 200_000 + "]", ":1: the YAML has more than 131072 lines and punctuation"),
-    ("#" * (256 * 1024 + 1), ": it is over the limit of 256 KiB"),
+    ("listen: [" + "," * 600_000 + "]", ":1: the YAML has more than 524288 lines and punctuation"),
+    ("#" * (4 * 2**20 + 1), ": it is over the limit of 4 MiB"),
 ], ids=["key", "between-values", "loop", "credential", "words", "marks", "size"])
 def test_config_error_names_the_file_and_line(tmp_path, text, where):
     config = tmp_path / "apilb.yaml"

@@ -13,6 +13,16 @@ std::string BigEndian(size_t value, int width) {
   return bytes;
 }
 
+std::string HelloWithBody(const std::string& body, size_t record_size) {
+  const std::string message = "\x01" + BigEndian(body.size(), 3) + body;
+  std::string records;
+  for (size_t at = 0; at < message.size(); at += record_size) {
+    const std::string fragment = message.substr(at, record_size);
+    records += "\x16\x03\x01" + BigEndian(fragment.size(), 2) + fragment;
+  }
+  return records;
+}
+
 }  // namespace
 
 std::string Noise(size_t size, uint64_t seed) {
@@ -27,13 +37,19 @@ std::string Noise(size_t size, uint64_t seed) {
 }
 
 std::string MakeClientHello(size_t body_size, uint64_t seed, size_t record_size) {
-  const std::string message = "\x01" + BigEndian(body_size, 3) + Noise(body_size, seed);
-  std::string records;
-  for (size_t at = 0; at < message.size(); at += record_size) {
-    const std::string fragment = message.substr(at, record_size);
-    records += "\x16\x03\x01" + BigEndian(fragment.size(), 2) + fragment;
-  }
-  return records;
+  return HelloWithBody(Noise(body_size, seed), record_size);
+}
+
+std::string MakeHelloFor(const std::string& server_name, size_t record_size) {
+  const auto sized = [](const std::string& bytes, int width) {
+    return BigEndian(bytes.size(), width) + bytes;
+  };
+  const std::string names = sized(BigEndian(0, 1) + sized(server_name, 2), 2);
+  const std::string extensions =
+      BigEndian(21, 2) + sized(Noise(9), 2) + BigEndian(0, 2) + sized(names, 2);
+  return HelloWithBody("\3\3" + Noise(32) + sized(Noise(32), 1) + sized("\x13\1", 2) +
+                           sized(BigEndian(0, 1), 1) + sized(extensions, 2),
+                       record_size);
 }
 
 std::string MakeAlert(uint8_t description) {

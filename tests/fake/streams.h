@@ -14,6 +14,9 @@ std::string Noise(size_t size, uint64_t seed = 0);
 // A ClientHello whose body is `body_size` bytes of noise, in records of at most `record_size`.
 std::string MakeClientHello(size_t body_size = 200, uint64_t seed = 0, size_t record_size = 16384);
 
+// A well-formed one that asks for `server_name`, after another extension.
+std::string MakeHelloFor(const std::string& server_name, size_t record_size = 16384);
+
 // A fatal alert in plaintext.
 std::string MakeAlert(uint8_t description = 40);
 

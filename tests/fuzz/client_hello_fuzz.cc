@@ -1,5 +1,5 @@
-// The verdict on a first flight does not depend on how it was cut into packets, and nothing but one
-// whole ClientHello is ever called safe to send twice.
+// The verdict on a first flight, and its server name, do not depend on how it was cut into packets,
+// and nothing but one whole ClientHello is ever called safe to send twice.
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -7,6 +7,7 @@
 
 #include "dataplane/client_hello.h"
 #include "dataplane/invariant.h"
+#include "dataplane/server_name.h"
 
 namespace apilb {
 namespace {
@@ -43,6 +44,12 @@ void CheckFirstFlight(std::string_view bytes) {
     if (size > kMaxClientHello) APILB_INVARIANT(now == FirstFlight::kOther);
     if (now == FirstFlight::kClientHello) APILB_INVARIANT(HoldsExactlyOneClientHello(prefix));
     if (now == FirstFlight::kPartial) APILB_INVARIANT(!HoldsExactlyOneClientHello(prefix));
+    // Routing happens at the first verdict, and no later bytes could have changed it.
+    if (before == FirstFlight::kPartial && now != FirstFlight::kPartial) {
+      const std::optional<std::string> name = ServerNameIn(prefix);
+      APILB_INVARIANT(name || now == FirstFlight::kOther);
+      APILB_INVARIANT(!name || (name == ServerNameIn(bytes) && name->size() <= 255));
+    }
     before = now;
   }
 }

@@ -6,6 +6,7 @@
 
 #include "control/base/text.h"
 #include "control/config/config_file.h"
+#include "control/config/pool_settings.h"
 #include "dataplane/invariant.h"
 
 namespace apilb {
@@ -18,8 +19,15 @@ void CheckConfig(const std::string& text) {
     APILB_INVARIANT(message.starts_with("file:") && Printable(message) == message);
     return;
   }
-  const absl::StatusOr<Options> options = FromSettings(config->settings);
-  if (!options.ok()) return;
+  const absl::StatusOr<Options> options = FromSettings(config->settings, PoolsOf(*config).value());
+  if (!options.ok()) {
+    APILB_INVARIANT(!Locate(options.status(), "file", *config).ok());
+    return;
+  }
+  for (const PoolOptions& pool : options->pools) {
+    const PoolOptions handed = PoolFromSettings(pool.name, ChangedPoolSettings(pool)).value();
+    APILB_INVARIANT(AllPoolSettings(handed) == AllPoolSettings(pool));
+  }
   const Settings settings = ToSettings(*options);
   const absl::StatusOr<Options> again = FromSettings(settings);
   APILB_INVARIANT(again.ok() && ToSettings(*again) == settings);

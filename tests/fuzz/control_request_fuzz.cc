@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "control/api/api_request.h"
 #include "control/backends/membership.h"
+#include "control/config/pool_settings.h"
 #include "dataplane/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -21,12 +22,22 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
 
   for (const apilb::Access access : {apilb::Access::kControl, apilb::Access::kAdmin}) {
-    const auto parsed = apilb::ParseRequest(request, access, 6443);
+    const auto parsed = apilb::ParseRequest(request, access);
     if (const auto* refusal = std::get_if<apilb::HttpResponse>(&parsed)) {
       APILB_INVARIANT(refusal->status / 100 == 4);
       APILB_INVARIANT(nlohmann::json::parse(refusal->body).at("error").is_string());
-    } else if (const auto& call = std::get<ApiCall>(parsed); call.kind == ApiCall::Kind::kOrder) {
+    } else if (ApiCall call = std::get<ApiCall>(parsed); call.kind == ApiCall::Kind::kSetPool) {
       APILB_INVARIANT(access == apilb::Access::kControl);
+      const auto pool = apilb::PoolFromSettings(call.pool, call.settings);
+      if (!pool.ok() || !CheckOrderedPool(*pool).ok()) continue;
+      const apilb::SavedPools saved = {{call.pool, {.settings = ChangedPoolSettings(*pool)}}};
+      if (!apilb::CheckSavable(ChangedPoolSettings(*pool)).ok()) continue;
+      APILB_INVARIANT(apilb::DecodePools(EncodePools(saved)).value() == saved);
+    } else if (call.kind == ApiCall::Kind::kOrder) {
+      APILB_INVARIANT(access == apilb::Access::kControl);
+      auto targets = ParseTargets(call.backends.value_or(std::vector<apilb::BackendOrder>()), 6443);
+      if (!targets.ok()) continue;
+      call.order.targets = *std::move(targets);
       apilb::Membership membership({{{"cp-1", 6443}, {}}}, {});
       membership.Apply(call.order);
       APILB_INVARIANT(apilb::DecodeState(EncodeState(membership.saved())).value() ==

@@ -4,9 +4,11 @@
 #include "dataplane/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto state = apilb::DecodeState({reinterpret_cast<const char*>(data), size});
-  if (!state.ok()) return 0;
-  APILB_INVARIANT(apilb::DecodeState(apilb::EncodeState(*state)).value() == *state);
-  APILB_INVARIANT(apilb::Membership({}, *state).saved().added == state->added);
+  const auto pools = apilb::DecodePools({reinterpret_cast<const char*>(data), size});
+  if (!pools.ok()) return 0;
+  APILB_INVARIANT(apilb::DecodePools(apilb::EncodePools(*pools)).value() == *pools);
+  for (const auto& [name, pool] : *pools) {
+    APILB_INVARIANT(apilb::Membership({}, pool.state).saved().added == pool.state.added);
+  }
   return 0;
 }

@@ -46,6 +46,28 @@ TEST_F(ProbePolicyTest, ADayOfSilenceHoldsFewConnectionsAndRecoveryIsSeenAtOnce)
   EXPECT_LE(backend_.open_channels, 2);  // A fresh check may be under way.
 }
 
+TEST_F(ProbePolicyTest, InACrowdHandshakesComeEachSecondOnlyWhileAnEvictionIsInQuestion) {
+  context_.crowding = 10;
+  const auto connects_in = [this](Duration span) {
+    const int before = backend_.connects;
+    Pass(span);
+    return backend_.connects - before;
+  };
+  Pass(900ms);
+  backend_.frozen = true;
+  EXPECT_GE(connects_in(4200ms), 3);
+  EXPECT_TRUE(ever_evictable());
+  EXPECT_LE(connects_in(60s), 22);
+  EXPECT_LE(backend_.open_channels, 2);
+
+  context_.answered_since = kNever;
+  EXPECT_LE(connects_in(60s), 22);
+  context_.answered_since = now_;
+  EXPECT_GE(connects_in(2s), 2);
+  backend_.frozen = false;
+  EXPECT_GE(Count(Pass(1200ms), Kind::kReady), 1);
+}
+
 TEST_F(ProbePolicyTest, SlowAnswersAreNeverSilence) {
   backend_.answer_time = 1h;
   const std::vector<Verdict> verdicts = Pass(10min);

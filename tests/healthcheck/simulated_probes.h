@@ -64,7 +64,7 @@ class SimulatedProbes {
   int warnings_ = 0;
   const Warn warn_ = [this](const std::string&) { ++warnings_; };
   std::minstd_rand random_;
-  const ProbeContext context_{backend_.opener(), options_, current_, warn_, random_};
+  ProbeContext context_{backend_.opener(), options_, current_, warn_, random_};
   std::vector<ProbeReport> reports_;
   Health health_{now_};
   Duration longest_silence_{};

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Optional, Sequence
 
 from rig.address import join, split
-from rig.certificates import SERVER_NAMES, Identity, authority
+from rig.certificates import SERVER_NAMES, Authority, Identity, authority
 from rig.client import get
 from rig.namespace import Namespace
 from rig.process import Argument, Process, run
@@ -21,6 +21,7 @@ from rig.wait import wait_until
 
 TOOLS = ("etcd", "kube-apiserver", "kubectl", "ip", "nft", "openssl")
 HOSTS = [f"10.0.0.{number}" for number in range(11, 15)]
+NEIGHBOUR_HOSTS = ["10.0.1.11", "10.0.1.12"]
 START_TIMEOUT = 240.0
 # Every apiserver knows these bearer tokens. Only "admin" has rights beyond an ordinary user's.
 TOKENS = {"admin": "token-of-admin", "probe": "token-of-probe", "other": "token-of-other"}
@@ -34,7 +35,7 @@ class Apiserver:
         self.usual_flags = self.flags = tuple(flags)
         self._cluster = cluster
         self._process: Optional[Process] = None
-        self._identity = authority().server(name, [*SERVER_NAMES, f"IP:{host}"])
+        self._identity = cluster.ca.server(name, [*SERVER_NAMES, f"IP:{host}"])
         self._presented = self._identity
         # One file has the certificate and its key, so that they change together.
         self._pem = cluster.directory / f"{name}.pem"
@@ -58,9 +59,11 @@ class Apiserver:
             # GOGC trades memory for less garbage collection while it starts.
             self._process = Process(env={"GOGC": "400"}, argv=[
                 "kube-apiserver", f"--bind-address={self.host}", f"--advertise-address={self.host}",
-                "--etcd-servers=http://127.0.0.1:2379", "--service-cluster-ip-range=10.96.0.0/24",
+                f"--etcd-servers={self._cluster.etcd_url}",
+                "--service-cluster-ip-range=10.96.0.0/24",
                 f"--tls-cert-file={self._pem}", f"--tls-private-key-file={self._pem}",
-                f"--client-ca-file={authority().cert}", f"--token-auth-file={files}/tokens.csv",
+                f"--client-ca-file={self._cluster.ca.cert}",
+                f"--token-auth-file={files}/tokens.csv",
                 "--authorization-mode=Node,RBAC", "--service-account-issuer=https://kubernetes",
                 f"--service-account-key-file={files}/sa.key",
                 f"--service-account-signing-key-file={files}/sa.key", *self.flags])
@@ -80,7 +83,7 @@ class Apiserver:
     def ready(self) -> bool:
         try:
             with self._cluster.namespace.entered():
-                return get(self.address, "/readyz").status == 200
+                return get(self.address, "/readyz", context=self._cluster.context).status == 200
         except OSError:
             return False
 
@@ -115,15 +118,23 @@ class Cluster:
     """`apiservers` are cp-1 to cp-3, which `restore` starts, and `fourth` is a spare.
 
     cp-2 has --shutdown-delay-duration and the others do not. Reach them from inside
-    `namespace.entered()`.
+    `namespace.entered()`. All have `flags`.
+
+    One made `beside` another shares that one's namespace, and has its own CA and etcd, a single
+    apiserver and a spare.
     """
 
-    def __init__(self) -> None:
-        self.namespace = Namespace()
+    def __init__(self, beside: Optional["Cluster"] = None, flags: Sequence[str] = ()) -> None:
+        self._is_guest = beside is not None
+        self._hosts = NEIGHBOUR_HOSTS if beside else HOSTS
+        self.namespace: Namespace = beside.namespace if beside else Namespace()
         self.directory = Path(tempfile.mkdtemp(prefix="apilb-cluster-"))
-        self.ca = authority()
+        self.ca = Authority("neighbour-ca") if beside else authority()
         self.admin = self.ca.client("admin", "system:masters")
-        for host in HOSTS:
+        self.context = self.ca.context(self.admin)
+        etcd_host = "127.0.0.2" if beside else "127.0.0.1"
+        self.etcd_url = f"http://{etcd_host}:2379"
+        for host in self._hosts:
             self.namespace.add_address(host)
         run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout",
             "-out", self.directory / "sa.key")
@@ -132,15 +143,16 @@ class Cluster:
             for user, token in [*TOKENS.items(), ("admin", LOAD_TOKEN)]))
         *self.apiservers, self.fourth = (
             Apiserver(self, f"cp-{number}", host,
-                      ["--shutdown-delay-duration=5s"] if number == 2 else [])
-            for number, host in enumerate(HOSTS, 1))
+                      [*flags, "--shutdown-delay-duration=5s"] if number == 2 else flags)
+            for number, host in enumerate(self._hosts, 1))
         with self.namespace.entered():
             self.etcd = Process(["etcd", f"--data-dir={self.directory}/etcd",
-                                 "--listen-client-urls=http://127.0.0.1:2379",
-                                 "--advertise-client-urls=http://127.0.0.1:2379"])
+                                 f"--listen-peer-urls=http://{etcd_host}:2380",
+                                 f"--listen-client-urls={self.etcd_url}",
+                                 f"--advertise-client-urls={self.etcd_url}"])
 
     def restore(self) -> None:
-        """Undoes every fault, and waits until the three are ready. Stored objects stay."""
+        """Undoes every fault, and waits until `apiservers` are ready. Stored objects stay."""
         self.namespace.stop_dropping()
         self.etcd.thaw()
         self.fourth.kill()
@@ -188,7 +200,11 @@ class Cluster:
         for apiserver in [*self.apiservers, self.fourth]:
             apiserver.kill()
         self.etcd.close()
-        self.namespace.close()
+        if self._is_guest:
+            for host in self._hosts:
+                self.namespace.run("ip", "address", "delete", f"{host}/32", "dev", "lo")
+        else:
+            self.namespace.close()
         shutil.rmtree(self.directory)
 
     def _kubectl(self, via: Optional[str]) -> list[str]:
@@ -199,6 +215,7 @@ class Cluster:
     def _is_stopping(self, apiserver: Apiserver) -> bool:
         try:
             with self.namespace.entered():
-                return get(apiserver.address, "/readyz/shutdown").status == 500
+                reply = get(apiserver.address, "/readyz/shutdown", context=self.context)
+                return reply.status == 500
         except OSError:
             return True

@@ -95,7 +95,8 @@ void Audit::CheckClose(const ClosedConnection& closed, const std::optional<Order
                closed.summary.backend.value_or(order->backend) == order->backend,
            *client, "it is cut only on an order for its backend");
   } else if (closed.reason == CloseReason::kNoBackend ||
-             (closed.reason != CloseReason::kIdleTimeout && AwaitsAnswerToHello(*client))) {
+             (closed.reason != CloseReason::kIdleTimeout && closed.summary.pool != nullptr &&
+              AwaitsAnswerToHello(*client))) {
     CheckNowhereToGo(*client, closed, listed_since);
   }
   CheckCause(*client, closed);
@@ -135,6 +136,21 @@ void Audit::CheckCause(const Talker& client, const ClosedConnection& closed) {
       return Expect(scenario_.short_of_descriptors(), client, "no_descriptors needs a shortage");
     case CloseReason::kNoPorts:
       return Expect(scenario_.faults.no_ports > 0, client, "no_ports needs a shortage");
+    case CloseReason::kUnmatched:
+      return Expect(scenario_.routed && (client.broke || client.hello_size == 0), client,
+                    "only a ClientHello that is cut short or too long has no pool");
+    case CloseReason::kHelloTimeout:
+      return Expect(
+          scenario_.routed &&
+              closed.closed_at >= closed.summary.accepted_at +
+                                      (scenario_.relay.max_connections < 4 * world_.clients.size()
+                                           ? std::min<Duration>(scenario_.relay.hello_timeout,
+                                                                std::chrono::seconds(1))
+                                           : scenario_.relay.hello_timeout),
+          client, "hello_timeout waits its time");
+    case CloseReason::kPoolFull:
+      return Expect(scenario_.pool_limit < world_.clients.size(), client,
+                    "pool_full needs a limit");
     case CloseReason::kFinished:
       return Expect(client.socket->fin_written(), client, "finished follows the client's FIN");
     default:

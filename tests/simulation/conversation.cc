@@ -11,7 +11,8 @@ void Conversation::Start(const std::vector<int>& ranks, RelayOptions options) {
     SetReach(number, Reach::kListening);
   }
   for (const int number : {0, 1}) {
-    frontends_.emplace_back(std::to_string(number), published_, 1);
+    frontends_.emplace_back(std::to_string(number), published_, 1, FrontendTotals(),
+                            number == 0 ? routing_ : FrontendRouting());
     listeners_.push_back({process_.Listen(FakeAddress(443 + number)), &frontends_.back()});
   }
   plane_ = std::make_unique<FakePlane>(process_, std::move(options));

@@ -74,6 +74,18 @@ TEST_F(FanOutTest, NothingWaitsAfterARequestAKeystrokeOrANewClient) {
   EXPECT_GT(Change(30us), 0);
 }
 
+TEST_F(FanOutTest, ShortRequestsAfterASlowReplyAreTalkToo) {
+  Watch();
+  const std::string repeated = std::string("\x17\3\3\0\x24", 5) + std::string(36, 'r');
+  const Call other = Connect();
+  Wait(20);
+  for (int round = 0; round < 2; ++round) {
+    Send(other.backend, "reply");
+    Send(other.client, repeated);
+  }
+  EXPECT_EQ(Change(30us), 0);
+}
+
 TEST_F(FanOutTest, AHandoverInAPauseLosesNothing) {
   Watch();
   for (const Call& watch : watches_) Send(watch.backend, event_);

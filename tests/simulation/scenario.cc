@@ -44,6 +44,9 @@ Scenario::Scenario(Dice& dice) : faults(ChooseFaults(dice)) {
   if (dice.Percent(15)) relay.max_connections = dice.Size(8);
   if (dice.Percent(20)) relay.connect_timeout = milliseconds(dice.Size(4000));
   if (dice.Percent(15)) relay.idle_timeout = milliseconds(100 + dice.Size(20'000));
+  routed = dice.Percent(20);
+  relay.hello_timeout = milliseconds(dice.OneOf({500, 10'000}));
+  if (dice.Percent(5)) pool_limit = dice.Size(8);
   Reconfigure(dice);
 
   check.rise = static_cast<int>(dice.Between(1, 3));

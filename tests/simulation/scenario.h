@@ -25,6 +25,8 @@ struct Scenario {
   RelayOptions relay;
   CheckOptions check;
   BackendSet balancing;  // Without members.
+  bool routed = false;   // The first frontend waits for a name, though no client has one.
+  uint32_t pool_limit = UINT32_MAX;
   size_t frontends = 1;
   size_t servers = 1;
   size_t clients = 1;

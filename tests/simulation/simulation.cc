@@ -20,11 +20,14 @@ Simulation::Simulation(uint64_t seed, bool trace, Tally& tally)
       entries_(scenario_.servers),
       listed_since_(scenario_.servers, kNever),
       probe_at_(network_.now() + std::chrono::milliseconds(dice_.Below(1000))) {
+  routes_.Publish({.unmatched = &published_, .frontends = scenario_.routed ? 1U : 0U});
+  published_.set_limit(scenario_.pool_limit);
   network_.set_tracing(trace);
   network_.faults() = scenario_.faults;
   audit_.emplace(network_, scenario_, world_.emplace(network_, scenario_));
   for (size_t index = 0; index < scenario_.frontends; ++index) {
-    frontends_.emplace_back(absl::StrCat(index), published_, Scenario::kMaxSimulatedWorkers);
+    frontends_.emplace_back(absl::StrCat(index), published_, Scenario::kMaxSimulatedWorkers,
+                            FrontendTotals(), FrontendRouting{&routes_, 1U << index});
     listeners_.push_back({process_.Listen(World::FrontendAddress(index)), &frontends_.back()});
   }
   for (size_t index = 0; index < entries_.size(); ++index) List(index);
@@ -189,6 +192,7 @@ void Simulation::Review(const std::optional<Audit::OrderedCut>& order) {
   uint32_t open = 0;
   for (const Frontend& frontend : frontends_) open += frontend.connections();
   Require(open <= scenario_.relay.max_connections, "--max-connections holds");
+  Require(published_.connections() <= scenario_.pool_limit, "the pool's limit holds");
 }
 
 void Simulation::Finish() {
@@ -223,6 +227,7 @@ void Simulation::Finish() {
 void Simulation::CheckCounters() {
   Require(process_.open_sockets() == 0, "every socket is closed");
   Require(process_.open_pipe_ends() == 0, "every pipe is closed");
+  Require(published_.connections() == 0, "the pool's count comes back");
   uint64_t bytes = 0;
   uint64_t to_clients = 0;
   for (const Frontend& frontend : frontends_) {

@@ -69,6 +69,7 @@ class Simulation {
   std::optional<Audit> audit_;
 
   PublishedSet published_{Scenario::kMaxSimulatedWorkers};
+  PublishedRoutes routes_{Scenario::kMaxSimulatedWorkers};
   std::deque<Frontend> frontends_;
   std::vector<Listener> listeners_;
   std::vector<Entry> entries_;

@@ -3,8 +3,10 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/config_file.h"
+#include "control/config/pool_settings.h"
 #include "control/config/settings.h"
 #include "control/credentials/credential_watch.h"
 #include "control/listen/own_frontend.h"
@@ -34,20 +36,16 @@ std::string DefaultStateFile() {
   return first.empty() ? "" : first + "/state.json";
 }
 
-// An error names the flag at fault before any other. If that came from the file, point there.
-absl::Status Locate(const absl::Status& error, const std::string& path, const Config& config,
-                    const CommandLine& line) {
-  std::string message(error.message());
-  const size_t dashes = message.find("--");
-  if (dashes == std::string::npos) return error;
-  const size_t end = message.find_first_of(" :,", dashes);
-  const auto key = config.lines.find(message.substr(0, end).substr(dashes + 2));
-  if (key == config.lines.end() || line.flags.contains(key->first)) return error;
-  return absl::InvalidArgumentError(
-      absl::StrCat(Printable(path), ":", key->second, ": ", message.erase(dashes, 2)));
+absl::Status CheckFiles(const Options& options, bool of_pools) {
+  APILB_RETURN_IF_ERROR(LoadCredentials(options.check, options.discover).status());
+  for (const PoolOptions& pool : options.pools) {
+    if (!of_pools) break;
+    APILB_RETURN_IF_ERROR(InPool(pool.name, LoadCredentials(pool.check, pool.discover).status()));
+  }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Options> ReadOptions(const CommandLine& line) {
+absl::StatusOr<Options> ReadOptions(const CommandLine& line, PoolFiles pool_files) {
   const auto named = line.flags.find("config");
   const std::string path = named == line.flags.end() ? "" : named->second;
   const absl::StatusOr<Config> config = path.empty() ? Config{} : ReadConfig(path);
@@ -59,17 +57,19 @@ absl::StatusOr<Options> ReadOptions(const CommandLine& line) {
   settings.insert(config->settings.begin(), config->settings.end());
   settings.emplace("state-file", DefaultStateFile());
 
-  absl::StatusOr<Options> options = FromSettings(settings);
+  APILB_ASSIGN_OR_RETURN(std::vector<PoolOptions> pools, PoolsOf(*config));
+  absl::StatusOr<Options> options = FromSettings(settings, std::move(pools));
   absl::Status status = options.status();
   if (status.ok()) status = RefuseOwnFrontend(*options);
-  if (status.ok()) status = LoadCredentials(options->check, options->discover).status();
-  if (!status.ok()) return Locate(status, path, *config, line);
+  if (status.ok()) status = CheckFiles(*options, pool_files == PoolFiles::kCheck);
+  if (!status.ok()) return Locate(status, path, *config, line.flags);
   return options;
 }
 
 }  // namespace
 
-absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments) {
+absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments,
+                                          PoolFiles pool_files) {
   using Action = Invocation::Action;
   const absl::StatusOr<CommandLine> line = ParseCommandLine(arguments, ProgramFlags());
   if (!line.ok()) return line.status();
@@ -81,7 +81,7 @@ absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& argume
                      "; write --flag=value, and join a list with commas and no spaces"));
   }
 
-  absl::StatusOr<Options> options = ReadOptions(*line);
+  absl::StatusOr<Options> options = ReadOptions(*line, pool_files);
   if (!options.ok()) return options.status();
   Invocation invocation{
       .action = line->is_on("check-config") ? Action::kCheckConfig : Action::kServe,

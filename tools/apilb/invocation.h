@@ -20,9 +20,13 @@ struct Invocation {
   std::vector<std::string> arguments;
 };
 
+// Whether the credentials of the further pools are loaded too, which can take seconds.
+enum class PoolFiles : bool { kCheck, kSkip };
+
 // `arguments` lacks the program's name. It never exits, and may be called again to read the config
 // file anew. The error is one line with the cause and the remedy.
-absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments);
+absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments,
+                                          PoolFiles pool_files = PoolFiles::kCheck);
 
 // What --help prints.
 std::string Usage();

@@ -12,6 +12,7 @@
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/base/version.h"
+#include "control/config/pool_settings.h"
 #include "control/runtime/balancer.h"
 #include "control/runtime/takeover.h"
 #include "tools/apilb/rehearsal.h"
@@ -88,20 +89,26 @@ absl::StatusOr<std::unique_ptr<Server>> Reloader::StartFromHandover(const Succes
 absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& succession,
                                                             Handover& handover) {
   APILB_ASSIGN_OR_RETURN(handover, ReadHandover(succession.handover));
-  APILB_ASSIGN_OR_RETURN(Invocation invocation,
-                         ReadInvocation(succession.step == Succession::Step::kReturn
-                                            ? handover.arguments
-                                            : std::vector(argv_.begin() + 1, argv_.end())));
-  arguments_ = invocation.arguments;
-  if (succession.step == Succession::Step::kRehearse) {
-    invocation.options.log_sink = [](std::string_view) {};
+  const bool returns = succession.step == Succession::Step::kReturn;
+  const bool rehearses = succession.step == Succession::Step::kRehearse;
+  APILB_ASSIGN_OR_RETURN(
+      Invocation invocation,
+      ReadInvocation(returns ? handover.arguments : std::vector(argv_.begin() + 1, argv_.end()),
+                     rehearses ? PoolFiles::kCheck : PoolFiles::kSkip));
+  for (const PoolSnapshot& pool : handover.pools) {
+    if (!returns || pool.source != PoolSource::kConfig || pool.name == kDefaultPool) continue;
+    APILB_ASSIGN_OR_RETURN(invocation.options.pools.emplace_back(),
+                           PoolFromSettings(pool.name, pool.settings));
   }
+  arguments_ = invocation.arguments;
+  RenameFormerPools(invocation.options, handover);
+  if (rehearses) invocation.options.log_sink = [](std::string_view) {};
   APILB_ASSIGN_OR_RETURN(std::unique_ptr<Balancer> balancer,
                          Balancer::Prepare(invocation.options, {.reload = hook()}, &handover));
   const absl::Status inherited =
-      balancer->With([&handover](Parts& parts) { return CheckTakeover(parts, handover); });
+      balancer->With([&](Parts& parts) { return CheckTakeover(parts, handover, rehearses); });
   // After a return there is nobody else to take the connections.
-  if (!inherited.ok() && succession.step != Succession::Step::kReturn) return inherited;
+  if (!inherited.ok() && !returns) return inherited;
   return balancer;
 }
 

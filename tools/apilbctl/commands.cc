@@ -12,6 +12,8 @@
 #include "control/config/list_words.h"
 #include "control/specs.h"
 #include "dataplane/backend_attributes.h"
+#include "tools/apilbctl/columns.h"
+#include "tools/apilbctl/pool_tables.h"
 #include "tools/apilbctl/tables.h"
 #include "tools/apilbctl/waiting.h"
 
@@ -129,7 +131,7 @@ absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
 
 absl::Status RunSet(const ControlClient& client, const CommandLine& line) {
   APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(line.operands, " ")));
-  return Report(client.Set(line.operands, ParametersOf(line)),
+  return Report(client.Set("/v1/backends", line.operands, ParametersOf(line)),
                 "set " + Counted(line.operands.size(), "backend"));
 }
 
@@ -193,6 +195,29 @@ absl::Status RunReload(const ControlClient& client, const CommandLine& /*line*/)
   return version.ok() ? Say("reloaded: running apilb " + *version) : version.status();
 }
 
+absl::Status RunPools(const ControlClient& client, const CommandLine& line) {
+  if (line.is_on("json")) return PrintJson(client, "/v1/pools");
+  const absl::StatusOr<std::vector<PoolStatus>> pools = client.Pools();
+  return pools.ok() ? Print(PoolsTable(*pools)) : pools.status();
+}
+
+absl::Status RunPoolSet(const ControlClient& client, const CommandLine& line) {
+  const std::string& name = line.operands.front();
+  const std::vector<std::string> addresses(line.operands.begin() + 1, line.operands.end());
+  APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(addresses, " ")));
+  const std::string path = ControlClient::PoolPath(name);
+  return Report(addresses.empty() ? client.Order("PUT", path, ParametersOf(line))
+                                  : client.Set(path, addresses, ParametersOf(line)),
+                "set the pool " + name);
+}
+
+absl::Status RunPoolRemove(const ControlClient& client, const CommandLine& line) {
+  const std::string& name = line.operands.front();
+  const auto change = client.Order("DELETE", ControlClient::PoolPath(name), {});
+  const bool absent = change.ok() && !change->changed;
+  return Report(change, absent ? name + " is not among the pools" : "removed the pool " + name);
+}
+
 Flag Switch(std::string_view name, std::string_view help) {
   return {name, "", help, Flag::Kind::kSwitch};
 }
@@ -208,6 +233,24 @@ std::vector<Flag> AttributeFlags() {
   ForEachAttribute([&flags](const AttributeRule& rule) {
     flags.push_back({names.emplace_back(FlagNameOf(rule)), "N", rule.help, Flag::Kind::kValue});
   });
+  return flags;
+}
+
+// Ports are opened only by the config, and the backends are operands.
+std::vector<Flag> PoolSetFlags(const Flag& force) {
+  std::vector<Flag> flags;
+  for (const Flag& flag : Flags()) {
+    if (!flag.of_pool || flag.name == "listen" || flag.name == "extra-ports" ||
+        flag.name == "backends") {
+      continue;
+    }
+    flags.push_back(flag);
+    if (flag.name == "max-connections")
+      flags.back().help = "Reset the pool's new clients past this many.";
+  }
+  std::ranges::stable_partition(flags,
+                                [](const Flag& flag) { return flag.name == "server-names"; });
+  flags.push_back(force);
   return flags;
 }
 
@@ -254,6 +297,15 @@ std::vector<Command> MakeCommands() {
        RunRebalance},
       {"reload", kNone, "Apply a new config and binary, and lose no connection.",
        "If that fails, apilb carries on as it was and this command says why.", {}, RunReload},
+      {"pools", kNone, "List the pools.", "Each has one line, with what is wrong with it.",
+       {json}, RunPools},
+      {"pool set", kAny, "Make a pool, or change one that was made so.",
+       "What is left out stays as it was. Addresses replace its backends, as by set. apilb reads "
+       "the files, so give their full paths.",
+       PoolSetFlags(force), RunPoolSet, /*names_pool=*/true},
+      {"pool remove", kNone, "Remove a pool that 'pool set' made.",
+       "Its open connections carry on until they end. Removing an absent one is success.",
+       {}, RunPoolRemove, /*names_pool=*/true},
   };
   // clang-format on
 }

@@ -24,6 +24,7 @@ struct Command {
   std::vector<Flag> flags;  // Flag::read only checks the value.
   // The line's flags and operands have been checked, and the operands are the addresses.
   absl::Status (*run)(const ControlClient& client, const CommandLine& line);
+  bool names_pool = false;  // Then the name of one comes before those.
 };
 
 std::span<const Command> Commands();

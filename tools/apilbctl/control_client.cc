@@ -82,6 +82,7 @@ absl::StatusOr<std::string> ControlClient::Exchange(const Request& request,
   for (const auto& [key, value] : request.query) {
     absl::StrAppend(&url, std::exchange(separator, "&"), key, "=", PercentEncoded(value));
   }
+  if (!pool_.empty()) absl::StrAppend(&url, separator, "pool=", PercentEncoded(pool_));
   const Duration patience = request.patience.value_or(patience_);
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
       curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
@@ -145,6 +146,12 @@ absl::StatusOr<std::vector<ConnectionStatus>> ControlClient::Connections() const
   return Call<std::vector<ConnectionStatus>>({"GET", "/v1/connections"}, ReadConnections);
 }
 
+absl::StatusOr<std::vector<PoolStatus>> ControlClient::Pools() const {
+  return Call<std::vector<PoolStatus>>({"GET", "/v1/pools"}, [](const Reply& reply) {
+    return FromJson<std::vector<PoolStatus>>(reply.at("pools"));
+  });
+}
+
 absl::StatusOr<std::vector<BackendStatus>> ControlClient::Backends(
     const std::string& address) const {
   return Call<std::vector<BackendStatus>>(
@@ -156,11 +163,12 @@ absl::StatusOr<Change> ControlClient::Order(const char* method, const std::strin
   return Call<Change>({method, path, query}, FromJson<Change>);
 }
 
-absl::StatusOr<Change> ControlClient::Set(const std::vector<std::string>& addresses,
+absl::StatusOr<Change> ControlClient::Set(const std::string& path,
+                                          const std::vector<std::string>& addresses,
                                           const Query& query) const {
   Reply body = {{"backends", Reply::array()}};
   for (const std::string& address : addresses) body["backends"].push_back({{"address", address}});
-  return Call<Change>({"PUT", "/v1/backends", query, body.dump()}, FromJson<Change>);
+  return Call<Change>({"PUT", path, query, body.dump()}, FromJson<Change>);
 }
 
 absl::StatusOr<uint32_t> ControlClient::Rebalance(const Query& query) const {
@@ -172,6 +180,10 @@ absl::StatusOr<std::string> ControlClient::Reload() const {
   return Call<std::string>(
       {.method = "POST", .path = "/v1/reload", .patience = kReloadPatience},
       [](const Reply& reply) { return reply.at("version").get<std::string>(); });
+}
+
+std::string ControlClient::PoolPath(const std::string& name) {
+  return "/v1/pools/" + PercentEncoded(name);
 }
 
 std::string ControlClient::BackendPath(const std::string& address) {

@@ -23,7 +23,9 @@ class ControlClient {
  public:
   using Query = std::vector<std::pair<std::string, std::string>>;
 
-  explicit ControlClient(std::string socket_path) : socket_path_(std::move(socket_path)) {}
+  // Every call is about `pool`, unless that is empty.
+  ControlClient(std::string socket_path, std::string pool)
+      : socket_path_(std::move(socket_path)), pool_(std::move(pool)) {}
 
   // How long a call may take. Reload has its own limit.
   void set_patience(Duration patience) { patience_ = patience; }
@@ -32,19 +34,23 @@ class ControlClient {
   absl::StatusOr<std::string> Json(const std::string& path) const;
   absl::StatusOr<ServerStatus> Status() const;
   absl::StatusOr<std::vector<ConnectionStatus>> Connections() const;
+  absl::StatusOr<std::vector<PoolStatus>> Pools() const;
   // Those that `address` stands for, or all if it is empty.
   absl::StatusOr<std::vector<BackendStatus>> Backends(const std::string& address) const;
 
   // Any request that is answered with a Change.
   absl::StatusOr<Change> Order(const char* method, const std::string& path,
                                const Query& query) const;
-  absl::StatusOr<Change> Set(const std::vector<std::string>& addresses, const Query& query) const;
+  // A PUT with a list of backends.
+  absl::StatusOr<Change> Set(const std::string& path, const std::vector<std::string>& addresses,
+                             const Query& query) const;
   // Returns how many connections will be closed.
   absl::StatusOr<uint32_t> Rebalance(const Query& query) const;
   // Returns the version that runs now.
   absl::StatusOr<std::string> Reload() const;
 
   static std::string BackendPath(const std::string& address);
+  static std::string PoolPath(const std::string& name);
 
  private:
   struct Request;
@@ -55,6 +61,7 @@ class ControlClient {
   absl::StatusOr<std::string> Exchange(const Request& request, long& http_status) const;
 
   std::string socket_path_;
+  std::string pool_;
   Duration patience_ = std::chrono::seconds(30);
 };
 

@@ -6,8 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/base/version.h"
+#include "control/config/pool_settings.h"
 #include "control/options.h"
 #include "tools/apilbctl/commands.h"
 
@@ -18,6 +20,8 @@ std::vector<Flag> GeneralFlags() {
   return {
       {"control-socket", "PATH",
        "Where apilb listens. By default $APILB_CONTROL_SOCKET, or else /run/apilb/control.sock.",
+       Flag::Kind::kValue},
+      {"pool", "NAME", "The pool that a command is about, if not the default one.",
        Flag::Kind::kValue},
       {"version", "", "Print the version and exit.", Flag::Kind::kSwitch},
       {"help", "", "Print this help, or a command's, and exit.", Flag::Kind::kSwitch}};
@@ -54,7 +58,7 @@ OperandRule RuleOf(const Command& command) {
 }
 
 std::string Synopsis(const Command& command) {
-  return std::string(command.name) + RuleOf(command).synopsis;
+  return std::string(command.name) + (command.names_pool ? " NAME" : "") + RuleOf(command).synopsis;
 }
 
 std::string GeneralHelp() {
@@ -62,7 +66,9 @@ std::string GeneralHelp() {
       "Usage: apilbctl COMMAND [ADDR...] [FLAG...]\n\n"
       "Inspects and changes a running apilb.\n\nCommands:\n";
   for (const Command& command : Commands()) {
-    absl::StrAppendFormat(&help, "  %-15s %s\n", Synopsis(command), std::string(command.summary));
+    std::string synopsis = Synopsis(command);
+    if (synopsis.size() > 15) synopsis += "\n" + std::string(17, ' ');
+    absl::StrAppendFormat(&help, "  %-15s %s\n", synopsis, std::string(command.summary));
   }
   help += "\nFlags:\n";
   for (const Flag& flag : GeneralFlags()) help += Describe(flag);
@@ -77,7 +83,8 @@ std::string CommandHelp(const Command& command) {
       "Usage: apilbctl ", Synopsis(command), " [FLAG...]\n\n",
       Wrap(std::string(command.summary) + " " + std::string(command.details), 0), "\nFlags:\n");
   for (const Flag& flag : command.flags) help += Describe(flag);
-  return help + Describe(GeneralFlags().front());
+  const std::vector<Flag> general = GeneralFlags();
+  return help + (command.names_pool ? "" : Describe(general[1])) + Describe(general[0]);
 }
 
 absl::StatusOr<const Command*> FindCommand(const std::string& name) {
@@ -86,6 +93,8 @@ absl::StatusOr<const Command*> FindCommand(const std::string& name) {
     if (command.name == name) return &command;
     names.push_back(command.name);
   }
+  if (name == "pool")
+    return absl::InvalidArgumentError("expected 'pool set' or 'pool remove'; 'pools' lists them");
   const std::string nearest(Nearest(name, names));
   return absl::InvalidArgumentError(
       absl::StrCat("unknown command ", Quoted(name), "; ",
@@ -111,7 +120,13 @@ absl::StatusOr<CommandLine> LineFor(const Command& command, const CommandLine& w
     }
     line.flags.emplace(key, value);
   }
+  const size_t names = command.names_pool ? 1 : 0;
   for (const std::string& operand : std::span(whole.operands).subspan(1)) {
+    if (line.operands.size() < names) {
+      if (operand != kDefaultPool) APILB_RETURN_IF_ERROR(CheckPoolName(operand));
+      line.operands.push_back(operand);
+      continue;
+    }
     for (const absl::string_view address : absl::StrSplit(operand, ',')) {
       line.operands.emplace_back(address);
       const auto spec = ParseBackendSpec(line.operands.back(), Options().backend_port);
@@ -119,7 +134,7 @@ absl::StatusOr<CommandLine> LineFor(const Command& command, const CommandLine& w
     }
   }
   if (const OperandRule rule = RuleOf(command);
-      line.operands.size() < rule.least || line.operands.size() > rule.most) {
+      line.operands.size() < names + rule.least || line.operands.size() - names > rule.most) {
     return absl::InvalidArgumentError(
         absl::StrCat("expected 'apilbctl ", Synopsis(command), "'", advice));
   }
@@ -139,12 +154,16 @@ absl::Status Show(const std::string& text) {
 
 absl::Status Dispatch(std::vector<std::string> arguments) {
   if (!arguments.empty() && arguments.front() == "help") arguments.front() = "--help";
-  const absl::StatusOr<CommandLine> whole = ParseCommandLine(std::move(arguments), AllFlags());
+  absl::StatusOr<CommandLine> whole = ParseCommandLine(std::move(arguments), AllFlags());
   if (!whole.ok()) return whole.status();
   if (whole->is_on("version")) return Show("apilbctl " + std::string(Version()) + "\n");
   if (whole->operands.empty()) {
     if (whole->is_on("help")) return Show(GeneralHelp());
     return absl::InvalidArgumentError("expected a command, such as status; see 'apilbctl --help'");
+  }
+  if (std::vector<std::string>& words = whole->operands; words.size() > 1 && words[0] == "pool") {
+    words[1] = "pool " + words[1];
+    words.erase(words.begin());
   }
   const absl::StatusOr<const Command*> command = FindCommand(whole->operands.front());
   if (!command.ok()) return command.status();
@@ -157,7 +176,11 @@ absl::Status Dispatch(std::vector<std::string> arguments) {
     return absl::InvalidArgumentError(absl::StrCat(
         "--control-socket: ", status.ok() ? "name the socket of apilb" : status.message()));
   }
-  return (*command)->run(ControlClient(socket_path), *line);
+  const std::string pool = whole->flags.contains("pool") ? whole->flags.at("pool") : "";
+  // An unset variable in a script must not aim its order at the default pool.
+  if (whole->flags.contains("pool") && pool.empty())
+    return absl::InvalidArgumentError("--pool: name a pool");
+  return (*command)->run(ControlClient(socket_path, pool), *line);
 }
 
 int ExitCode(absl::StatusCode code) {

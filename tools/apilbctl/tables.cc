@@ -7,36 +7,28 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "control/base/text.h"
 #include "control/config/configured_backend.h"
 #include "dataplane/backend_attributes.h"
+#include "tools/apilbctl/columns.h"
+#include "tools/apilbctl/pool_tables.h"
 
 namespace apilb {
 namespace {
 
-using Row = std::vector<std::string>;
+// What the status shows of each list, beside the pools.
+constexpr size_t kLinesBesidePools = 4;
 
-// The first row is the heading. A column with nothing in it is left out.
-std::string AlignColumns(std::vector<Row> rows) {
-  std::vector<std::string> lines(rows.size());
-  for (size_t column = 0; column < rows.front().size(); ++column) {
-    if (std::all_of(rows.begin() + 1, rows.end(), [&](Row& row) { return row[column].empty(); })) {
-      continue;
-    }
-    size_t width = 0;
-    for (Row& row : rows) {
-      row[column] = row[column].empty() ? "-" : Printable(row[column]);
-      width = std::max(width, row[column].size());
-    }
-    for (size_t i = 0; i < rows.size(); ++i) {
-      lines[i].append(rows[i][column]).append(width + 2 - rows[i][column].size(), ' ');
-    }
-  }
-  std::string table;
-  for (const std::string& line : lines) {
-    absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return table;
+// Keeps that many lines after the heading, and the empty line that ends the text.
+std::string Shortened(const std::string& text, size_t heading_lines) {
+  std::vector<std::string> lines = absl::StrSplit(text, '\n', absl::SkipEmpty());
+  const size_t most = heading_lines + kLinesBesidePools;
+  if (lines.size() <= most) return text;
+  lines[most - 1] = absl::StrCat("and ", lines.size() - most + 1, " more");
+  lines.resize(most);
+  return absl::StrJoin(lines, "\n") + "\n\n";
 }
 
 std::string RoughBytes(uint64_t bytes) {
@@ -50,22 +42,27 @@ std::string RoughBytes(uint64_t bytes) {
 // The first thing to know: whether clients are being served.
 std::string Headline(const ServerStatus& status) {
   if (status.stopping) return "STOPPING: apilb is shutting down.";
+  if (status.pools.size() > 1) return PoolsHeadline(status);
   if (status.backends.empty()) {
     return "DOWN: there are no backends. Add one with 'apilbctl add ADDR'.";
   }
-  size_t active = 0, ready = 0, suspect = 0;
+  size_t active = 0, ready = 0, suspect = 0, ports_down = 0;
   for (const BackendStatus& backend : status.backends) {
     active += backend.intent == "active";
     ready += backend.intent == "active" && backend.health == "ready";
     suspect += !backend.suspect.empty();
+    for (const PortStatus& port : backend.extra_ports) {
+      ports_down += port.intent == "active" && (port.health != "ready" || !port.suspect.empty());
+    }
   }
   if (active == 0) return "DOWN: no backend is active. Use 'apilbctl undrain' or 'apilbctl add'.";
   const bool usable = std::ranges::any_of(status.backends, &BackendStatus::usable);
-  const bool well = ready == active && suspect == 0 && status.warnings.empty();
+  const bool well = ready == active && suspect == 0 && ports_down == 0 && status.warnings.empty();
   const char* word = well ? "OK" : usable ? "DEGRADED" : "DOWN";
   return absl::StrCat(
       word, ": ", ready, " of ", Counted(active, "active backend"), " ready",
       suspect > 0 ? absl::StrCat(", ", suspect, " suspect") : "",
+      ports_down > 0 ? ", " + Counted(ports_down, "extra port") + " out" : "",
       status.warnings.empty() ? "" : ", " + Counted(status.warnings.size(), "warning"), ".",
       ready == 0 ? " New connections still try the best of them." : "");
 }
@@ -78,7 +75,10 @@ std::string WarningLines(const ServerStatus& status) {
     lines += Printable("SUSPECT " + backend.address + ": " + backend.suspect) + "\n";
   }
   for (const Warning& warning : status.warnings) {
-    lines += Printable("WARNING " + warning.kind + ": " + warning.message) + "\n";
+    lines +=
+        Printable("WARNING " + warning.kind + (warning.pool.empty() ? "" : " in " + warning.pool) +
+                  ": " + warning.message) +
+        "\n";
   }
   return lines.empty() ? "" : lines + "\n";
 }
@@ -125,11 +125,23 @@ std::string BackendsTable(const std::vector<BackendStatus>& backends) {
   return AlignColumns(std::move(rows));
 }
 
+std::string PortsTable(const std::vector<BackendStatus>& backends) {
+  std::vector<Row> rows = {{"EXTRA-PORT", "NAME", "HEALTH", "INTENT", "OPEN", "TOTAL", "REASON"}};
+  for (const BackendStatus& backend : backends) {
+    for (const PortStatus& port : backend.extra_ports) {
+      rows.push_back({port.address, backend.name, port.health, port.intent,
+                      absl::StrCat(port.connections), absl::StrCat(port.connections_total),
+                      port.suspect.empty() ? port.reason : "suspect: " + port.suspect});
+    }
+  }
+  return rows.size() > 1 ? AlignColumns(std::move(rows)) + "\n" : "";
+}
+
 std::string FrontendsTable(const std::vector<FrontendStatus>& frontends) {
-  std::vector<Row> rows = {{"FRONTEND", "ADDRESS", "OPEN", "TOTAL"}};
+  std::vector<Row> rows = {{"FRONTEND", "POOL", "ADDRESS", "OPEN", "TOTAL"}};
   for (const FrontendStatus& frontend : frontends) {
-    rows.push_back({frontend.name, frontend.address, absl::StrCat(frontend.connections),
-                    absl::StrCat(frontend.connections_total)});
+    rows.push_back({frontend.name, frontend.pool, frontend.address,
+                    absl::StrCat(frontend.connections), absl::StrCat(frontend.connections_total)});
   }
   return AlignColumns(std::move(rows));
 }
@@ -137,9 +149,16 @@ std::string FrontendsTable(const std::vector<FrontendStatus>& frontends) {
 }  // namespace
 
 std::string StatusTable(const ServerStatus& status) {
-  std::string text = Headline(status) + "\n\n" + WarningLines(status);
-  if (!status.backends.empty()) absl::StrAppend(&text, BackendsTable(status.backends), "\n");
-  if (!status.frontends.empty()) absl::StrAppend(&text, FrontendsTable(status.frontends), "\n");
+  const bool many = status.pools.size() > 1;
+  const auto part = [many](const std::string& text, size_t heading_lines) {
+    return many ? Shortened(text, heading_lines) : text;
+  };
+  std::string text = Headline(status) + "\n\n" + part(WarningLines(status), 0);
+  if (many) text += PoolsInBrief(status);
+  if (!status.backends.empty()) {
+    text += part(BackendsTable(status.backends) + "\n", 1) + part(PortsTable(status.backends), 1);
+  }
+  if (!status.frontends.empty()) text += part(FrontendsTable(status.frontends) + "\n", 1);
   return absl::StrCat(text, "apilb ", Printable(status.version), ", ", Printable(status.engine),
                       ", ", Counted(status.workers, "worker"), ", at most ",
                       Counted(status.max_connections, "connection"), ", up ",
@@ -149,26 +168,14 @@ std::string StatusTable(const ServerStatus& status) {
 std::string ConnectionsTable(std::vector<ConnectionStatus> connections) {
   if (connections.empty()) return "no open connections\n";
   std::ranges::stable_sort(connections, std::greater(), &ConnectionStatus::age);
-  std::vector<Row> rows = {{"CLIENT", "FRONTEND", "BACKEND", "AGE", "TO-BACKEND", "TO-CLIENT"}};
+  std::vector<Row> rows = {
+      {"CLIENT", "FRONTEND", "POOL", "BACKEND", "AGE", "TO-BACKEND", "TO-CLIENT"}};
   for (const ConnectionStatus& connection : connections) {
-    rows.push_back({connection.client, connection.frontend, connection.backend,
+    rows.push_back({connection.client, connection.frontend, connection.pool, connection.backend,
                     RoughDuration(connection.age), RoughBytes(connection.bytes_to_backend),
                     RoughBytes(connection.bytes_to_client)});
   }
   return AlignColumns(std::move(rows));
-}
-
-std::string RoughDuration(std::chrono::milliseconds duration) {
-  const int64_t seconds = duration / std::chrono::seconds(1);
-  const int64_t minutes = seconds / 60, hours = minutes / 60, days = hours / 24;
-  if (days > 0) return absl::StrCat(days, "d", hours % 24, "h");
-  if (hours > 0) return absl::StrCat(hours, "h", minutes % 60, "m");
-  if (minutes > 0) return absl::StrCat(minutes, "m", seconds % 60, "s");
-  return absl::StrCat(seconds, "s");
-}
-
-std::string Counted(uint64_t count, const std::string& noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 }  // namespace apilb

@@ -15,7 +15,7 @@
 #include "control/base/text.h"
 #include "control/specs.h"
 #include "dataplane/backend_attributes.h"
-#include "tools/apilbctl/tables.h"
+#include "tools/apilbctl/columns.h"
 
 namespace apilb {
 namespace {
@@ -92,7 +92,11 @@ absl::Status WaitUntilReady(ControlClient client, const std::string& address, Du
   client.set_patience(PatienceWithin(timeout));
   return Poll(timeout, IfAbsent::kWait, [&] {
     const auto backends = client.Backends(address);
-    if (absl::IsNotFound(backends.status())) return NotYet(address + " is not a backend");
+    if (absl::IsNotFound(backends.status())) {
+      const bool lacks_backend = !address.empty() && client.Backends("").ok();
+      return NotYet(lacks_backend ? address + " is not a backend"
+                                  : std::string(backends.status().message()));
+    }
     if (!backends.ok()) return backends.status();
     if (std::ranges::any_of(*backends, [&](const BackendStatus& backend) {
           return backend.health == "ready" && (!address.empty() || backend.intent == "active");
@@ -126,6 +130,9 @@ absl::Status WaitUntilDrained(const ControlClient& client, const std::string& ad
         return absl::AbortedError(backend.address + " was made active again during the drain");
       }
       open += backend.connections;
+      for (const PortStatus& port : backend.extra_ports) {
+        if (port.intent != "active") open += port.connections;
+      }
     }
     if (open == 0) return absl::OkStatus();
     return NotYet(absl::StrCat(address, " still has ", Counted(open, "connection")));

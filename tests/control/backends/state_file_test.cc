@@ -18,12 +18,26 @@ SavedState SampleState() {
           .discovered = {*Address::Parse("[::1]:6443")}};
 }
 
-// Every later release must pass this with the sample as it is.
+// Every later release must pass these two with the samples as they are.
 TEST(SavedState, ReadsTheSampleOfFormat1) {
   const std::string sample = FileText(SAMPLES_DIR "/state-1.json");
   EXPECT_EQ(DecodeState(sample).value(), SampleState());
   EXPECT_EQ(DecodeState("\xEF\xBB\xBF" + absl::StrReplaceAll(sample, {{"\n", "\r\n"}})).value(),
             SampleState());
+}
+
+TEST(SavedState, ReadsTheSampleOfFormat2) {
+  SavedState limited;
+  limited.added[{"127.0.0.21", 6443}].max_connections = 500;
+  const SavedPools pools = {{"default", {SampleState()}},
+                            {"ingress", {{.drained = {{"w-1", 30080}}}}},
+                            {"tenant-a",
+                             {limited,
+                              {{{"kubeconfig", "/etc/apilb/a.kubeconfig"},
+                                {"server-names", "api.a.example,*.a.example"}}}}},
+                            {"tenant-b", {{}, Settings()}}};
+  EXPECT_EQ(DecodePools(FileText(SAMPLES_DIR "/state-2.json")).value(), pools);
+  EXPECT_EQ(DecodePools(EncodePools(pools)).value(), pools);
 }
 
 TEST(SavedState, RefusesWrongValuesAndEveryTruncation) {
@@ -67,48 +81,48 @@ class StateFileTest : public testing::Test {
 TEST_F(StateFileTest, LoadsWhatWasSavedThroughASymbolicLink) {
   std::ofstream(folder_ / "real") << EncodeState({});
   std::filesystem::create_symlink("real", path_);
-  Open()->Save(SampleState());
-  EXPECT_EQ(Open()->Load(), SampleState());
+  Open()->Save(kDefaultPool, {SampleState()});
+  EXPECT_EQ(Open()->Load()[kDefaultPool].state, SampleState());
   EXPECT_TRUE(std::filesystem::is_symlink(path_));
 }
 
 TEST_F(StateFileTest, SetsAsideEachFileThatItCannotRead) {
-  for (const char* text : {"first", "second", R"({"format": 2})"}) {
+  for (const char* text : {"first", "second", R"({"format": 3})"}) {
     std::ofstream(path_) << text;
-    EXPECT_EQ(Open()->Load(), SavedState());
+    EXPECT_EQ(Open()->Load(), SavedPools());
   }
   EXPECT_EQ(FileText(folder_ / "state.json.corrupt"), "first");
   EXPECT_EQ(FileText(folder_ / "state.json.corrupt.2"), "second");
-  EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 2})");
+  EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 3})");
 }
 
 TEST_F(StateFileTest, DoesNotOverwriteANewerFormatThatItNeverLoaded) {
-  std::ofstream(path_) << R"({"format": 2})";
-  Open()->Save(SampleState());
-  EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 2})");
+  std::ofstream(path_) << R"({"format": 3})";
+  Open()->Save(kDefaultPool, {SampleState()});
+  EXPECT_EQ(FileText(folder_ / "state.json.newer"), R"({"format": 3})");
 }
 
 TEST_F(StateFileTest, DoesNotOverwriteWhatItCouldNotReadAtTheStart) {
   const std::unique_ptr<StateFile> file = Open();
   std::filesystem::create_directory(path_);  // Root would read it whatever its permissions.
-  EXPECT_EQ(file->Load(), SavedState());
+  EXPECT_EQ(file->Load(), SavedPools());
   std::filesystem::remove(path_);
   std::ofstream(path_) << EncodeState(SampleState());
-  file->Save({});
+  file->Save(kDefaultPool, {});
   ASSERT_TRUE(NextTry(*file).ok());
   EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
 
-  file->Save(SampleState());
+  file->Save(kDefaultPool, {SampleState()});
   ASSERT_TRUE(NextTry(*file).ok());
   EXPECT_FALSE(std::filesystem::exists(folder_ / "state.json.unread.2"));
 }
 
 TEST_F(StateFileTest, DoesNotOverwriteAFileThatAppearedAfterTheStart) {
   const std::unique_ptr<StateFile> file = Open();
-  file->Save(file->Load());
+  file->Save(kDefaultPool, file->Load()[kDefaultPool]);
   ASSERT_TRUE(NextTry(*file).ok());
   std::ofstream(path_) << EncodeState(SampleState());
-  file->Save({.drained = {{"cp", 1}}});
+  file->Save(kDefaultPool, {{.drained = {{"cp", 1}}}});
   ASSERT_TRUE(NextTry(*file).ok());
   EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
 }
@@ -122,7 +136,7 @@ TEST_F(StateFileTest, AfterAHandoverReplacesOnlyTheFileThatWasRead) {
     std::ofstream(path_) << EncodeState(SampleState());
     const std::unique_ptr<StateFile> file = Open();
     file->Inherit(previous, {});
-    file->Save({});
+    file->Save(kDefaultPool, {});
     ASSERT_TRUE(NextTry(*file).ok());
     EXPECT_EQ(std::filesystem::remove(folder_ / "state.json.unread"), previous != reader->record());
   }
@@ -131,7 +145,7 @@ TEST_F(StateFileTest, AfterAHandoverReplacesOnlyTheFileThatWasRead) {
 TEST_F(StateFileTest, LeavesWhatIsNotAFileAloneAndKeepsTrying) {
   std::filesystem::create_directory(path_);
   const std::unique_ptr<StateFile> file = Open();
-  file->Save(SampleState());
+  file->Save(kDefaultPool, {SampleState()});
   EXPECT_FALSE(NextTry(*file).ok());
   ASSERT_TRUE(std::filesystem::is_directory(path_));
   std::filesystem::remove(path_);

@@ -107,7 +107,20 @@ TEST(Handover, ReadsTheSampleOfVersion2) {
 }
 
 TEST(Handover, ReadsBackEveryField) {
-  EXPECT_TRUE(DecodeHandover(Encoded(SampleOfVersion2())).value() == SampleOfVersion2());
+  Handover handover = SampleOfVersion2();
+  PoolSnapshot& other = handover.pools[1];
+  other.source = PoolSource::kApi;
+  other.settings = {{"check", "tcp"}, {"kubeconfig", ""}};
+  other.events = {{80, 81, 82}};
+  other.registry.extra_ports = other.registry.backends;
+  handover.frontends.push_back({"other+1", {}, "other", 83});
+  handover.connections[0].pool = 1;
+  handover.connections[0].extra_port = 84;
+  handover.connections[1].record.routed_at = Time(85s);
+  handover.connections.push_back({.record = {.client_socket = 86}, .awaits_pool = true});
+  EXPECT_TRUE(DecodeHandover(Encoded(handover)).value() == handover);
+  handover.connections[0].pool = 2;
+  EXPECT_FALSE(DecodeHandover(Encoded(handover)).ok());
 }
 
 TEST(Handover, AForgottenMemberOrARepeatedTagFailsTheCheckThatTheBuildMakes) {

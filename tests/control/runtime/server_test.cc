@@ -62,6 +62,33 @@ struct Embedded {
   std::string frontend;
 };
 
+TEST(Server, APoolIsMadeOrderedAndRemovedBesideTheDefaultOne) {
+  Embedded embedded;
+  Server& server = *embedded.server;
+  const PoolOptions tenant{.name = "tenant",
+                           .server_names = {"*.tenant.test"},
+                           .backends = {embedded.backend + "+weight=3"},
+                           .check = {.mode = CheckMode::kNone}};
+  EXPECT_TRUE(server.SetPool(tenant).value().changed);
+  EXPECT_FALSE(server.SetPool(tenant).value().changed);
+  EXPECT_TRUE(server.status().backends.empty());
+  EXPECT_EQ(server.pool("tenant").status().value().backends.at(0).weight, 3U);
+  EXPECT_TRUE(absl::IsFailedPrecondition(server.pool("tenant").Drain(embedded.backend).status()));
+  EXPECT_TRUE(absl::IsNotFound(server.pool("other").Add({embedded.backend}).status()));
+
+  PoolOptions rival = tenant;
+  rival.name = "rival";
+  EXPECT_TRUE(absl::IsFailedPrecondition(server.SetPool(rival).status()));
+  rival.server_names.clear();
+  rival.check.ca.data = "not in a file";
+  EXPECT_TRUE(absl::IsInvalidArgument(server.SetPool(rival).status()));
+  EXPECT_EQ(server.pools().size(), 2U);
+
+  EXPECT_TRUE(server.RemovePool("tenant").value().changed);
+  EXPECT_FALSE(server.RemovePool("tenant").value().changed);
+  EXPECT_EQ(server.pools().size(), 1U);
+}
+
 TEST(Server, TwoLiveInOneProcessAndLeaveSignalsAlone) {
   Embedded first;
   Embedded second;

@@ -1,0 +1,89 @@
+#include "control/backends/backend_table.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace apilb {
+
+void BackendTable::Restore(const BackendSnapshot& snapshot) {
+  backends_.try_emplace(snapshot.address, snapshot, workers_, log_);
+}
+
+void BackendTable::Reconcile(const std::map<Address, Listing>& listed, std::string_view reason,
+                             Time now) {
+  for (auto& [address, tracked] : backends_) {
+    const auto found = listed.find(address);
+    Listing removed = tracked.listing();
+    removed.intent = Intent::kRemoved;
+    tracked.SetListing(found != listed.end() ? found->second : removed, reason);
+  }
+  for (const auto& [address, listing] : listed) {
+    if (backends_.contains(address)) continue;
+    Restore({address, listing, Health(now).snapshot()});
+    log_.Info("backend_added", {{"backend", address.ToString()},
+                                {"source", Name(listing.source)},
+                                {"intent", Name(listing.intent)},
+                                {"reason", reason}});
+  }
+}
+
+void BackendTable::OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted,
+                           Time now) {
+  const auto found = backends_.find(report.backend);
+  if (found == backends_.end() || found->second.finished()) return;
+  found->second.OnProbe(report, check, ever_admitted, now);
+}
+
+Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of,
+                                Time now) {
+  if (now < judged_at_ + Suspicion::kTick) {
+    const bool has_news =
+        std::ranges::any_of(backends_, [](const auto& item) { return item.second.has_news(); });
+    return judging_ || has_news ? judged_at_ + Suspicion::kTick : kNever;
+  }
+  int best_rank = kWorstUsableRank;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active()) best_rank = std::min(best_rank, tracked.health().rank());
+  }
+  std::vector<Suspicion::Case> cases;
+  for (auto& [address, tracked] : backends_) {
+    cases.push_back(tracked.OpenCase(tracked.active() && tracked.health().rank() == best_rank,
+                                     priority_of(tracked)));
+  }
+  judging_ = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
+  auto judged = cases.begin();
+  for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
+  return judging_ ? now + Suspicion::kTick : kNever;
+}
+
+Time BackendTable::CloseDue(const CheckOptions& check, const Cutter& cutter, Time now) {
+  // A backend is evicted or moved off only in other states, so it is never its own alternative.
+  Alternatives alternatives;
+  for (const auto& [address, tracked] : backends_) {
+    if (!tracked.active()) continue;
+    alternatives.ready |= tracked.health().state() == HealthState::kReady;
+    alternatives.unauthorized |= tracked.health().state() == HealthState::kUnauthorized;
+  }
+  Time next = kNever;
+  for (auto& [address, tracked] : backends_) {
+    next = std::min(next, tracked.CloseDue(alternatives, check, cutter, now));
+  }
+  return next;
+}
+
+void BackendTable::ForgetFinished(const std::function<bool(const Address&)>& keep, Time now) {
+  for (auto next = backends_.begin(); next != backends_.end();) {
+    const auto item = next++;
+    if (!item->second.finished()) continue;
+    if (keep(item->first)) {
+      item->second.ForgetHealth(now);
+    } else {
+      log_.Info("backend_gone", {{"backend", item->first.ToString()},
+                                 {"reason", "removed, and it has no connections"}});
+      backends_.erase(item);
+    }
+  }
+}
+
+}  // namespace apilb

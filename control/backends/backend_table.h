@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string_view>
+
+#include "control/backends/membership.h"
+#include "control/backends/tracked_backend.h"
+#include "control/base/log.h"
+
+namespace apilb {
+
+// Backends that stand in for each other, and so are judged against each other: a pool's apiservers,
+// or one extra port on each of its machines. It reads no clock.
+class BackendTable {
+ public:
+  using Backends = std::map<Address, TrackedBackend>;
+
+  // `log` must outlive it.
+  BackendTable(int workers, Log& log) : workers_(workers), log_(log) {}
+
+  void Restore(const BackendSnapshot& snapshot);
+  // Adds those that are new, and marks those that are not `listed` as removed.
+  void Reconcile(const std::map<Address, Listing>& listed, std::string_view reason, Time now);
+  void OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted, Time now);
+
+  // These two return when to call again, even if no event comes.
+  Time JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of, Time now);
+  Time CloseDue(const CheckOptions& check, const Cutter& cutter, Time now);
+  // Lets go of removed backends whose last connection has ended, but for those to `keep`.
+  void ForgetFinished(const std::function<bool(const Address&)>& keep, Time now);
+
+  Backends& backends() { return backends_; }
+  const Backends& backends() const { return backends_; }
+
+ private:
+  const int workers_;
+  Log& log_;
+  Backends backends_;
+  Time judged_at_ = kLongAgo;
+  bool judging_ = false;  // The last round asked for another.
+};
+
+}  // namespace apilb

@@ -1,0 +1,203 @@
+#include "control/backends/pools.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+#include "control/config/frontend_plan.h"
+#include "control/config/pool_settings.h"
+
+namespace apilb {
+namespace {
+
+// It bounds how late a pool sees what nothing announces, such as the end of a last connection.
+constexpr Duration kLongestPoolSleep = std::chrono::seconds(5);
+// For each pool, the least time between two searches of them all. A search takes far less.
+constexpr Duration kBetweenScans = std::chrono::microseconds(50);
+constexpr size_t kFewPools = 16;
+
+}  // namespace
+
+Pools::Pools(const Options& options, Pool::Host host)
+    : options_(options),
+      host_(std::move(host)),
+      agenda_(host_.notify),
+      router_(options, host_.workers) {}
+
+Options Pools::OptionsFor(const PoolOptions& pool) const {
+  Options options = OptionsOfPool(pool);
+  options.source_addresses = options_.source_addresses;
+  return options;
+}
+
+// With no active backend it could evict nothing, so it needs no probes.
+Options Pools::OptionsOfRemoved() const {
+  return OptionsFor({.check = {.mode = CheckMode::kNone}});
+}
+
+absl::Status Pools::Start(const std::vector<PoolSnapshot>& previous, bool reloading, Time now) {
+  using FirstRead = CredentialWatch::FirstRead;
+  std::map<std::string, PoolSnapshot> left;
+  for (const PoolSnapshot& snapshot : previous) left.emplace(snapshot.name, snapshot);
+  const auto take = [&left](const std::string& name, Settings settings) {
+    auto found = left.extract(name);
+    PoolSnapshot snapshot = found ? std::move(found.mapped()) : PoolSnapshot{name};
+    // The config takes over from the orders that made the pool.
+    SavedState& saved = snapshot.registry.saved;
+    if (snapshot.source == PoolSource::kApi) saved = {.drained = saved.drained};
+    snapshot.source = PoolSource::kConfig;
+    snapshot.settings = std::move(settings);
+    return snapshot;
+  };
+
+  Options top_level = options_;
+  top_level.pools.clear();
+  APILB_RETURN_IF_ERROR(StartOne(top_level, take(kDefaultPool, {}), FirstRead::kNow, now));
+  // Traffic waits meanwhile, and the rehearsal has read the files.
+  const FirstRead first_read = reloading ? FirstRead::kLater : FirstRead::kNow;
+  for (const PoolOptions& pool : options_.pools) {
+    APILB_RETURN_IF_ERROR(
+        StartOne(OptionsFor(pool), take(pool.name, ChangedPoolSettings(pool)), first_read, now));
+  }
+  for (auto& [name, snapshot] : left) {
+    if (snapshot.source == PoolSource::kApi) {
+      APILB_ASSIGN_OR_RETURN(const PoolOptions pool, PoolFromSettings(name, snapshot.settings));
+      APILB_RETURN_IF_ERROR(CheckOrderedPool(pool));
+      // A file that one pool has lost must not keep all of them from starting.
+      APILB_RETURN_IF_ERROR(StartOne(OptionsFor(pool), snapshot, FirstRead::kLater, now));
+    } else if (reloading) {
+      snapshot.source = PoolSource::kRemoved;
+      snapshot.settings.clear();
+      snapshot.registry.saved = {};
+      APILB_RETURN_IF_ERROR(StartOne(OptionsOfRemoved(), snapshot, FirstRead::kNow, now));
+    } else {
+      gone_.push_back(name);
+    }
+  }
+  router_.Publish();
+  return absl::OkStatus();
+}
+
+absl::Status Pools::CheckSavedPools() const {
+  for (const auto& [name, pool] : pools_) {
+    APILB_RETURN_IF_ERROR(InPool(name, RoutingFrontends(options_, pool->options()).status()));
+  }
+  if (pools_.size() - removed_.size() <= kMaxPools + 1) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the config and 'pool set' together may have ", kMaxPools, " pools"));
+}
+
+absl::Status Pools::CheckExtraPorts(Time give_up) {
+  for (const auto& [name, pool] : pools_)
+    APILB_RETURN_IF_ERROR(InPool(name, pool->CheckExtraPorts(give_up)));
+  return absl::OkStatus();
+}
+
+absl::Status Pools::StartOne(const Options& options, const PoolSnapshot& snapshot,
+                             CredentialWatch::FirstRead first_read, Time now) {
+  const std::string& name = snapshot.name;
+  Pool::Host host = host_;
+  host.notify = [this, name] { agenda_.Call(name); };
+  host.threads = &threads_;
+  auto started = Pool::Start(options, std::move(host), snapshot, now, first_read);
+  if (!started.ok()) return InPool(name, started.status());
+  Pool& pool = *(pools_[name] = *std::move(started));
+  router_.Claim(pool.published(), options);
+  agenda_.Plan(name, kLongAgo);
+  Tally(pool);
+  return absl::OkStatus();
+}
+
+Time Pools::Advance(const Cutter& cutter, Time now) {
+  for (const std::string& name : std::exchange(gone_, {})) host_.state_file->Save(name, {});
+  std::set<std::string> due = agenda_.TakeDue(pools_.size() > kFewPools, now);
+  due.insert(with_orders_.begin(), with_orders_.end());
+  if (now >= scan_at_ && worker_news_.exchange(false)) {
+    scan_at_ = now + kBetweenScans * std::ssize(pools_);
+    for (const auto& [name, pool] : pools_) {
+      if (pool->HasNewsFromWorkers()) due.insert(name);
+    }
+  }
+  for (const std::string& name : due) {
+    const auto found = pools_.find(name);
+    if (found == pools_.end()) continue;
+    agenda_.Plan(name, std::min(found->second->Advance(cutter, now), now + kLongestPoolSleep));
+    Tally(*found->second);
+  }
+  return std::min(agenda_.next(), worker_news_ ? scan_at_ : kNever);
+}
+
+void Pools::Tally(const Pool& pool) {
+  const auto note = [&pool](std::set<std::string>& set, bool holds) {
+    holds ? void(set.insert(pool.name())) : void(set.erase(pool.name()));
+  };
+  note(with_orders_, pool.has_orders());
+  note(not_observing_, !pool.observing());
+  note(usable_, pool.registry().HasUsable());
+  note(removed_, pool.source() == PoolSource::kRemoved);
+  const size_t count =
+      pool.registry().listings().members() * (1 + pool.registry().ports().ports().size());
+  backends_in_all_ += count - std::exchange(backends_of_[pool.name()], count);
+}
+
+std::vector<std::string> Pools::Finished() const {
+  std::vector<std::string> finished;
+  for (const std::string& name : removed_) {
+    const Pool& pool = *pools_.at(name);
+    if (pool.connections() == 0 && !pool.has_orders()) finished.push_back(name);
+  }
+  return finished;
+}
+
+void Pools::Forget(const std::string& name) {
+  Untally(name);
+  pools_.erase(name);
+}
+
+// Clients and backends of the old pool must have nothing to do with the new one.
+void Pools::MakeWayFor(const std::string& name) {
+  const std::string former =
+      NameOfFormerPool(name, [this](const std::string& each) { return pools_.contains(each); });
+  Untally(name);
+  auto entry = pools_.extract(name);
+  entry.key() = former;
+  Pool& pool = *pools_.insert(std::move(entry)).position->second;
+  pool.Rename(former);
+  agenda_.Plan(former, kLongAgo);
+  Tally(pool);
+}
+
+void Pools::Untally(const std::string& name) {
+  for (auto* set : {&with_orders_, &not_observing_, &usable_, &removed_}) set->erase(name);
+  backends_in_all_ -= backends_of_.extract(name).mapped();
+  agenda_.Drop(name);
+}
+
+void Pools::OnWorkerNews() {
+  worker_news_ = true;
+  host_.notify();
+}
+
+void Pools::OnLocalAddresses(Time now) {
+  for (const auto& [name, pool] : pools_) pool->OnLocalAddresses(now);
+  MakeAllDue();
+}
+
+void Pools::StopObservers() {
+  for (const auto& [name, pool] : pools_) pool->StopObservers();
+  MakeAllDue();
+}
+
+void Pools::MakeAllDue() {
+  for (const auto& [name, pool] : pools_) agenda_.Plan(name, kLongAgo);
+}
+
+absl::StatusOr<Pool*> Pools::Find(const std::string& name) const {
+  const auto found = pools_.find(name);
+  if (found != pools_.end()) return found->second.get();
+  return absl::NotFoundError("there is no pool " + Quoted(name) + "; see 'apilbctl pools'");
+}
+
+}  // namespace apilb

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "control/backends/warnings.h"
+#include "control/options.h"
+#include "dataplane/frontend.h"
+#include "dataplane/routes.h"
+
+namespace apilb {
+
+// Which pool has which server name, and the Routes that the workers get from that.
+class Router {
+ public:
+  // `options` must be valid, and outlive it.
+  Router(const Options& options, int workers);
+
+  // Whether the pool `name` could have the names and frontends in `pool`.
+  absl::Status Check(const std::string& name, const Options& pool) const;
+  // Gives `set` those names in place of the ones that it had. What Check would refuse is left out
+  // with a warning, as when the config has since taken a name of a saved pool.
+  void Claim(PublishedSet& set, const Options& pool);
+  // Brings the workers up to date, if anything has changed.
+  void Publish();
+
+  // For the frontend of --listen that has this name, or had it before a reload.
+  FrontendRouting RoutingOf(const std::string& frontend);
+  bool in_use() const { return routes_.frontends != 0; }
+  void AddWarnings(Warnings& warnings) const;
+
+ private:
+  struct Claims {
+    std::vector<std::string> keys;  // In `routes_`.
+    FrontendBits frontends = 0;
+  };
+
+  const Options& options_;
+  const std::vector<FrontendSpec> frontends_;
+  std::map<std::string, Claims> claims_;         // By pool, of those that have any.
+  std::map<std::string, std::string> left_out_;  // By pool, why.
+  std::map<FrontendBits, size_t> pools_on_;      // How many of those claims have each choice.
+  PublishedSet* default_ = nullptr;
+  Routes routes_;
+  bool changed_ = false;
+  PublishedRoutes published_;
+};
+
+}  // namespace apilb

@@ -1,0 +1,129 @@
+#include "control/config/frontend_plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+#include "control/config/extra_ports.h"
+#include "control/config/pool_settings.h"
+
+namespace apilb {
+namespace {
+
+template <typename... Parts>
+absl::Status BadFrontend(const char* flag, const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat("--", flag, ": ", parts...));
+}
+
+absl::Status AddFrontend(PlannedFrontend added, std::vector<PlannedFrontend>& plan) {
+  const char* flag = added.extra_port == 0 ? "listen" : "extra-ports";
+  const FrontendSpec& spec = added.spec;
+  for (const PlannedFrontend& other : plan) {
+    const std::string whose = other.pool == added.pool ? "" : " of the pool " + Quoted(other.pool);
+    if (spec.address && other.spec.address && spec.address->Overlaps(*other.spec.address)) {
+      return BadFrontend(flag, other.spec.address->ToString(), whose, " and ",
+                         spec.address->ToString(), " overlap; give each its own port or address");
+    }
+    if (other.spec.name == spec.name && added.extra_port == 0) {
+      return BadFrontend(flag, "two frontends are named ", Quoted(spec.name),
+                         "; write NAME=ADDRESS with a different name for each");
+    }
+  }
+  if (plan.size() == kMaxFrontendsInAll) {
+    return BadFrontend(flag, "all pools and extra ports together may have ", kMaxFrontendsInAll,
+                       " frontends; route by server name instead");
+  }
+  plan.push_back(std::move(added));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<FrontendSpec>> OwnFrontends(const std::string& name,
+                                                       const Options& pool) {
+  if (pool.listen.size() > kMaxFrontends) {
+    return BadFrontend("listen", "at most ", kMaxFrontends, " frontends are allowed");
+  }
+  std::vector<PlannedFrontend> plan;
+  std::vector<FrontendSpec> specs;
+  bool has_namesake = false;
+  for (const std::string& text : pool.listen) {
+    absl::StatusOr<FrontendSpec> spec = ParseFrontendSpec(text, pool.backend_port);
+    if (!spec.ok()) return BadFrontend("listen", spec.status().message());
+    if (spec->name.empty()) {
+      spec->name = std::exchange(has_namesake, true) ? spec->address->ToString() : name;
+    }
+    APILB_RETURN_IF_ERROR(AddFrontend({*spec, name}, plan));
+    specs.push_back(*std::move(spec));
+  }
+  return specs;
+}
+
+absl::Status PlanPool(const Options& options, const std::string& name, const Options& pool,
+                      const std::multimap<std::string, Address>& activated,
+                      std::vector<PlannedFrontend>& plan) {
+  APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> hosts, OwnFrontends(name, pool));
+  for (const FrontendSpec& spec : hosts) APILB_RETURN_IF_ERROR(AddFrontend({spec, name}, plan));
+
+  APILB_ASSIGN_OR_RETURN(const std::vector<ExtraPort> ports, ExtraPorts(pool));
+  if (ports.empty()) return absl::OkStatus();
+  if (hosts.empty()) {
+    APILB_ASSIGN_OR_RETURN(hosts, RoutingFrontends(options, pool));
+  }
+  if (hosts.empty()) {
+    return BadFrontend(
+        "extra-ports",
+        "they listen on the hosts of the pool's frontends, and it has none; set 'listen'");
+  }
+  std::vector<FrontendSpec> bound;
+  for (const FrontendSpec& host : hosts) {
+    if (host.address) bound.push_back(host);
+    for (auto [item, end] = activated.equal_range(host.name); item != end; ++item) {
+      bound.push_back({host.name, item->second});
+    }
+  }
+  for (const ExtraPort& port : ports) {
+    for (const FrontendSpec& spec : ExtraFrontends(bound, port.frontend)) {
+      APILB_RETURN_IF_ERROR(AddFrontend({spec, name, port.backend}, plan));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options) {
+  return OwnFrontends(kDefaultPool, options);
+}
+
+absl::StatusOr<std::vector<PlannedFrontend>> PlanFrontends(
+    const Options& options, const std::multimap<std::string, Address>& activated) {
+  std::vector<PlannedFrontend> plan;
+  APILB_RETURN_IF_ERROR(PlanPool(options, kDefaultPool, options, activated, plan));
+  for (const PoolOptions& pool : options.pools) {
+    APILB_RETURN_IF_ERROR(
+        InPool(pool.name, PlanPool(options, pool.name, OptionsOfPool(pool), activated, plan)));
+  }
+  return plan;
+}
+
+absl::StatusOr<std::vector<FrontendSpec>> RoutingFrontends(const Options& options,
+                                                           const Options& pool) {
+  if (pool.server_names.empty()) return std::vector<FrontendSpec>();
+  APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> specs, Frontends(options));
+  for (const std::string& name : pool.frontends) {
+    if (std::ranges::count(specs, name, &FrontendSpec::name) > 0) continue;
+    return BadFrontend("frontends", "the top-level 'listen' has no frontend named ", Quoted(name),
+                       "; write NAME=ADDRESS there");
+  }
+  if (specs.empty()) {
+    return BadFrontend("server-names",
+                       "they route clients of the top-level 'listen', which is empty; set that");
+  }
+  std::erase_if(specs, [&pool](const FrontendSpec& spec) {
+    return !pool.frontends.empty() && std::ranges::count(pool.frontends, spec.name) == 0;
+  });
+  return specs;
+}
+
+}  // namespace apilb

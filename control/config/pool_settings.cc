@@ -1,0 +1,149 @@
+#include "control/config/pool_settings.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+
+namespace apilb {
+namespace {
+
+constexpr size_t kMaxPoolName = 127;
+
+// Both have a member for each flag of a pool.
+template <typename From, typename To>
+void CopyPoolMembers(const From& from, To& to) {
+  to.server_names = from.server_names;
+  to.frontends = from.frontends;
+  to.listen = from.listen;
+  to.extra_ports = from.extra_ports;
+  to.backends = from.backends;
+  to.backend_port = from.backend_port;
+  to.balance = from.balance;
+  to.slow_start = from.slow_start;
+  to.prefer_local = from.prefer_local;
+  to.auto_rebalance = from.auto_rebalance;
+  to.check = from.check;
+  to.discover = from.discover;
+  to.max_connections = from.max_connections;
+  to.backend_max_connections = from.backend_max_connections;
+}
+
+}  // namespace
+
+Options OptionsOfPool(const PoolOptions& pool) {
+  Options options;
+  CopyPoolMembers(pool, options);
+  return options;
+}
+
+absl::StatusOr<const Flag*> FindPoolFlag(std::string_view name) {
+  const Flag* flag = FindFlag(name);
+  if (flag != nullptr && flag->of_pool) return flag;
+  if (flag != nullptr || name == "pools") {
+    return absl::InvalidArgumentError("a pool cannot have " + Quoted(name) +
+                                      ", which is for all of apilb; set it at the top level");
+  }
+  std::vector<std::string_view> names;
+  for (const Flag& each : Flags()) {
+    if (each.of_pool) names.push_back(each.name);
+  }
+  const std::string nearest(Nearest(name, names));
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown key ", Quoted(name), "; ",
+                   nearest.empty() ? "a pool takes the flags about backends, probes and eviction"
+                                   : "did you mean '" + nearest + "'?"));
+}
+
+Settings AllPoolSettings(const PoolOptions& pool) {
+  const Options options = OptionsOfPool(pool);
+  Settings settings;
+  for (const Flag& flag : Flags()) {
+    if (flag.of_pool) settings.emplace(flag.name, flag.write(options));
+  }
+  return settings;
+}
+
+Settings ChangedPoolSettings(const PoolOptions& pool) {
+  static const auto* const usual = new Settings(AllPoolSettings({}));
+  Settings settings = AllPoolSettings(pool);
+  std::erase_if(settings, [](const auto& item) { return usual->at(item.first) == item.second; });
+  return settings;
+}
+
+absl::StatusOr<PoolOptions> PoolFromSettings(std::string name, const Settings& settings) {
+  Options options = OptionsOfPool({});
+  for (const auto& [key, text] : settings) {
+    const absl::StatusOr<const Flag*> flag = FindPoolFlag(key);
+    if (!flag.ok()) return InPool(name, flag.status());
+    if (const absl::Status status = (*flag)->read(text, options); !status.ok()) {
+      return InPool(name,
+                    absl::InvalidArgumentError(absl::StrCat("--", key, ": ", status.message())));
+    }
+  }
+  PoolOptions pool{.name = std::move(name)};
+  CopyPoolMembers(options, pool);
+  return pool;
+}
+
+absl::Status CheckPoolName(std::string_view name) {
+  if (name == kDefaultPool) {
+    return absl::InvalidArgumentError(
+        "'default' is the pool that the top-level flags describe; give this one another name");
+  }
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+  };
+  if (!name.empty() && name.size() <= kMaxPoolName && absl::ascii_isalnum(name.front()) &&
+      std::ranges::all_of(name, allowed)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      Quoted(name), " is not a name for a pool; write a letter or a digit, and then up to ",
+      kMaxPoolName - 1, " more of them, '-', '_' and '.'"));
+}
+
+absl::StatusOr<std::string> ParseServerName(std::string_view text) {
+  std::string name = absl::AsciiStrToLower(std::string(text));
+  if (name.ends_with('.')) name.pop_back();
+  const std::string host = name.substr(name.starts_with("*.") ? 2 : 0);
+  const absl::StatusOr<BackendSpec> spec = ParseBackendSpec(host, 1);
+  if (spec.ok() && spec->address()) {
+    return absl::InvalidArgumentError(
+        Quoted(text) +
+        " is an address, and a client that dials one sends no name; give the pool a "
+        "frontend of its own with 'listen'");
+  }
+  if (spec.ok() && spec->host == host && !host.ends_with('.')) return name;
+  return absl::InvalidArgumentError(
+      Quoted(text) + " is not a server name; write api.example.com or *.example.com, with no port");
+}
+
+absl::StatusOr<std::vector<std::string>> ServerNames(const Options& options) {
+  if (options.server_names.size() > kMaxServerNames) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--server-names: at most ", kMaxServerNames, " are allowed"));
+  }
+  std::vector<std::string> names;
+  for (const std::string& text : options.server_names) {
+    APILB_ASSIGN_OR_RETURN(std::string name, ParseServerName(text));
+    if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+absl::Status NameIsClaimed(const std::string& server_name, const std::string& owner) {
+  return absl::FailedPreconditionError(absl::StrCat("--server-names: ", Quoted(server_name),
+                                                    " is claimed by the pool ", Quoted(owner),
+                                                    " too; a name leads to one pool"));
+}
+
+absl::Status InPool(std::string_view name, const absl::Status& status) {
+  if (status.ok() || name == kDefaultPool) return status;
+  return {status.code(), absl::StrCat("pool '", Printable(name), "': ", status.message())};
+}
+
+}  // namespace apilb

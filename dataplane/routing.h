@@ -1,0 +1,27 @@
+// Finds a new client's pool, and a place in it.
+#pragma once
+
+#include <string_view>
+#include <variant>
+
+#include "dataplane/backend_set.h"
+#include "dataplane/frontend.h"
+#include "dataplane/reasons.h"
+
+namespace apilb {
+
+// A pool that now counts the client, or why it is turned away.
+using Admission = std::variant<PublishedSet*, CloseReason>;
+
+// Whether the frontend's clients must first say which server they want.
+bool RoutesByName(const Frontend& frontend, int worker);
+
+// Whether those that have yet to say so take up more of it than is still free.
+bool IsCrowded(Frontend& frontend);
+
+// For a client of any other frontend.
+Admission AdmitDirectly(const Frontend& frontend);
+// `bytes` are the client's whole first flight.
+Admission AdmitByName(Frontend& frontend, std::string_view bytes, int worker);
+
+}  // namespace apilb

@@ -1,0 +1,78 @@
+#include "tools/apilbctl/pool_tables.h"
+
+#include <algorithm>
+#include <functional>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tools/apilbctl/columns.h"
+
+namespace apilb {
+namespace {
+
+constexpr size_t kPoolsInStatus = 7;
+constexpr size_t kTroubleInStatus = 50;
+
+bool IsTroubled(const PoolStatus& pool) { return !pool.trouble.empty(); }
+bool IsDown(const PoolStatus& pool) { return IsTroubled(pool) && pool.usable == 0; }
+bool IsInUse(const PoolStatus& pool) { return pool.backends > 0 || IsTroubled(pool); }
+
+Row PoolRow(const PoolStatus& pool) {
+  const char* state = pool.source == "removed" ? "removed"
+                      : IsDown(pool)           ? "down"
+                      : IsTroubled(pool)       ? "degraded"
+                      : IsInUse(pool)          ? "ok"
+                                               : "unused";
+  return {pool.name, state, absl::StrCat(pool.ready, "/", pool.backends),
+          absl::StrCat(pool.connections)};
+}
+
+}  // namespace
+
+std::string PoolsTable(const std::vector<PoolStatus>& pools) {
+  std::vector<Row> rows = {
+      {"POOL", "STATE", "READY", "OPEN", "TOTAL", "SHED", "SOURCE", "SERVER-NAMES", "TROUBLE"}};
+  for (const PoolStatus& pool : pools) {
+    Row& row = rows.emplace_back(PoolRow(pool));
+    row.insert(row.end(), {absl::StrCat(pool.connections_total),
+                           pool.shed_total > 0 ? absl::StrCat(pool.shed_total) : "", pool.source,
+                           absl::StrJoin(pool.server_names, ","), pool.trouble});
+  }
+  return AlignColumns(std::move(rows));
+}
+
+std::string PoolsHeadline(const ServerStatus& status) {
+  const size_t in_use = std::ranges::count_if(status.pools, IsInUse);
+  const size_t troubled = std::ranges::count_if(status.pools, IsTroubled);
+  const size_t down = std::ranges::count_if(status.pools, IsDown);
+  const char* word = down == in_use                             ? "DOWN"
+                     : troubled > 0 || !status.warnings.empty() ? "DEGRADED"
+                                                                : "OK";
+  return absl::StrCat(
+      word, ": ", in_use - troubled, " of ", Counted(in_use, "pool"), " ready",
+      troubled > down ? absl::StrCat(", ", troubled - down, " degraded") : "",
+      down > 0 ? absl::StrCat(", ", down, " down") : "",
+      status.warnings.empty() ? "" : ", " + Counted(status.warnings.size(), "warning"), ".");
+}
+
+std::string PoolsInBrief(const ServerStatus& status) {
+  std::vector<PoolStatus> pools = status.pools;
+  if (pools.size() > kPoolsInStatus) std::erase_if(pools, std::not_fn(IsTroubled));
+  std::ranges::stable_sort(pools, std::greater(), [](const PoolStatus& pool) {
+    return std::tuple(IsDown(pool), IsTroubled(pool));
+  });
+  const size_t more_troubled = pools.size() - std::min(pools.size(), kPoolsInStatus);
+  pools.resize(pools.size() - more_troubled);
+  std::vector<Row> rows = {{"POOL", "STATE", "READY", "OPEN", "TROUBLE"}};
+  for (const PoolStatus& pool : pools) {
+    const bool fits = pool.trouble.size() <= kTroubleInStatus;
+    rows.emplace_back(PoolRow(pool))
+        .push_back(fits ? pool.trouble : pool.trouble.substr(0, kTroubleInStatus - 3) + "...");
+  }
+  return absl::StrCat(pools.empty() ? "" : AlignColumns(std::move(rows)),
+                      more_troubled > 0 ? absl::StrCat(more_troubled, " more are troubled. ") : "",
+                      "See 'apilbctl pools', and 'apilbctl status --pool=NAME'.\n\n");
+}
+
+}  // namespace apilb
