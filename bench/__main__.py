@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Sequence
 
-from bench.cost import cliffs, machine, real, rows, scale
+from bench.cost import cliffs, machine, pools, real, rows, scale
 from bench.cost.links import LongWay, Veth
 from bench.cost.load import APILB_LOAD
 from bench.cost.relays import APILB_ROLES, Contender, apilb_contender, usual_contenders
@@ -40,9 +40,13 @@ CLIFFS: dict[str, Row] = {
     "stalled": partial(cliffs.stalled, "stalled", Veth),
     "stalled-far": partial(cliffs.stalled, "stalled-far", LongWay),
     **{row: partial(cliffs.far, row) for row in ("far-client", "far-backend")}}
-ROWS: dict[str, Row] = {"real": real.real, **COMPARISON, **CLIFFS, **SCALE, "reload": scale.reload}
+POOLS: dict[str, Row] = {
+    "pools-rest": pools.rest, "pools-connect": pools.connect, "pools-order": pools.order,
+    "pools-trouble": pools.trouble, "pools-reload": pools.reload}
+ROWS: dict[str, Row] = {"real": real.real, **COMPARISON, **CLIFFS, **SCALE, "reload": scale.reload,
+                        **POOLS}
 ROW_SETS = {"comparison": list(COMPARISON), "cliffs": list(CLIFFS), "scale": list(SCALE),
-            "all": list(ROWS), **{part: ["real"] for part in real.KINDS}}
+            "pools": list(POOLS), "all": list(ROWS), **{part: ["real"] for part in real.KINDS}}
 
 
 def positive(kind: Callable[[str], float], most: int) -> Callable[[str], float]:
@@ -58,7 +62,8 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW",
         help=f"real ({', '.join(real.KINDS)}), comparison ({', '.join(COMPARISON)}), cliffs "
-             f"({', '.join(CLIFFS)}), scale ({', '.join(SCALE)}), reload, or all, the default")
+             f"({', '.join(CLIFFS)}), scale ({', '.join(SCALE)}), reload, pools "
+             f"({', '.join(POOLS)}), or all, the default")
     add("--relays", metavar="A,B", type=lambda text: text.split(","),
         help=f"some of {', '.join(each.name for each in usual_contenders([]))}")
     add("--runs", type=positive(int, 100), default=1,
@@ -70,7 +75,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rate", type=positive(int, 10**7), default=0,
         help="offer each relay this many units a second, in place of a closed loop")
     add("--shrink", type=positive(int, 1000), default=1, metavar="N",
-        help="divide the numbers of connections by N, to try the command out")
+        help="divide the numbers of connections and pools by N, to try the command out")
     add("--flags", type=shlex.split, default=[], help="more for every apilb: --flags='--check=tcp'")
     add("--apilb", type=shlex.split, action="append", default=[], metavar="'NAME BINARY [FLAG...]'",
         help="one more apilb to compare; may be repeated")

@@ -7,6 +7,7 @@ from typing import Any, Sequence
 
 from rig.address import join, split
 from rig.apilb import BUILD
+from rig.certificates import Identity
 from rig.process import Process
 
 APILB_LOAD = BUILD / "apilb_load"
@@ -16,6 +17,11 @@ MIB = 1024 * KIB
 DAMAGED_REQUEST = bytes.fromhex("16030100fb010000f7beef").ljust(256, b"?")
 # Seconds for a run that ends by itself.
 UNTIL_DONE = 120
+
+
+def server_name(pool: int) -> str:
+    """What a client sends that asks for the pool of this number, from 1."""
+    return f"api.{pool}.example.com"
 
 
 @dataclass(frozen=True)
@@ -60,15 +66,26 @@ class Load(Process):
         self.backends = [join(host, port) for port in self._answer()]
         self._groups = 0
 
-    def add_group(self, addresses: Sequence[str], clients: int) -> None:
-        """Its clients connect when they first work."""
+    def use_certificate(self, identity: Identity) -> None:
+        self._command("certificate", *(f'"{file}"' for file in identity))
+
+    def probes(self) -> int:
+        """How many the backends have answered. Not during a run."""
+        self._command("probes")
+        return int(self._answer())
+
+    def add_group(self, addresses: Sequence[str], clients: int, pools: range = range(0)) -> None:
+        """Its clients connect when they first work, and ask for any `pools` in turn."""
         self._command("group", clients, split(addresses[0])[0],
                       *(split(address)[1] for address in addresses))
+        if pools:
+            self._command("pools", pools.start, len(pools))
         self._groups += 1
 
-    def open_group(self, addresses: Sequence[str], clients: int, work: str = "round-trip") -> None:
+    def open_group(self, addresses: Sequence[str], clients: int, work: str = "round-trip",
+                   pools: range = range(0)) -> None:
         """Adds a group and connects its clients, a few at a time, with one round trip each."""
-        self.add_group(addresses, clients)
+        self.add_group(addresses, clients, pools)
         tally = self.visit(clients, Workload(work, in_flight=32))
         assert tally.units == clients, f"only {tally.units} of {clients} clients connected"
 

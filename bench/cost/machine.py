@@ -67,6 +67,16 @@ def kernel_memory() -> int:
     return 1024 * _kilobytes("/proc/meminfo", "Slab")
 
 
+def await_steady_kernel_memory(patience: float) -> None:
+    """Until it has not fallen for 2 s, but no longer than `patience` seconds."""
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        before = kernel_memory()
+        time.sleep(min(2.0, patience))
+        if kernel_memory() > before - 200_000:
+            return
+
+
 def pipe_bytes(pid: int) -> int:
     """What waits in a process's pipes."""
     ends = {os.readlink(link): link for link in Path(f"/proc/{pid}/fd").iterdir() if link.is_fifo()}

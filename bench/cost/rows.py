@@ -73,7 +73,7 @@ def idle(plan: Plan, results: Results) -> None:
     with Trial(plan, results) as trial:
         lanes = trial.lanes(plan.playing(*APILB_ROLES, *PEER_ROLES, "direct"))
         # The kernel is still freeing the sockets of the row before.
-        time.sleep(plan.seconds / 2)
+        machine.await_steady_kernel_memory(20 * plan.seconds)
         fresh = {lane.name: machine.own_memory(lane.relay.pids) for lane in lanes}
         for lane in lanes:
             lane.load.open_group(lane.relay.addresses, half)

@@ -142,10 +142,10 @@ def reload(plan: Plan, results: Results) -> None:
                     lane = Lane(contender.name + suffix, relay, load)
                     load.open_group(relay.addresses, size)
                     for _ in range(plan.rounds):
-                        results.record(f"reload:{size}", lane.name, **_reload_round(lane, size))
+                        results.record(f"reload:{size}", lane.name, **reload_round(lane, size))
 
 
-def _reload_round(lane: Lane, connections: int) -> dict[str, float]:
+def reload_round(lane: Lane, connections: int) -> dict[str, float]:
     lane.load.start(UNTIL_DONE, BYSTANDERS)
     began = time.monotonic()
     lane.relay.apilb.ctl("reload")

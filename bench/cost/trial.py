@@ -34,7 +34,7 @@ class Plan:
     contenders: Sequence[Contender]
     rounds: int
     seconds: float  # Of a round side by side. Every other duration is a multiple of it.
-    shrink: int = 1  # Divides the numbers of connections.
+    shrink: int = 1  # Divides the numbers of connections and pools.
     rate: int = 0  # Units a second for each contender, in place of a closed loop.
     only: Optional[str] = None  # "cpu" or "turns".
     perf: Sequence[str] = ()

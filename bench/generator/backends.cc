@@ -7,8 +7,6 @@
 #include <optional>
 #include <string>
 
-#include "bench/generator/readyz.h"
-
 namespace apilb::load {
 
 class Backends::Responder : public Endpoint {
@@ -35,7 +33,7 @@ class Backends::Responder : public Endpoint {
 
   // Returns whether the connection is still of use.
   bool Take(std::string_view bytes) {
-    if (!std::exchange(begun_, true) && IsForeign(bytes)) readyz_.emplace();
+    if (!std::exchange(begun_, true) && IsForeign(bytes)) readyz_.emplace(backends_.readyz_);
     if (readyz_) {
       const std::string answer = readyz_->Answer(bytes);
       return Write(answer) == answer.size();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bench/generator/loop.h"
+#include "bench/generator/readyz.h"
 #include "bench/generator/wire.h"
 
 namespace apilb::load {
@@ -20,6 +21,7 @@ class Backends {
   ~Backends();
 
   const std::vector<uint16_t>& ports() const { return ports_; }
+  ReadyzServer& readyz() { return readyz_; }
 
   // Sends the reply to `event` on the connection of its watch, which carried no request for it.
   // Returns false if that connection has gone.
@@ -29,6 +31,7 @@ class Backends {
   class Acceptor;
   class Responder;
 
+  ReadyzServer readyz_;
   std::vector<uint16_t> ports_;
   std::vector<std::unique_ptr<Acceptor>> acceptors_;
   std::unordered_map<uint32_t, Responder*> watches_;

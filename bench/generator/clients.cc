@@ -22,7 +22,8 @@ class Group::Client : public Endpoint {
     began_ = Clock::now();
     request_ = {.position = ++units_started,
                 .reply_size = workload.reply_size,
-                .watch = workload.work == Work::kWatch ? id_ : 0};
+                .watch = workload.work == Work::kWatch ? id_ : 0,
+                .pool = group_.NextPool()};
     working_ = true;
     sent_ = received_ = 0;
     set_bulk(workload.reply_size > loop_.slice());
@@ -73,11 +74,16 @@ class Group::Client : public Endpoint {
   }
 
   void Complete() {
+    const Work work = group_.workload_.work;
+    if (work == Work::kSession && std::exchange(request_.follows_hello, 1) == 0) {
+      sent_ = received_ = 0;
+      return Send();
+    }
     Tally& tally = group_.tally_;
     tally.last_done = Clock::now();
     tally.latencies.push_back(tally.last_done - began_);
     tally.bytes += received_;
-    if (group_.workload_.work == Work::kConnect) Close();
+    if (work == Work::kConnect || work == Work::kSession) Close();
     EndUnit();
   }
 
@@ -124,6 +130,13 @@ Group::Group(Loop& loop, Backends& backends, const std::vector<sockaddr_in>& add
 }
 
 Group::~Group() = default;
+
+void Group::AskForPools(uint32_t first, uint32_t count) {
+  first_pool_ = first;
+  pools_ = count;
+}
+
+uint32_t Group::NextPool() { return first_pool_ + pools_asked_++ % pools_; }
 
 void Group::Begin(const Workload& workload, uint64_t units) {
   workload_ = workload;

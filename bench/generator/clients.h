@@ -15,6 +15,7 @@ enum class Work : uint8_t {
   kRoundTrip,  // A request and its reply.
   kWatch,      // An event from the backend, which must be in this process.
   kConnect,    // Connect, one round trip, close.
+  kSession,    // The same with a second round trip, which makes it a finished handshake.
   kReconnect,  // Nothing until the connection is lost; then connect, and one round trip.
 };
 
@@ -47,6 +48,8 @@ class Group {
         uint32_t clients);
   ~Group();
 
+  // From now on the units ask for `count` pools in turn, from number `first`; see Request::pool.
+  void AskForPools(uint32_t first, uint32_t count);
   // Starts a run of at most `units` units.
   void Begin(const Workload& workload, uint64_t units);
   // Starts the units that are due, and returns when the next one will be.
@@ -61,6 +64,8 @@ class Group {
  private:
   class Client;
 
+  uint32_t NextPool();
+
   Backends& backends_;
   std::vector<std::unique_ptr<Client>> clients_;
   std::deque<Client*> waiting_;
@@ -69,6 +74,9 @@ class Group {
   uint64_t units_ = 0;
   uint64_t started_ = 0;
   uint32_t in_flight_ = 0;
+  uint32_t first_pool_ = 0;
+  uint32_t pools_ = 1;
+  uint64_t pools_asked_ = 0;
 };
 
 }  // namespace apilb::load

@@ -6,6 +6,12 @@
 //
 //   group CLIENTS HOST PORT...
 //       Adds a group of clients. No answer.
+//   pools FIRST COUNT
+//       Has the newest group ask for the server names of these pools in turn. No answer.
+//   certificate "FILE" "KEY_FILE"
+//       Shows this to probes, in place of a self-signed one. No answer.
+//   probes
+//       Answers with the number of probes that the backends have answered.
 //   run SECONDS [WORK REPLY_SIZE IN_FLIGHT RATE UNITS]...
 //       Gives each group its workload (see clients.h; UNITS 0 is no limit). The run lasts until the
 //       time is up, the next command comes, or a group is spent. Units under way may then finish.
@@ -19,6 +25,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <iomanip>
 #include <map>
 #include <sstream>
 #include <string>
@@ -90,6 +97,7 @@ void BeginWorkload(std::istream& words, Group& group) {
   static const std::map<std::string, Work> works = {{"round-trip", Work::kRoundTrip},
                                                     {"watch", Work::kWatch},
                                                     {"connect", Work::kConnect},
+                                                    {"session", Work::kSession},
                                                     {"reconnect", Work::kReconnect}};
   std::string name;
   Workload workload;
@@ -133,6 +141,21 @@ void AddGroup(std::istream& words, Loop& loop, Backends& backends, Groups& group
   groups.emplace_back(loop, backends, addresses, clients);
 }
 
+void AskForPools(std::istream& words, Groups& groups) {
+  uint32_t first = 0;
+  uint32_t count = 0;
+  RequireUsage(words >> first >> count && first > 0 && count > 0 && !groups.empty(),
+               "pools FIRST COUNT, after a group");
+  groups.back().AskForPools(first, count);
+}
+
+void UseCertificate(std::istream& words, Backends& backends) {
+  std::string file;
+  std::string key_file;
+  words >> std::quoted(file) >> std::quoted(key_file);
+  backends.readyz().UseCertificate(file, key_file);
+}
+
 void Serve(int backend_count, size_t slice, const std::string& host) {
   Loop loop(slice);
   Commands commands(loop);
@@ -149,6 +172,12 @@ void Serve(int backend_count, size_t slice, const std::string& host) {
     if (!(words >> verb)) return;
     if (verb == "group") {
       AddGroup(words, loop, backends, groups);
+    } else if (verb == "pools") {
+      AskForPools(words, groups);
+    } else if (verb == "certificate") {
+      UseCertificate(words, backends);
+    } else if (verb == "probes") {
+      std::printf("%zu\n", size_t{backends.readyz().probes()});
     } else if (verb == "run") {
       Run(words, loop, commands, groups);
     } else {

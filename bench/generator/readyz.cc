@@ -30,8 +30,7 @@ SSL_CTX* SelfSignedContext() {
   return context;
 }
 
-SSL* NewTlsServer() {
-  static SSL_CTX* const context = SelfSignedContext();
+SSL* NewTlsServer(SSL_CTX* context) {
   SSL* tls = SSL_new(context);
   SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   SSL_set_accept_state(tls);
@@ -40,7 +39,17 @@ SSL* NewTlsServer() {
 
 }  // namespace
 
-Readyz::Readyz() : tls_(NewTlsServer(), SSL_free) {}
+ReadyzServer::ReadyzServer() : context_(SelfSignedContext(), SSL_CTX_free) {}
+
+void ReadyzServer::UseCertificate(const std::string& certificate_file,
+                                  const std::string& key_file) {
+  Require(SSL_CTX_use_certificate_chain_file(context_.get(), certificate_file.c_str()) == 1 &&
+              SSL_CTX_use_PrivateKey_file(context_.get(), key_file.c_str(), SSL_FILETYPE_PEM) == 1,
+          "loading a certificate");
+}
+
+Readyz::Readyz(ReadyzServer& server)
+    : server_(server), tls_(NewTlsServer(server.context_.get()), SSL_free) {}
 
 std::string Readyz::Answer(std::string_view received) {
   BIO_write(SSL_get_rbio(tls_.get()), received.data(), received.size());
@@ -49,6 +58,7 @@ std::string Readyz::Answer(std::string_view received) {
     request_.append(plain.data(), size);
   }
   if (request_.ends_with("\r\n\r\n")) {
+    if (request_.starts_with("GET ")) ++server_.probes_;
     request_.clear();
     SSL_write(tls_.get(), kOk.data(), kOk.size());
   }

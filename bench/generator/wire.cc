@@ -8,9 +8,11 @@
 namespace apilb::load {
 namespace {
 
+constexpr char kApplicationData = 23;
 // A record of 251 bytes that holds a ClientHello of 247, of version 0xbeef.
 constexpr std::string_view kPreamble("\x16\x03\x01\x00\xfb\x01\x00\x00\xf7\xbe\xef", 11);
 constexpr size_t kHeaderSize = kPreamble.size() + sizeof(Request);
+constexpr size_t kRandomEnd = kPreamble.size() + 32;
 constexpr size_t kPeriod = 4093;
 
 std::string MakePattern() {
@@ -22,6 +24,33 @@ std::string MakePattern() {
   return bytes;
 }
 
+// Makes what follows the random of the ClientHello in `bytes` well-formed, and gives it `name`.
+// The bytes that are left over become its padding.
+void WriteServerName(std::string_view name, std::array<char, kRequestSize>& bytes) {
+  constexpr size_t kAes128Gcm = 0x1301;
+  constexpr size_t kServerName = 0;
+  constexpr size_t kPadding = 21;
+  size_t at = kRandomEnd;
+  const auto put = [&](size_t width, size_t number) {
+    while (width-- > 0) bytes[at++] = static_cast<char>(number >> (8 * width));
+  };
+  const auto put_length_of_rest = [&] { put(2, kRequestSize - at - 2); };
+  put(1, 0);  // No session.
+  put(2, 2);  // One cipher suite.
+  put(2, kAes128Gcm);
+  put(1, 1);  // One compression method, which is none.
+  put(1, 0);
+  put_length_of_rest();
+  put(2, kServerName);
+  put(2, name.size() + 5);
+  put(2, name.size() + 3);
+  put(1, 0);  // A host name.
+  put(2, name.size());
+  at += name.copy(&bytes[at], name.size());
+  put(2, kPadding);
+  put_length_of_rest();
+}
+
 }  // namespace
 
 std::array<char, kRequestSize> Request::Encode() const {
@@ -29,19 +58,22 @@ std::array<char, kRequestSize> Request::Encode() const {
   kPreamble.copy(bytes.data(), kPreamble.size());
   std::memcpy(&bytes[kPreamble.size()], this, sizeof(Request));
   Pattern(position, kRequestSize - kHeaderSize).copy(&bytes[kHeaderSize], kRequestSize);
+  if (pool != 0) WriteServerName("api." + std::to_string(pool) + ".example.com", bytes);
+  if (follows_hello != 0) bytes[0] = kApplicationData;
   return bytes;
 }
 
 std::optional<Request> Request::Decode(std::string_view bytes) {
-  if (bytes.size() != kRequestSize || !bytes.starts_with(kPreamble)) return std::nullopt;
+  if (bytes.size() != kRequestSize) return std::nullopt;
   Request request;
   std::memcpy(&request, &bytes[kPreamble.size()], sizeof(Request));
-  if (!MatchesPattern(request.position, bytes.substr(kHeaderSize))) return std::nullopt;
+  if (bytes != std::string_view(request.Encode().data(), kRequestSize)) return std::nullopt;
   return request;
 }
 
 bool IsForeign(std::string_view bytes) {
-  return !kPreamble.starts_with(bytes.substr(0, kPreamble.size()));
+  return !bytes.starts_with(kApplicationData) &&
+         !kPreamble.starts_with(bytes.substr(0, kPreamble.size()));
 }
 
 std::string_view Pattern(uint64_t position, size_t size) {

@@ -66,6 +66,7 @@ def _by_size(results: Results, row: str, title: str, sized: str, *columns: Colum
 
 P50, P99 = Column("p50, µs", "p50_us"), Column("p99, µs", "p99_us")
 MEMORY = Column("Own memory, MB", "memory", 1e6)
+RELOAD = Column("Pause, ms", "pause_ms"), Column("`apilbctl reload` takes, ms", "command_ms")
 
 
 def _comparison(results: Results) -> list[str]:
@@ -113,11 +114,31 @@ def _scale(results: Results) -> list[str]:
     ]
 
 
+def _pools(results: Results) -> list[str]:
+    fates = {"trouble": "healthy", "frozen": "30% frozen", "dead": "30% dead"}
+    return [
+        _by_relay(results, "pools-rest", "Many pools at rest", Column("Backends", "backends"),
+                  Column("Interval, s", "interval_s"), Column("Probes a second", "rate"),
+                  Column("CPU per probe, µs", "cpu_us"),
+                  Column("Share of a core, %", "core_percent"), MEMORY),
+        _by_relay(results, "pools-connect", "CPU per new connection, µs",
+                  Column("Many pools", "many_us"), Column("At the same addresses", "alike_us"),
+                  Column("No routing", "plain_us")),
+        _by_relay(results, "pools-order", "An order and its undoing, µs",
+                  *(Column(f"{kind.title()}, {size} pools", f"{kind}_{size}_us")
+                    for kind in ("drain", "add", "pool") for size in ("many", "few")),
+                  Column("Threads", "threads")),
+        *(_by_relay(results, f"pools-{row}", f"A backend freezes, with the other pools {fate}",
+                    Column("Until `unreachable`, s", "failover_s"),
+                    Column("Slowest new client, ms", "max_us", 1e3),
+                    Column("Until evicted, s", "freed_s")) for row, fate in fates.items()),
+        _by_relay(results, "pools-reload", "A reload with many pools", *RELOAD),
+    ]
+
+
 def details(results: Results) -> str:
-    reload = _by_size(results, "reload", "Traffic pause of a reload", "Connections",
-                      Column("Pause, ms", "pause_ms"),
-                      Column("`apilbctl reload` takes, ms", "command_ms"))
-    tables = [*_real(results), *_comparison(results), *_scale(results), reload]
+    reload = _by_size(results, "reload", "Traffic pause of a reload", "Connections", *RELOAD)
+    tables = [*_real(results), *_comparison(results), *_scale(results), reload, *_pools(results)]
     return "\n".join(filter(None, tables))
 
 

@@ -72,6 +72,12 @@ def _own(label: str, row: str, metric: str, must: Optional[float] = None,
     return Target(label, row, metric, must, aim, must, (), per_unit=per_unit)
 
 
+def _beside_trouble(metric: str) -> list[Target]:
+    # No longer, to within what the ticks of apilb's timers can add.
+    return [_own(f"The same with 300 pools {fate}, as a share", f"pools-{fate}", metric, 1.05, 1)
+            for fate in ("frozen", "dead")]
+
+
 # By the name of their place in docs/performance.md.
 TARGETS = {
     "real": [
@@ -124,4 +130,27 @@ TARGETS = {
         _own("9,000 are evicted: from the freeze to the last, s", "evict", "freed_s"),
         _own("Meanwhile, the slowest round trip of others, ms", "evict", "max_us", per_unit=1e3),
         _own("The pause of a reload with 5,000 connections, ms", "reload", "pause_ms", 100)],
+    "pools": [
+        Target("At rest: CPU per probe, as a share of HAProxy's", "pools-rest", "cpu_us", 0.5, 0.2,
+               0.5, HAPROXY),
+        _own("At rest: seconds between a backend's probes", "pools-rest", "interval_s"),
+        _own("At rest: probes answered a second", "pools-rest", "rate"),
+        _own("At rest: % of a core", "pools-rest", "core_percent"),
+        _own("At rest: own memory, MB", "pools-rest", "memory", 400, 150, per_unit=1e6),
+        _own("A new connection: CPU, by that with one pool and no routing", "pools-connect",
+             "growth", 1.1, 1),
+        _own("The same, if all pools have that one's three addresses", "pools-connect",
+             "alike_growth", 1.1, 1),
+        _own("Like the first, if every client leaves in its handshake", "pools-abandoned",
+             "growth"),
+        _own("A drain and an undrain: time, by that with 10 pools", "pools-order", "drain_growth",
+             2, 1.2),
+        _own("The same for adding and removing a backend", "pools-order", "add_growth", 2, 1.2),
+        _own("The same for making and removing a pool", "pools-order", "pool_growth", 2, 1.2),
+        _own("Threads beyond those with 10 pools", "pools-order", "more_threads", 0),
+        _own("A backend freezes: until it is `unreachable`, s", "pools-trouble", "failover_s"),
+        *_beside_trouble("failover_growth"),
+        _own("Until its clients are evicted, s", "pools-trouble", "freed_s"),
+        *_beside_trouble("freed_growth"),
+        _own("The pause of a reload with 1,000 connections, ms", "pools-reload", "pause_ms")],
 }

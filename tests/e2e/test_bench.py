@@ -86,6 +86,19 @@ def test_real_and_cliff_rows_give_figures(measure):
         assert all(value > 0 for values in relays["apilb"].values() for value in values), row
 
 
+@pytest.mark.slow
+def test_pool_rows_route_every_client_and_count_probes(measure):
+    rows = measure("pools", "--relays=apilb,haproxy")
+    assert set(rows) == {f"pools-{row}" for row in (
+        "rest", "connect", "order", "trouble", "frozen", "dead", "reload")}
+    assert set(rows["pools-rest"]) == {"apilb", "haproxy"}
+    assert rows["pools-order"]["apilb"].pop("more_threads")
+    for row, relays in rows.items():
+        for samples in relays.values():
+            assert set(samples.pop("failures", [0])) == {0}, row
+            assert all(value > 0 for values in samples.values() for value in values), row
+
+
 @pytest.mark.parametrize("tamper, failures", [
     (lambda reply: reply, 0),
     (lambda reply: reply[:-1], 1),
