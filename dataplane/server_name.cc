@@ -55,15 +55,15 @@ std::string_view NameInHelloBody(std::string_view body) {
 }  // namespace
 
 std::optional<std::string> ServerNameIn(std::string_view bytes) {
-  constexpr std::string_view kHandshakeRecord = "\x16\x03";
+  constexpr std::string_view kRecordStart = "\x16\x03";
   constexpr size_t kFirstMessageByte = 5;
-  if (!kHandshakeRecord.starts_with(bytes.substr(0, 2)) ||
+  if (!kRecordStart.starts_with(bytes.substr(0, 2)) ||
       (bytes.size() > kFirstMessageByte && bytes[kFirstMessageByte] != 1)) {
     return "";
   }
   // Whatever follows the ClientHello, such as early data, is of no concern.
   std::string message;
-  for (TlsFields records(bytes.substr(0, kMaxClientHello)); records.Bytes(2) == kHandshakeRecord;) {
+  for (TlsFields records(bytes.substr(0, kMaxClientHello)); records.Bytes(2) == kRecordStart;) {
     records.Bytes(1);
     message.append(records.Vector(2));
     TlsFields fields(message);

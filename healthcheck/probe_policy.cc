@@ -29,6 +29,12 @@ void ProbePolicy::Suspect(Time now) {
 }
 
 void ProbePolicy::BeforeReload(Time now) {
+  if (context_.crowding > 1) {
+    // There is no time to check them all, so each has the benefit of the doubt.
+    if (answers(now) && silence_.Memory({}, now).stall == Stall::kNone)
+      silence_.Excuse(Stall::kConnect);
+    return;
+  }
   fresh_.Demand(now);
   reload_announced_at_ = next_probe_ = now;
 }

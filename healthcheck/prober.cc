@@ -81,7 +81,7 @@ class Prober::Job {
     Troubles troubles;
     for (auto& [backend, policy] : policies_) {
       if (suspects.contains(backend)) policy.Suspect(now);
-      if (reload_announced && probed_in_all_ <= kFreshlyChecked) policy.BeforeReload(now);
+      if (reload_announced) policy.BeforeReload(now);
       next = std::min(next, policy.Advance(now));
       if (policy.cannot_probe()) troubles.cannot_probe.push_back(backend);
       if (policy.credentials_rejected()) troubles.credentials_rejected.push_back(backend);

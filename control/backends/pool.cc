@@ -100,6 +100,7 @@ void Pool::Redefine(Options options, PoolSource source, Settings settings, Time 
 
 void Pool::Rename(const std::string& name) {
   name_ = name;
+  log_.set_pool(name);
   for (auto& [port, published] : published_) published.set_pool(name);
 }
 

@@ -121,6 +121,11 @@ void Pools::Set(PoolOrder order, OrderQueue::Done done, Time now) {
                    const Order& due, const OrderQueue::Step& apply,
                    Time then) -> absl::StatusOr<bool> {
     // Other orders may have come between.
+    if (pool.name() != order.name) {
+      return InPool(order.name,
+                    absl::FailedPreconditionError(
+                        "it was removed and made anew while this order waited; repeat the order"));
+    }
     APILB_ASSIGN_OR_RETURN(const PoolOptions wanted, Merge(order));
     APILB_RETURN_IF_ERROR(CheckRoom(pool, due, then));
     Settings settings = ChangedPoolSettings(wanted);

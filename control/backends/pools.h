@@ -89,6 +89,8 @@ class Pools {
   const Options& options_;
   const Pool::Host host_;
   Observers::Threads threads_;
+  // Its end may wait for a disk, which no order should.
+  const std::shared_ptr<SlowCalls> files_ = SlowCalls::Share("apilb-rotate", &threads_.files);
   PoolAgenda agenda_;
   Router router_;
   std::atomic<bool> worker_news_ = false;

@@ -63,9 +63,10 @@ void Router::Claim(PublishedSet& set, const Options& pool) {
 void Router::Publish() {
   if (!std::exchange(changed_, false)) return;
   const bool refuses = options_.unmatched == Unmatched::kRefuse;
+  if (!refuses) routed_ = 0;
+  for (const auto& [frontends, pools] : pools_on_) routed_ |= frontends;
   // Or the clients of the last pool to be removed would reach the default one.
-  routes_.frontends = refuses && claims_.empty() ? kAllFrontends : 0;
-  for (const auto& [frontends, pools] : pools_on_) routes_.frontends |= frontends;
+  routes_.frontends = refuses && claims_.empty() ? kAllFrontends : routed_;
   routes_.unmatched = refuses ? nullptr : default_;
   routes_.pools =
       std::max<size_t>(claims_.size() + (!refuses && !claims_.contains(kDefaultPool)), 1);

@@ -42,6 +42,7 @@ class Router {
   std::map<std::string, Claims> claims_;         // By pool, of those that have any.
   std::map<std::string, std::string> left_out_;  // By pool, why.
   std::map<FrontendBits, size_t> pools_on_;      // How many of those claims have each choice.
+  FrontendBits routed_ = 0;  // One that refuses strangers goes on doing so without its routes.
   PublishedSet* default_ = nullptr;
   Routes routes_;
   bool changed_ = false;

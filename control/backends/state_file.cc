@@ -84,10 +84,10 @@ class StateFile::Writer {
         changed_.wait_for(lock, kStateRetryInterval, wanted);
       }
       if (log_ == nullptr) return;
-      SavedPools changes = std::exchange(changes_, {});
+      const SavedPools changes = std::exchange(changes_, {});
       const uint64_t number = progress_.given;
       lock.unlock();
-      absl::Status status = Write(std::move(changes));
+      absl::Status status = Write(changes);
       lock.lock();
       Report(status);
       progress_.tried = number;
@@ -171,11 +171,11 @@ class StateFile::Writer {
     return same;
   }
 
-  absl::Status Write(SavedPools changes) {
+  absl::Status Write(const SavedPools& changes) {
     if (!text_) text_.emplace(written_);
-    for (auto& [name, pool] : changes) {
+    for (const auto& [name, pool] : changes) {
       text_->Replace(name, pool);
-      Replace(name, std::move(pool), written_);
+      Replace(name, pool, written_);
     }
     std::string text = text_->Whole();
     APILB_ASSIGN_OR_RETURN(const bool same, Inspect(text));

@@ -67,6 +67,8 @@ class Log {
 
   // Waits until every line is written, but no longer than `patience`. Call it before exec.
   void Flush(Duration patience = std::chrono::milliseconds(250));
+  // For a pool's, while no other thread writes to it.
+  void set_pool(const std::string& name) { pool_ = name; }
   // Lines that were lost to a blocked or closed reader.
   uint64_t dropped() const;
 
@@ -77,7 +79,7 @@ class Log {
   const LogFormat format_;
   std::shared_ptr<LogQueue> queue_;
   std::shared_ptr<spdlog::logger> logger_;
-  const std::optional<std::string> pool_;
+  std::optional<std::string> pool_;
 };
 
 inline constexpr size_t kMaxLogBacklog = 1 << 20;  // Bytes.

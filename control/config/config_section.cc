@@ -52,6 +52,9 @@ bool SectionBuilder::OnEvent(const YamlEvent& event) {
       return false;
     case YamlEvent::Kind::kNull:
       if (expect_ == Expect::kKey || expect_ == Expect::kBackendKey) RefuseShape(line);
+      if (expect_ == Expect::kItem && flag_->name == "frontends") {
+        Refuse(line, "an item is empty, and no items would mean all frontends; name one");
+      }
       if (expect_ == Expect::kBackendValue) OnBackendValue(backend_.key_line, "");
       if (expect_ == Expect::kValue) Set("");
       return expect_ == Expect::kMapping;
@@ -93,11 +96,13 @@ void SectionBuilder::OnBackendValue(int line, const std::string& text) {
     if (backend_.address) Refuse(line, "a backend has one address; begin the next with '- '");
     Require(line, ParseBackendSpec(text, 1).status());
     backend_.address = std::string(absl::StripAsciiWhitespace(text));
-  } else if (text.empty() && !backend_.address && backend_.attributes.empty()) {
-    RefuseShape(line);  // As yaml-cpp reads the last item of a list that is never closed.
-  } else if (absl::StrContains(backend_.key + text, '+') || absl::StrContains(backend_.key, '=')) {
-    RefuseShape(line);
   } else {
+    // So yaml-cpp reads the last item of a list that is never closed.
+    const bool lone_key = text.empty() && !backend_.address && backend_.attributes.empty();
+    if (lone_key || absl::StrContains(backend_.key + text, '+') ||
+        absl::StrContains(backend_.key, '=')) {
+      RefuseShape(line);
+    }
     absl::StrAppend(&backend_.attributes, "+", backend_.key, "=", absl::StripAsciiWhitespace(text));
     Require(backend_.key_line, ParseConfiguredBackend("any" + backend_.attributes, 1).status());
   }

@@ -68,6 +68,17 @@ TEST_F(ProbePolicyTest, InACrowdHandshakesComeEachSecondOnlyWhileAnEvictionIsInQ
   EXPECT_GE(Count(Pass(1200ms), Kind::kReady), 1);
 }
 
+TEST_F(ProbePolicyTest, InACrowdAReloadExcusesDroppedConnectsButNotAFreeze) {
+  context_.crowding = 100;
+  Pass(1500ms);
+  AnnounceReload();
+  EXPECT_EQ(known().memory.stall, Stall::kConnect);
+  Reload();
+  backend_.frozen = true;
+  Pass(7s);
+  EXPECT_TRUE(ever_evictable());
+}
+
 TEST_F(ProbePolicyTest, SlowAnswersAreNeverSilence) {
   backend_.answer_time = 1h;
   const std::vector<Verdict> verdicts = Pass(10min);

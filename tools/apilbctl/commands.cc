@@ -248,8 +248,7 @@ std::vector<Flag> PoolSetFlags(const Flag& force) {
     if (flag.name == "max-connections")
       flags.back().help = "Reset the pool's new clients past this many.";
   }
-  std::ranges::stable_partition(flags,
-                                [](const Flag& flag) { return flag.name == "server-names"; });
+  std::ranges::stable_sort(flags, {}, [](const Flag& flag) { return flag.name != "server-names"; });
   flags.push_back(force);
   return flags;
 }

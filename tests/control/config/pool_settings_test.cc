@@ -75,6 +75,7 @@ TEST(PoolSettingsTest, AnErrorNamesTheLineAndThePool) {
       {"  a:\n    server-names: x\n    frontends: y",
        "f:4: pool 'a': frontends: the top-level 'listen' has no"},
       {"  a:\n    backends: [{address: b, weight: 0}]", "f:3: pool 'a': backends: weight:"},
+      {"  a:\n    frontends: [~]", "f:3: pool 'a': frontends: an item is empty"},
       {"  a: b", "f:2: pool 'a': expected 'flag-name: value'"},
       {"  a:\n  a:", "f:3: pool 'a': already described on line 2"},
       {"  default:", "f:2: pools: 'default' is the pool that the top-level flags describe"},

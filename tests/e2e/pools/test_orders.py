@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 from e2e.control import events, wait_event
 from e2e.pooling import (QUICK, Call, backends_in, described, order, pool, pools, pools_warned,
@@ -315,3 +316,27 @@ def test_settings_that_could_not_be_saved_are_refused(start):
     assert b"8 KiB" in apilb.request("PUT", "/v1/pools/t", order(server_names=names)).body
     assert b"UTF-8" in apilb.request("PUT", "/v1/pools/t?kubeconfig=%FF").body
     assert list(pools(apilb)) == ["default"]
+
+
+def test_a_frontend_that_refuses_strangers_stays_shut_without_its_last_pool(start, a, b):
+    apilb = start("--listen=x=127.0.0.1:0,y=127.0.0.2:0", unmatched="refuse")
+    apilb.api("PUT", "/v1/pools/a", order(a, server_names=["a.test"], frontends=["x"]))
+    apilb.api("PUT", "/v1/pools/b", order(b, server_names=["b.test"], frontends=["y"]))
+    apilb.api("DELETE", "/v1/pools/b")
+    assert reached(apilb.frontend("y"), "b.test") == "reset"
+
+
+def test_orders_that_overtake_each_other_leave_a_state_that_reads_back(start, a, tmp_path, own):
+    slow_to_read = tmp_path / "ca.crt"
+    slow_to_read.write_text(authority().cert.read_text() * 500)
+    apilb = start()
+    apilb.api("PUT", "/v1/pools/t", order(a, server_names=["t.test"]))
+    own(Call(apilb.address, "t.test"))
+    with ThreadPoolExecutor(1) as other:
+        waiting = other.submit(apilb.request, "PUT", "/v1/pools/t", {"check_ca": str(slow_to_read)})
+        holds_for(0.01, lambda: "t" in pools(apilb))
+        apilb.api("DELETE", "/v1/pools/t")
+        apilb.api("PUT", "/v1/pools/t", order(a))
+        assert waiting.result().status in (200, 409, 503)
+    apilb.kill()
+    assert list(pools(start())) == ["default", "t"]
