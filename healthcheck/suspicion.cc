@@ -60,6 +60,13 @@ void Suspicion::Average::Add(double total, double count, double fade) {
   weight = weight * kept + count * share;
 }
 
+void Suspicion::Served::Add(ClientSet clients, Time now) {
+  if (clients == 0) return;
+  if (clients != latest) before_at = latest_at;
+  latest = clients;
+  latest_at = now;
+}
+
 // The other backends in service, but for what they are suspected of. Speed and loss are compared
 // only within a priority, since a backup may well be far away.
 struct Suspicion::Peers {
@@ -174,27 +181,26 @@ void Suspicion::Score(const Evidence& evidence, const Peers& peers, double fade,
   add(kFailures, evidence.failed(), evidence.failed() + evidence.completed(), peers.failure_rate());
   add(kSlowness, peers.FindSlow(evidence) ? evidence.answers : 0, evidence.answers, 0);
   add(kLoss, peers.known(kLoss) ? evidence.lossy : 0, evidence.kept, peers.mean(kLoss));
+  served_.Add(evidence.served, now);
 
   if (scores_[kFailures] < 1 && evidence.failed() == 0) {
     charges_ = {};
     accusers_ = served_by_peers_ = 0;
-    other_served_at_ = kLongAgo;
     return;
   }
   for (size_t i = 0; i < charges_.values.size(); ++i)
     charges_.values[i] += evidence.fates.values[i];
   accusers_ |= evidence.let_down;
-  if ((evidence.served & ~accusers_) != 0) other_served_at_ = now;
   served_by_peers_ |= peers.served;
 }
 
 std::optional<Suspicion::Trouble> Suspicion::Accusation(const Peers& peers, Time now) const {
   // On a node all clients have one address. So one is believed, if it is served elsewhere and no
   // other is served here.
-  const bool credible =
-      std::has_single_bit(accusers_)
-          ? (served_by_peers_ & accusers_) != 0 && now >= other_served_at_ + kSuccessCountsFor
-          : served_by_peers_ != 0;
+  const bool credible = std::has_single_bit(accusers_)
+                            ? (served_by_peers_ & accusers_) != 0 &&
+                                  now >= served_.LastOtherThan(accusers_) + kSuccessCountsFor
+                            : served_by_peers_ != 0;
   const Evidence charged{.fates = charges_};
   const double rate =
       std::max(recent_[kFailures].mean(),

@@ -71,6 +71,14 @@ class Suspicion {
     double sum = 0;
     double weight = 0;
   };
+  // Who has been served here, as far as it takes to tell when any but one client last was.
+  struct Served {
+    void Add(ClientSet clients, Time now);
+    Time LastOtherThan(ClientSet client) const { return latest == client ? before_at : latest_at; }
+    ClientSet latest = 0;
+    Time latest_at = kLongAgo;
+    Time before_at = kLongAgo;  // Of the last set that differed from `latest`.
+  };
   struct Peers;
 
   void Remember(const Evidence& evidence, double fade);
@@ -86,11 +94,11 @@ class Suspicion {
   std::array<Average, kTroubles> recent_;  // Of slowness, the seconds to the first byte.
   double latest_answer_ = 0;               // Those seconds in the last round that had any.
   std::array<double, kTroubles> scores_{};
+  Served served_;
 
   // Since the score for failures left zero.
   Counts<Fate> charges_;
   ClientSet accusers_ = 0;
-  Time other_served_at_ = kLongAgo;  // Here, and it is not among the accusers.
   ClientSet served_by_peers_ = 0;
 
   Time trial_offered_at_ = kLongAgo;

@@ -60,6 +60,16 @@ TEST_F(SuspicionTest, OneClientIsEvidenceOnlyIfItIsServedElsewhereAndNoOtherIsSe
   EXPECT_EQ(Pass(25s), "100");
 }
 
+TEST_F(SuspicionTest, SuccessesOfAnotherClientCountAlsoFromBeforeTheFailuresBegan) {
+  cases_[0].evidence = Served(kAnother);
+  Pass(1s);
+  cases_[0].evidence = Served(kOne);
+  Pass(1s);
+  cases_[0].evidence = Aborted(kOne);
+  EXPECT_EQ(Pass(18s), "000");
+  EXPECT_EQ(Pass(2s), "100");
+}
+
 TEST_F(SuspicionTest, FailuresEverywhereConvictNobody) {
   for (Suspicion::Case& each : cases_) each.evidence = Aborted(kOne | kAnother, Served(kOne));
   EXPECT_EQ(Pass(1h), "000");
