@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "dataplane/thread.h"
@@ -21,17 +22,17 @@ constexpr size_t kStandingThreads = 2;
 
 }  // namespace
 
-// The threads are detached, and each keeps this alive.
+// Each thread keeps this alive, since one whose call hangs is left behind.
 struct SlowCalls::Shared : std::enable_shared_from_this<Shared> {
   explicit Shared(const char* name) : thread_name(name) {}
 
   // With the mutex held. Only a thread that is idle can see that another has become slow.
   absl::Status KeepOneIdle() {
-    if (idle > 0 || threads == kMaxThreads) return absl::OkStatus();
+    if (idle > 0 || threads.size() == kMaxThreads) return absl::OkStatus();
     auto thread = StartThread(thread_name, [self = shared_from_this()] { self->Run(); });
-    if (!thread.ok()) return threads > 0 ? absl::OkStatus() : thread.status();
-    thread->detach();
-    ++threads;
+    if (!thread.ok()) return threads.empty() ? thread.status() : absl::OkStatus();
+    const std::thread::id id = thread->get_id();
+    threads.emplace(id, *std::move(thread));
     ++idle;
     return absl::OkStatus();
   }
@@ -63,8 +64,12 @@ struct SlowCalls::Shared : std::enable_shared_from_this<Shared> {
       if (is_first) changed.notify_all();
     }
     --idle;
-    --threads;
+    auto self = threads.extract(std::this_thread::get_id());
+    if (self.empty()) return;  // It has been left behind.
+    std::thread before = std::exchange(last_ended, std::move(self.mapped()));
     changed.notify_all();
+    lock.unlock();
+    if (before.joinable()) before.join();
   }
 
   const char* const thread_name;
@@ -72,7 +77,8 @@ struct SlowCalls::Shared : std::enable_shared_from_this<Shared> {
   std::condition_variable changed;
   std::multimap<Time, Call> due;
   Time busy_until = kLongAgo;
-  size_t threads = 0;
+  std::map<std::thread::id, std::thread> threads;
+  std::thread last_ended;  // It joins the one that ended before it.
   size_t idle = 0;
   bool stopping = false;
 };
@@ -91,9 +97,13 @@ SlowCalls::~SlowCalls() {
   std::unique_lock lock(shared_->mutex);
   shared_->stopping = true;
   shared_->changed.notify_all();
-  // A process that exits next must not pull its libraries from under a call that is merely busy.
-  shared_->changed.wait_for(lock, kLastCallPatience,
-                            [this] { return shared_->idle == shared_->threads; });
+  // A process that exits next must not pull its libraries from under a call that is merely busy,
+  // nor from under a thread that is still freeing what they keep for it.
+  shared_->changed.wait_for(lock, kLastCallPatience, [this] { return shared_->threads.empty(); });
+  for (auto& [id, thread] : std::exchange(shared_->threads, {})) thread.detach();
+  std::thread last = std::move(shared_->last_ended);
+  lock.unlock();
+  if (last.joinable()) last.join();
 }
 
 void SlowCalls::Add(Call call) {

@@ -2,8 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <latch>
 #include <semaphore>
+#include <thread>
 
 namespace apilb {
 namespace {
@@ -26,6 +28,28 @@ TEST(SlowCalls, CallsThatHangHoldUpNeitherOthersNorTheEnd) {
     for (int i = 0; i < 3; ++i) EXPECT_TRUE(calls_made->try_acquire_for(std::chrono::seconds(30)));
   }
   release->count_down();
+}
+
+TEST(SlowCalls, ItsThreadsHaveFreedWhatIsTheirsByTheEnd) {
+  static std::atomic<bool> freed;
+  struct SlowToFree {
+    ~SlowToFree() {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      freed = true;
+    }
+  };
+  freed = false;
+  std::latch called(1);
+  {
+    SlowCalls calls("test");
+    calls.Add([&called] {
+      thread_local const SlowToFree kept;
+      called.count_down();
+      return kNever;
+    });
+    called.wait();
+  }
+  EXPECT_TRUE(freed);
 }
 
 }  // namespace
