@@ -37,7 +37,7 @@ def summary_sections(runs: Sequence[Results]) -> dict[str, str]:
     """By the name of their place in the manual. One without figures is empty."""
     ours = runs[0].named(*APILB_ROLES)
     headings = ["", *ours, "Must", "Aim", "Must, epoll", "HAProxy", "nginx", "nginx against itself"]
-    sections = {"setting": f"Measured on {runs[0].setting}. Runs: up to {len(runs)}.\n"}
+    sections = {"setting": f"Measured on {runs[0].setting}. Runs: {len(runs)}.\n"}
     for place, targets in TARGETS.items():
         lines = [_line(target, runs, ours) for target in targets]
         sections[place] = table(headings, (line for line in lines if any(line[1:1 + len(ours)])))

@@ -90,7 +90,7 @@ def test_real_and_cliff_rows_give_figures(measure):
 def test_pool_rows_route_every_client_and_count_probes(measure):
     rows = measure("pools", "--relays=apilb,haproxy")
     assert set(rows) == {f"pools-{row}" for row in (
-        "rest", "connect", "order", "trouble", "frozen", "dead", "reload")}
+        "rest", "connect", "abandoned", "order", "trouble", "frozen", "dead", "reload")}
     assert set(rows["pools-rest"]) == {"apilb", "haproxy"}
     assert rows["pools-order"]["apilb"].pop("more_threads")
     for row, relays in rows.items():
