@@ -141,13 +141,17 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
     return room > 0;
   };
 
+  // In an even overload all fresh checks time out, and to shun one backend would burden the rest.
+  const bool some_pass = std::ranges::any_of(
+      cases, [](const Case& each) { return each.in_service && each.fresh_failure.empty(); });
+
   bool busy = false;
   for (Case& each : cases) {
     if (!each.in_service) continue;
     Suspicion& self = *each.suspicion;
     const Peers peers(each, cases);
     const bool was_suspect = self.suspect();
-    if (!each.fresh_failure.empty() && (was_suspect || make_room(kFailures))) {
+    if (some_pass && !each.fresh_failure.empty() && (was_suspect || make_room(kFailures))) {
       // The probes will see it recover, so no client need be risked.
       self.Acquit();
       self.known_.reason = each.fresh_failure;

@@ -97,13 +97,14 @@ def tcp_backend(own):
 
 @pytest.fixture
 def start_trial(start_apilb, own):
-    """start_trial(backends) gives a rig.trial.Trial of one apilb on each engine.
+    """start_trial(backends, FLAG...) gives a rig.trial.Trial of one apilb on each engine.
 
     With `faster`, there is a second one on each engine, with the faster setting.
     """
-    def start(backends, faster=False, **options):
+    def start(backends, *common_flags, faster=False, **options):
         settings = {"": (), " faster": FASTER} if faster else {"": ()}
-        balancers = {engine + suffix: start_apilb(*flags, backends=backends, engine=engine)
+        balancers = {engine + suffix: start_apilb(*common_flags, *flags, backends=backends,
+                                                  engine=engine)
                      for suffix, flags in settings.items() for engine in needs.usable_engines()}
         for apilb in balancers.values():
             apilb.wait_ready()

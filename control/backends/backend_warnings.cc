@@ -25,7 +25,7 @@ void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& war
   }
 }
 
-// Too few peers are left for it to be suspect, which would say the same.
+// Too few better peers are left for it to be suspect, which would say the same.
 void WarnOfFreshChecks(const Registry& registry, Warnings& warnings) {
   for (const auto& [address, tracked] : registry.backends()) {
     const std::string& failure = tracked.health().snapshot().fresh_failure;

@@ -150,7 +150,8 @@ def test_one_that_ignores_some_hellos_fails_nobody(stand_ins, start_trial):
 
 
 def test_overload_that_answers_out_of_order_breeds_no_retry_storm(stand_ins, start_trial):
-    trial = start_trial(stand_ins)
+    # The slowest handshakes are at the default timeout, where a fresh check may go either way.
+    trial = start_trial(stand_ins, "--check-connect-timeout=4s")
     for each in stand_ins:
         each.set(handshake_delay=1, handshake_jitter=1)
     trial.mark_fault()
@@ -162,6 +163,22 @@ def test_overload_that_answers_out_of_order_breeds_no_retry_storm(stand_ins, sta
     for name in trial.balancers:
         counts = [seen[visit.label] for visit in trial.visits_since(name, 2)]
         assert 1 <= sum(counts) / len(counts) <= 1.1, name
+
+
+def test_overload_that_fails_every_fresh_check_is_a_warning_and_no_suspicion(stand_ins,
+                                                                            start_trial):
+    trial = start_trial(stand_ins)
+    for each in stand_ins:
+        each.set(handshake_delay=3)
+
+    def all_are_warned_of(apilb):
+        kinds = [warning["kind"] for warning in apilb.status()["warnings"]]
+        return kinds.count("new_connections_failing") == len(stand_ins)
+
+    wait_until(lambda: all(map(all_are_warned_of, trial.balancers.values())),
+               "a warning for each backend", timeout=30)
+    holds_for(1, lambda: nobody_is_suspect(trial))
+    assert_nothing_cut(trial.finish())
 
 
 # A large request after a small ClientHello is lost when it is too late to go elsewhere.

@@ -173,5 +173,17 @@ TEST_F(SuspicionTest, WhatProbesCanSeeRisksNoClient) {
   EXPECT_EQ(Pass(1ms), "000");
 }
 
+TEST_F(SuspicionTest, FreshChecksThatFailEverywhereConvictNobody) {
+  cases_[0].fresh_failure = "no handshake";
+  EXPECT_EQ(Pass(1s), "100");
+  cases_[1].fresh_failure = cases_[2].fresh_failure = "no handshake";
+  EXPECT_EQ(Pass(1min), "000");
+  cases_[0].fresh_failure.clear();
+  EXPECT_EQ(Pass(1s), "010");
+  // One that takes no clients is no better place for them.
+  cases_[0].in_service = false;
+  EXPECT_EQ(Pass(1s), "000");
+}
+
 }  // namespace
 }  // namespace apilb
