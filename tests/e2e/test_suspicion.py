@@ -166,7 +166,7 @@ def test_overload_that_answers_out_of_order_breeds_no_retry_storm(stand_ins, sta
 
 
 def test_overload_that_fails_every_fresh_check_is_a_warning_and_no_suspicion(stand_ins,
-                                                                            start_trial):
+                                                                             start_trial):
     trial = start_trial(stand_ins)
     for each in stand_ins:
         each.set(handshake_delay=3)
