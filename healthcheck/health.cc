@@ -40,7 +40,7 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
     known_.noted_at = now;
     known_.certificate_expiry = verdict.certificate_expiry;
   } else if (verdict.kind == Kind::kFreshPassed || verdict.kind == Kind::kFreshFailed) {
-    CountFreshCheck(verdict.reason, options);
+    CountFreshCheck(verdict, options);
   } else {
     Judge(verdict, options, ever_admitted, now);
   }
@@ -103,13 +103,14 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
   }
 }
 
-// `failure` is empty for a pass.
-void Health::CountFreshCheck(std::string_view failure, const CheckOptions& options) {
+void Health::CountFreshCheck(const Verdict& verdict, const CheckOptions& options) {
+  const std::string& failure = verdict.reason;  // Empty for a pass.
   const int needed = failure.empty() ? options.rise : options.fall;
   if (failure.empty() != known_.fresh_failure.empty() && known_.fresh_streak < needed - 1) {
     ++known_.fresh_streak;
   } else {
     known_.fresh_failure = failure;
+    known_.fresh_slow = verdict.slow;
     known_.fresh_streak = 0;
   }
 }

@@ -58,6 +58,7 @@ class Health {
     Duration silence{};                     // See Verdict::silence.
     // Why new connections of probes fail while the kept one is answered. Empty if they do not.
     std::string fresh_failure;
+    bool fresh_slow = false;         // Verdict::slow, of that failure.
     int64_t certificate_expiry = 0;  // Of the last one seen, in Unix seconds. 0 if none has been.
     int fresh_streak = 0;  // Fresh checks in a row that speak against `fresh_failure` as it is.
     ProbeMemory memory;
@@ -83,7 +84,7 @@ class Health {
 
  private:
   void Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
-  void CountFreshCheck(std::string_view failure, const CheckOptions& options);
+  void CountFreshCheck(const Verdict& verdict, const CheckOptions& options);
   void Pass(int rise, Time now);
   void Fail(std::string_view reason, int fall, Time now);
   void Enter(HealthState state, std::string_view reason, Time now);

@@ -224,9 +224,10 @@ void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
     case Kind::kNoRoute:
       return ReportUnreachable(no_way_in_, now);
     default:
-      reports_.push_back(
-          {.backend = backend_,
-           .verdict = {.kind = Verdict::Kind::kFreshFailed, .reason = outcome.cause}});
+      reports_.push_back({.backend = backend_,
+                          .verdict = {.kind = Verdict::Kind::kFreshFailed,
+                                      .reason = outcome.cause,
+                                      .slow = result.stall == Stall::kHandshake}});
   }
 }
 

@@ -38,6 +38,16 @@ constexpr Duration kRelapseWithin = std::chrono::minutes(15);
 // Without clients nothing could clear it.
 constexpr Duration kLapse = std::chrono::minutes(2);
 
+constexpr std::string_view kClientsGiveUp =
+    "clients give up their handshakes here and not elsewhere; check its certificate's dates and "
+    "names";
+
+// How badly its fresh checks go. A slow handshake may be mere load, and still serve a client.
+int FreshHarm(const Suspicion::Case& judged) {
+  if (judged.fresh_failure.empty()) return 0;
+  return judged.fresh_slow ? 1 : 2;
+}
+
 double InSeconds(Duration span) { return std::chrono::duration<double>(span).count(); }
 
 // The evidence that a backend has halved the peers' rate of success.
@@ -141,17 +151,13 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
     return room > 0;
   };
 
-  // In an even overload all fresh checks time out, and to shun one backend would burden the rest.
-  const bool some_pass = std::ranges::any_of(
-      cases, [](const Case& each) { return each.in_service && each.fresh_failure.empty(); });
-
   bool busy = false;
   for (Case& each : cases) {
     if (!each.in_service) continue;
     Suspicion& self = *each.suspicion;
     const Peers peers(each, cases);
     const bool was_suspect = self.suspect();
-    if (some_pass && !each.fresh_failure.empty() && (was_suspect || make_room(kFailures))) {
+    if (IsShunnedByProbes(each, cases) && (was_suspect || make_room(kFailures))) {
       // The probes will see it recover, so no client need be risked.
       self.Acquit();
       self.known_.reason = each.fresh_failure;
@@ -168,6 +174,30 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
             std::ranges::max(self.scores_) >= kMostInARound;
   }
   return busy;
+}
+
+// Only if its clients would then go to a better backend. In an even overload all fresh checks time
+// out, and to shun one backend would burden the rest.
+bool Suspicion::IsShunnedByProbes(const Case& judged, std::span<const Case> cases) {
+  if (judged.fresh_failure.empty()) return false;
+  // The end of a slow spell would not show that a certificate has been repaired.
+  if (judged.fresh_slow && judged.suspicion->reason() == kClientsGiveUp) return false;
+  int in_service = 0;
+  int before_backups = 0;
+  bool better_backup = false;
+  for (const Case& other : cases) {
+    if (!other.in_service) continue;
+    const bool backup = other.priority > judged.priority;
+    ++in_service;
+    before_backups += !backup;
+    const bool fails_clients =
+        other.suspicion->known_.by_clients && !other.suspicion->only_delays();
+    if (fails_clients || FreshHarm(other) >= FreshHarm(judged)) continue;
+    if (!backup) return true;
+    better_backup = true;
+  }
+  // Clients reach a backup only once all before it are suspect.
+  return better_backup && before_backups <= in_service / 2;
 }
 
 void Suspicion::Remember(const Evidence& evidence, double fade) {
@@ -233,8 +263,7 @@ std::string Suspicion::Explain(Trouble trouble, const Peers& peers) const {
     case Fate::kDropped:
       return "it closes on ClientHellos that other backends answer";
     default:
-      return "clients give up their handshakes here and not elsewhere; check its certificate's "
-             "dates and names";
+      return std::string(kClientsGiveUp);
   }
 }
 

@@ -46,6 +46,7 @@ class Suspicion {
     int priority = 0;
     Evidence evidence;          // Since the last round.
     std::string fresh_failure;  // See Health::Snapshot.
+    bool fresh_slow = false;    // Likewise.
     bool wants_trial = false;   // The outcome: send it one client.
   };
 
@@ -81,6 +82,7 @@ class Suspicion {
   };
   struct Peers;
 
+  static bool IsShunnedByProbes(const Case& judged, std::span<const Case> cases);
   void Remember(const Evidence& evidence, double fade);
   void Score(const Evidence& evidence, const Peers& peers, double fade, Time now);
   std::optional<Trouble> Accusation(const Peers& peers, Time now) const;

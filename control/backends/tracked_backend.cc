@@ -98,7 +98,8 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
 Suspicion::Case TrackedBackend::OpenCase(bool in_service, int priority) {
   const Evidence evidence = backend_.evidence().Take();
   for (size_t i = 0; i < fates_.values.size(); ++i) fates_.values[i] += evidence.fates.values[i];
-  return {&suspicion_, in_service, priority, evidence, health_.snapshot().fresh_failure};
+  const Health::Snapshot& health = health_.snapshot();
+  return {&suspicion_, in_service, priority, evidence, health.fresh_failure, health.fresh_slow};
 }
 
 void TrackedBackend::CloseCase(const Suspicion::Case& judged) {

@@ -142,7 +142,8 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(11, &Health::Snapshot::certificate_expiry),
     Field(12, &Health::Snapshot::fresh_streak),
     Field(13, &Health::Snapshot::memory),
-    Field(14, &Health::Snapshot::noted_at));
+    Field(14, &Health::Snapshot::noted_at),
+    Field(15, &Health::Snapshot::fresh_slow));
 
 template <>
 inline constexpr auto kFields<ProbeMemory> = std::tuple(

@@ -149,24 +149,25 @@ def test_one_that_ignores_some_hellos_fails_nobody(stand_ins, start_trial):
                for outcome in outcomes.values() for visit in outcome.visits)
 
 
-def test_overload_that_answers_out_of_order_breeds_no_retry_storm(stand_ins, start_trial):
-    # The slowest handshakes are at the default timeout, where a fresh check may go either way.
-    trial = start_trial(stand_ins, "--check-connect-timeout=4s")
+@pytest.mark.parametrize("flags", [[], ["--check-connect-timeout=4s"]], ids=["default", "patient"])
+def test_overload_that_answers_out_of_order_breeds_no_retry_storm(stand_ins, start_trial, flags):
+    trial = start_trial(stand_ins, *flags)
     for each in stand_ins:
         each.set(handshake_delay=1, handshake_jitter=1)
     trial.mark_fault()
     trial.run_until(6)
 
     assert_unnoticed(trial.finish())
-    assert nobody_is_suspect(trial)
+    # The slowest handshakes are at the default timeout, where a fresh check may go either way.
+    if flags:
+        assert nobody_is_suspect(trial)
     seen = sum((Counter(each.record().attempts) for each in stand_ins), Counter())
     for name in trial.balancers:
         counts = [seen[visit.label] for visit in trial.visits_since(name, 2)]
         assert 1 <= sum(counts) / len(counts) <= 1.1, name
 
 
-def test_overload_that_fails_every_fresh_check_is_a_warning_and_no_suspicion(stand_ins,
-                                                                             start_trial):
+def test_overload_that_fails_every_fresh_check_leaves_nobody_suspect(stand_ins, start_trial):
     trial = start_trial(stand_ins)
     for each in stand_ins:
         each.set(handshake_delay=3)
@@ -179,6 +180,25 @@ def test_overload_that_fails_every_fresh_check_is_a_warning_and_no_suspicion(sta
                "a warning for each backend", timeout=30)
     holds_for(1, lambda: nobody_is_suspect(trial))
     assert_nothing_cut(trial.finish())
+
+
+def test_one_that_gets_no_large_packets_stays_suspect_when_its_peer_is_slow(
+        namespace, start_stand_in, start_trial):
+    namespace.use_ethernet_packets()
+    victim, peer = start_stand_in(), start_stand_in()
+    trial = start_trial([victim, peer])
+    namespace.drop_large(victim.address)
+    wait_suspect(trial, victim, timeout=30)
+
+    def warned_of(apilb):
+        return any(warning["kind"] == "new_connections_failing"
+                   for warning in apilb.status()["warnings"])
+
+    peer.set(handshake_delay=3)
+    wait_until(lambda: all(map(warned_of, trial.balancers.values())), "a warning", timeout=30)
+    trial.mark_fault()
+    trial.run_until(1)
+    assert_only_suspect(trial.balancers, victim)
 
 
 # A large request after a small ClientHello is lost when it is too late to go elsewhere.

@@ -36,6 +36,12 @@ class SuspicionTest : public testing::Test {
     for (const Suspicion& each : backends_) suspects += each.suspect() ? '1' : '0';
     return suspects;
   }
+  void SlowDown(std::initializer_list<size_t> backends) {
+    for (const size_t each : backends) {
+      cases_[each].fresh_failure = "no handshake";
+      cases_[each].fresh_slow = true;
+    }
+  }
   Duration TimeUntilTrial() {
     const Time start = now_;
     cases_[0].evidence = {};
@@ -183,6 +189,45 @@ TEST_F(SuspicionTest, FreshChecksThatFailEverywhereConvictNobody) {
   // One that takes no clients is no better place for them.
   cases_[0].in_service = false;
   EXPECT_EQ(Pass(1s), "000");
+}
+
+TEST_F(SuspicionTest, ABrokenBackendStaysSuspectWhenTheLoadSlowsItsPeer) {
+  cases_[2].in_service = false;
+  cases_[1].fresh_failure = "large packets are lost";
+  ASSERT_EQ(Pass(1s), "010");
+  SlowDown({0});
+  cases_[0].evidence = Served(kOne, 2500ms);
+  for (int round = 0; round < 100; ++round) ASSERT_EQ(Pass(1ms), "010");
+}
+
+TEST_F(SuspicionTest, ABadCertificateStaysSuspectThroughAnOverload) {
+  cases_[0].evidence = Aborted(kOne);
+  ASSERT_EQ(Pass(1s), "100");
+  cases_[0].evidence = {};
+  SlowDown({0});
+  EXPECT_EQ(Pass(5s), "100");
+  SlowDown({1, 2});
+  EXPECT_EQ(Pass(5s), "100");
+  for (Suspicion::Case& each : cases_) each.fresh_failure.clear();
+  EXPECT_EQ(Pass(5s), "100");
+}
+
+TEST_F(SuspicionTest, ABackupCountsAsBetterOnlyIfClientsWouldReachIt) {
+  cases_[2].priority = 1;
+  SlowDown({0, 1});
+  EXPECT_EQ(Pass(1min), "000");
+  cases_[1].priority = 1;
+  cases_[1].fresh_failure.clear();
+  EXPECT_EQ(Pass(1s), "100");
+}
+
+TEST_F(SuspicionTest, APeerThatFailsItsClientsIsNoBetterPlace) {
+  Suspicion fourth;
+  cases_.push_back({&fourth, true, 0, Aborted(kOne)});
+  Pass(1s);
+  ASSERT_TRUE(fourth.suspect());
+  SlowDown({0, 1, 2});
+  EXPECT_EQ(Pass(1min), "000");
 }
 
 }  // namespace

@@ -112,6 +112,7 @@ TEST(Handover, ReadsBackEveryField) {
   other.source = PoolSource::kApi;
   other.settings = {{"check", "tcp"}, {"kubeconfig", ""}};
   other.events = {{80, 81, 82}};
+  other.registry.backends[0].health.fresh_slow = true;
   other.registry.extra_ports = other.registry.backends;
   handover.frontends.push_back({"other+1", {}, "other", 83});
   handover.connections[0].pool = 1;
