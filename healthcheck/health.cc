@@ -106,11 +106,16 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
 void Health::CountFreshCheck(const Verdict& verdict, const CheckOptions& options) {
   const std::string& failure = verdict.reason;  // Empty for a pass.
   const int needed = failure.empty() ? options.rise : options.fall;
+  // Under load a handshake may end just in time, and leave none for the request. That looks like a
+  // broken connection, so one alone does not count as such.
+  const bool broken = !failure.empty() && !verdict.slow;
+  const bool was_broken = !known_.fresh_failure.empty() && !known_.fresh_slow;
+  broken_in_a_row_ = broken ? std::min(broken_in_a_row_ + 1, options.fall) : 0;
   if (failure.empty() != known_.fresh_failure.empty() && known_.fresh_streak < needed - 1) {
     ++known_.fresh_streak;
   } else {
     known_.fresh_failure = failure;
-    known_.fresh_slow = verdict.slow;
+    known_.fresh_slow = broken ? !was_broken && broken_in_a_row_ < options.fall : verdict.slow;
     known_.fresh_streak = 0;
   }
 }

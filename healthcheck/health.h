@@ -58,7 +58,7 @@ class Health {
     Duration silence{};                     // See Verdict::silence.
     // Why new connections of probes fail while the kept one is answered. Empty if they do not.
     std::string fresh_failure;
-    bool fresh_slow = false;         // Verdict::slow, of that failure.
+    bool fresh_slow = false;         // They are only slow. See Verdict::slow.
     int64_t certificate_expiry = 0;  // Of the last one seen, in Unix seconds. 0 if none has been.
     int fresh_streak = 0;  // Fresh checks in a row that speak against `fresh_failure` as it is.
     ProbeMemory memory;
@@ -90,6 +90,7 @@ class Health {
   void Enter(HealthState state, std::string_view reason, Time now);
 
   Snapshot known_;
+  int broken_in_a_row_ = 0;  // Fresh checks that failed, and were not slow.
 };
 
 }  // namespace apilb

@@ -140,10 +140,14 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
     if (self.suspect()) --room;
   }
 
-  const auto make_room = [&](Trouble trouble) {
+  const auto make_room = [&](const Case& accused, Trouble trouble) {
     for (Case& other : cases) {
       if (room > 0 || trouble != kFailures) break;
-      if (!other.suspicion->only_delays()) continue;
+      const bool slow_for_probes =
+          other.suspicion->suspect() && !other.suspicion->known_.by_clients && other.fresh_slow;
+      const bool yields =
+          other.suspicion->only_delays() || (slow_for_probes && !accused.fresh_slow);
+      if (!yields) continue;
       other.suspicion->Acquit();
       other.wants_trial = false;
       ++room;
@@ -157,7 +161,7 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
     Suspicion& self = *each.suspicion;
     const Peers peers(each, cases);
     const bool was_suspect = self.suspect();
-    if (IsShunnedByProbes(each, cases) && (was_suspect || make_room(kFailures))) {
+    if (IsShunnedByProbes(each, cases) && (was_suspect || make_room(each, kFailures))) {
       // The probes will see it recover, so no client need be risked.
       self.Acquit();
       self.known_.reason = each.fresh_failure;
@@ -167,7 +171,7 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
       self.known_.reason.clear();
       self.Score(each.evidence, peers, fade, now);
       const std::optional<Trouble> trouble = self.Accusation(peers, now);
-      if (trouble && (was_suspect || make_room(*trouble))) self.Convict(*trouble, peers, now);
+      if (trouble && (was_suspect || make_room(each, *trouble))) self.Convict(*trouble, peers, now);
     }
     room += was_suspect - self.suspect();
     busy |= self.known_.by_clients || each.evidence.failed() > 0 ||
@@ -196,8 +200,9 @@ bool Suspicion::IsShunnedByProbes(const Case& judged, std::span<const Case> case
     if (!backup) return true;
     better_backup = true;
   }
-  // Clients reach a backup only once all before it are suspect.
-  return better_backup && before_backups <= in_service / 2;
+  // A first attempt reaches a backup only once all before it are suspect. A replay from a broken
+  // backend reaches it the sooner for each that is.
+  return better_backup && (!judged.fresh_slow || before_backups <= in_service / 2);
 }
 
 void Suspicion::Remember(const Evidence& evidence, double fade) {

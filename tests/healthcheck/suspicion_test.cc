@@ -42,6 +42,12 @@ class SuspicionTest : public testing::Test {
       cases_[each].fresh_slow = true;
     }
   }
+  void Recover(std::initializer_list<size_t> backends) {
+    for (const size_t each : backends) {
+      cases_[each].fresh_failure.clear();
+      cases_[each].fresh_slow = false;
+    }
+  }
   Duration TimeUntilTrial() {
     const Time start = now_;
     cases_[0].evidence = {};
@@ -208,7 +214,7 @@ TEST_F(SuspicionTest, ABadCertificateStaysSuspectThroughAnOverload) {
   EXPECT_EQ(Pass(5s), "100");
   SlowDown({1, 2});
   EXPECT_EQ(Pass(5s), "100");
-  for (Suspicion::Case& each : cases_) each.fresh_failure.clear();
+  Recover({0, 1, 2});
   EXPECT_EQ(Pass(5s), "100");
 }
 
@@ -217,8 +223,37 @@ TEST_F(SuspicionTest, ABackupCountsAsBetterOnlyIfClientsWouldReachIt) {
   SlowDown({0, 1});
   EXPECT_EQ(Pass(1min), "000");
   cases_[1].priority = 1;
-  cases_[1].fresh_failure.clear();
+  Recover({1});
   EXPECT_EQ(Pass(1s), "100");
+}
+
+TEST_F(SuspicionTest, BrokenPrimariesMakeWayForOneBackup) {
+  for (Suspicion::Case& each : cases_) each.fresh_failure = "an alert";
+  Suspicion backup;
+  cases_.push_back({&backup, true, 1});
+  EXPECT_EQ(Pass(1s), "110");
+  EXPECT_FALSE(backup.suspect());
+}
+
+TEST_F(SuspicionTest, ABrokenBackendTakesThePlaceOfOneThatProbesFindSlow) {
+  SlowDown({1});
+  ASSERT_EQ(Pass(1s), "010");
+  cases_[0].fresh_failure = "large packets are lost";
+  for (int round = 0; round < 100; ++round) ASSERT_EQ(Pass(1ms), "100");
+}
+
+TEST_F(SuspicionTest, ABadCertificateTakesThePlaceOfOneThatProbesFindSlow) {
+  SlowDown({1});
+  ASSERT_EQ(Pass(1s), "010");
+  cases_[0].evidence = Aborted(kOne);
+  ASSERT_EQ(Pass(2s), "100");
+  for (int round = 0; round < 100; ++round) ASSERT_EQ(Pass(1ms), "100");
+}
+
+TEST_F(SuspicionTest, TwoWhoseHandshakesHangDoNotTakeTurns) {
+  SlowDown({0, 1});
+  cases_[0].evidence = cases_[1].evidence = Aborted(kOne);
+  for (int round = 0; round < 100; ++round) ASSERT_EQ(Pass(1ms), "100");
 }
 
 TEST_F(SuspicionTest, APeerThatFailsItsClientsIsNoBetterPlace) {
