@@ -121,8 +121,8 @@ def test_health_orders_and_counters_carry_over(start_apilb, stand_ins, start_sta
     sick, removed, well = stand_ins
     sick.set(failing=NO_ETCD)
     added = start_stand_in()
-    apilb = start_apilb("--check-interval=1h", "--check-fall=1", "--admin-listen=127.0.0.1:0",
-                        backends=stand_ins)
+    apilb = start_apilb("--check-interval=1h", "--check-fall=1", "--check-rise=10",
+                        "--admin-listen=127.0.0.1:0", backends=stand_ins)
     apilb.ctl("add", added.address, "--weight=7")
     apilb.ctl("remove", removed.address)
     apilb.wait_ready(well, added)
@@ -133,7 +133,7 @@ def test_health_orders_and_counters_carry_over(start_apilb, stand_ins, start_sta
         client.reset()
     wait_until(lambda: apilb.connections() == 0)
     apilb.ctl("drain", well.address, "--deadline=1h")
-    # One probe cannot make it ready again, so only a reload that forgot its health could.
+    # The few probes around a reload cannot make it ready again. Only forgetting its health could.
     sick.set(failing=[])
 
     def state():

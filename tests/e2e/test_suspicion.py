@@ -85,8 +85,9 @@ def test_one_address_does_not_outweigh_the_successes_of_others(stand_ins, start_
     victim.present(authority().server(victim.name, [f"DNS:*.{CLIENT_DOMAIN}"]))
     trial = start_trial(stand_ins)
 
+    # A multiple of the trial's rate could fall in step with round-robin, and never meet the victim.
     def start_fussy_clients(source):
-        return [own(Load(apilb.address, 40, Habits(source=source, verify="kubernetes")))
+        return [own(Load(apilb.address, 33, Habits(source=source, verify="kubernetes")))
                 for apilb in trial.balancers.values()]
 
     loads = start_fussy_clients("127.0.0.2")
