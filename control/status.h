@@ -38,7 +38,9 @@ struct BackendStatus {
   std::string source;   // "api", "config", "discovery" or "service".
   uint32_t weight = 1;
   int priority = 0;
-  bool usable = false;  // Active, and "ready", "unknown", "unauthorized" or "unready".
+  // Active, and "ready", "unknown", "unauthorized" or "unready". Where no backend is, one that is
+  // only slow to answer or "untrusted" is usable too.
+  bool usable = false;
   uint32_t connections = 0;
   uint64_t connections_total = 0;
   uint32_t closing = 0;                    // How many of its connections apilb is going to close.

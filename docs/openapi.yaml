@@ -43,10 +43,11 @@ paths:
     get:
       operationId: getReadiness
       tags: [admin]
-      summary: Passes while any pool, or the one named, has a usable backend, until apilb stops.
+      summary: Passes while clients can be served, until apilb stops.
       description: >-
-        With `--services` and no `pool`, it passes instead once the Services have been listed, or
-        their pools restored.
+        The named pool must have a usable backend. Without `pool`, the default pool must have one
+        if it has backends, and otherwise any pool. With `--services`, the Services must have been
+        listed or their pools restored, and only the default pool's backends count.
       parameters: [{$ref: "#/components/parameters/pool"}]
       responses:
         "200": {$ref: "#/components/responses/Ok"}

@@ -34,7 +34,7 @@ int Rank(HealthState state) {
 bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool ever_admitted,
                      Time now) {
   using Kind = Verdict::Kind;
-  const HealthState before = known_.state;
+  const HealthState before = state();
   if (verdict.kind == Kind::kNote) {
     known_.memory = verdict.memory;
     known_.noted_at = now;
@@ -48,7 +48,20 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
   if (options.mode != CheckMode::kHttps) known_.certificate_expiry = 0;
   if (options.mode == CheckMode::kTcp || options.mode == CheckMode::kNone)
     known_.fresh_failure.clear();
-  return known_.state != before;
+  if (state() == before) return false;
+  known_.since = now;
+  return true;
+}
+
+Health::Prospect Health::prospect(const CheckOptions& options) const {
+  // A host that accepts no connection is gone, unless its last handshake was as slow as this one.
+  const bool may_be_slow =
+      known_.passes > 0 || known_.stall == Stall::kHandshake ||
+      (known_.stall == Stall::kConnect && known_.memory.handshake_time >= options.connect_timeout);
+  const bool slow = known_.state == HealthState::kUnreachable && may_be_slow &&
+                    known_.memory.silence < options.timeout;
+  if (!slow && Rank(known_.state) > kWorstUsableRank) return Prospect::kNone;
+  return !trusted() ? Prospect::kUnverified : slow ? Prospect::kSlow : Prospect::kGood;
 }
 
 void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted,
@@ -57,6 +70,10 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
   const HealthState before = known_.state;
   known_.probed_at = now;
   known_.silence = verdict.silence;
+  if (verdict.kind != Kind::kSignOfLife) known_.stall = verdict.stall;
+  if (rank() == Rank(HealthState::kUntrusted) && verdict.distrust.empty())
+    known_.recovered_at = now;
+  known_.distrust = verdict.distrust;
   if (verdict.kind != Kind::kLate && verdict.kind != Kind::kUnreachable) answered_at_ = now;
   // Without etcd every answer is late, so lateness says nothing new about etcd.
   const bool answer_pending = verdict.kind == Kind::kLate || verdict.kind == Kind::kSignOfLife;
@@ -92,9 +109,6 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
       break;
     case Kind::kUnreachable:
       Enter(HealthState::kUnreachable, verdict.reason, now);
-      break;
-    case Kind::kUntrusted:
-      Enter(HealthState::kUntrusted, verdict.reason, now);
       break;
     case Kind::kSignOfLife:
     case Kind::kFreshPassed:
@@ -135,7 +149,7 @@ void Health::Pass(int rise, Time now) {
 void Health::Fail(std::string_view reason, int fall, Time now) {
   known_.passes = 0;
   // The count protects a backend in service from one bad answer. Any other has nothing to lose.
-  if (in_service() && known_.failures < fall - 1) {
+  if (IsInService(known_.state) && known_.failures < fall - 1) {
     ++known_.failures;
   } else {
     Enter(HealthState::kUnready, reason, now);
@@ -144,8 +158,7 @@ void Health::Fail(std::string_view reason, int fall, Time now) {
 
 void Health::Enter(HealthState state, std::string_view reason, Time now) {
   const int failed = Rank(HealthState::kUnready);
-  if (rank() >= failed && Rank(state) < failed) known_.recovered_at = now;
-  if (state != known_.state) known_.since = now;
+  if (Rank(known_.state) >= failed && Rank(state) < failed) known_.recovered_at = now;
   known_.state = state;
   known_.reason = reason;
   known_.passes = 0;

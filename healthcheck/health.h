@@ -62,7 +62,10 @@ class Health {
     int64_t certificate_expiry = 0;  // Of the last one seen, in Unix seconds. 0 if none has been.
     int fresh_streak = 0;  // Fresh checks in a row that speak against `fresh_failure` as it is.
     ProbeMemory memory;
-    Time noted_at = kLongAgo;  // When `memory` came.
+    Time noted_at = kLongAgo;    // When `memory` came.
+    Stall stall = Stall::kNone;  // See Verdict::stall.
+    // See Verdict::distrust. While it is set, `state` is what unverified probes find.
+    std::string distrust;
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -70,18 +73,37 @@ class Health {
   explicit Health(Time now) : known_{.since = now} {}
   explicit Health(Snapshot snapshot)
       : known_(std::move(snapshot)),
-        answered_at_(in_service() && known_.failures == 0 ? known_.probed_at : kLongAgo) {}
+        answered_at_(IsInService(known_.state) && known_.failures == 0 ? known_.probed_at
+                                                                       : kLongAgo) {}
 
   // `ever_admitted` is whether any verdict so far, of any backend, had Verdict::admitted: then a
   // 403 comes from an apiserver that is starting. Returns whether the state changed.
   bool OnProbe(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
 
-  HealthState state() const { return known_.state; }
-  const std::string& reason() const { return known_.reason; }
-  int rank() const { return Rank(known_.state); }
-  bool in_service() const {
-    return known_.state == HealthState::kReady || known_.state == HealthState::kUnauthorized;
+  // What can be expected for a new client that is sent to the backend, from best to worst.
+  enum class Prospect : uint8_t {
+    kGood,        // It answers probes, or has not been probed yet.
+    kSlow,        // Its handshakes are overdue, but it was heard within --check-timeout.
+    kUnverified,  // One of those two, with a certificate that fails apilb's CA.
+    kNone,
+  };
+  Prospect prospect(const CheckOptions& options) const;
+
+  // Makes the rank and `in_service` go by the unverified probes. That is for when no backend of the
+  // pool verifies, since the fault is then more likely in apilb's copy of the CA.
+  void OverlookDistrust(bool overlook) { overlooks_distrust_ = overlook; }
+
+  // One that answers with a certificate that fails is kUntrusted, whatever its answer.
+  HealthState state() const {
+    return !trusted() && Rank(known_.state) <= kWorstUsableRank ? HealthState::kUntrusted
+                                                                : known_.state;
   }
+  const std::string& reason() const {
+    return state() == known_.state ? known_.reason : known_.distrust;
+  }
+  bool trusted() const { return known_.distrust.empty(); }
+  int rank() const { return Rank(CountedState()); }
+  bool in_service() const { return IsInService(CountedState()); }
   Time since() const { return known_.since; }
   // Where slow start begins. kLongAgo for a backend that has never failed.
   Time recovered_at() const { return known_.recovered_at; }
@@ -90,6 +112,12 @@ class Health {
   const Snapshot& snapshot() const { return known_; }
 
  private:
+  static bool IsInService(HealthState state) {
+    return state == HealthState::kReady || state == HealthState::kUnauthorized;
+  }
+  HealthState CountedState() const {
+    return trusted() || overlooks_distrust_ ? known_.state : HealthState::kUntrusted;
+  }
   void Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
   void CountFreshCheck(const Verdict& verdict, const CheckOptions& options);
   void Pass(int rise, Time now);
@@ -98,6 +126,7 @@ class Health {
 
   Snapshot known_;
   Time answered_at_ = kLongAgo;
+  bool overlooks_distrust_ = false;
   int broken_in_a_row_ = 0;  // Fresh checks that failed, and were not slow.
 };
 

@@ -4,6 +4,8 @@
 #include <memory>
 #include <optional>
 #include <random>
+#include <string>
+#include <utility>
 
 #include "dataplane/address.h"
 #include "healthcheck/callbacks.h"
@@ -27,13 +29,16 @@ struct ProbeContext {
 };
 
 // Asks one backend for its health, again and again over a kept connection. When its credentials get
-// a 401 it asks once more without them, since a lapsed certificate should not blind apilb.
+// a 401 it asks once more without them, since a lapsed certificate should not blind apilb. For
+// the same reason, when the backend's certificate fails verification it asks once more without
+// verifying, and without credentials.
 class Probe {
  public:
   static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest is not read.
 
-  Probe(const ProbeContext& context, const Address& backend)
-      : context_(context), backend_(backend) {}
+  // `distrust` is what earlier probes found; see Verdict::distrust.
+  Probe(const ProbeContext& context, const Address& backend, std::string distrust)
+      : context_(context), backend_(backend), distrust_(std::move(distrust)) {}
 
   void Start();
   // Gives up the probe under way, if any. The next one makes a new connection.
@@ -51,15 +56,19 @@ class Probe {
   std::optional<Outcome> TakeOutcome();
 
   bool credentials_rejected() const { return rejected_; }
+  const std::string& distrust() const { return distrust_; }  // See Verdict::distrust.
 
  private:
-  void AskAnonymously();
+  void OnCredentialsRejected();
+  // Repeats the probe without credentials. An empty `ca` verifies nothing.
+  void AskAnonymously(const std::string& ca);
 
   const ProbeContext& context_;
   const Address backend_;
   std::shared_ptr<const Credentials> credentials_;
   std::unique_ptr<Channel> channel_;
   std::unique_ptr<Channel> anonymous_channel_;
+  std::string distrust_;
   Channel* asked_ = nullptr;
   bool kept_ = false;
   bool rejected_ = false;  // The credentials got a 401 last time.

@@ -19,7 +19,7 @@ ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
       reports_(reports),
       health_(known),
       admitted_(known.state == HealthState::kReady),
-      probe_(context, backend),
+      probe_(context, backend, known.distrust),
       fresh_(context, backend),
       silence_(known.memory),
       reported_silence_(known.silence),
@@ -105,7 +105,7 @@ void ProbePolicy::FollowProbe(Time now) {
     if (age >= options.connect_timeout && !std::exchange(probe_overdue_, true)) {
       OnOverdue(probe_.accepted(), probe_started_, now);
     }
-    if (age < Patience()) return;
+    if (!HasWaitedEnough(age, probe_.accepted())) return;
   }
   probe_.Disconnect();
   ScheduleProbe(now);
@@ -197,7 +197,7 @@ void ProbePolicy::FollowHandshakes(Time now) {
       if (age >= context_.options.connect_timeout && !std::exchange(handshake.overdue, true)) {
         OnOverdue(handshake.channel->accepted(), handshake.started, now);
       }
-      if (age < Patience()) continue;
+      if (!HasWaitedEnough(age, handshake.channel->accepted())) continue;
     } else if (outcome->kind == Outcome::Kind::kAnswered) {
       OnNewConnection(age);
       return OnHandshakeWorked(handshake.overdue, now);
@@ -231,6 +231,13 @@ Duration ProbePolicy::Patience() const {
   return context_.options.connect_timeout + context_.options.evict_after;
 }
 
+Duration ProbePolicy::LongestWait() const { return std::max(Patience(), context_.options.timeout); }
+
+// A backend that has accepted a connection may only be slow, and clients would still be waiting.
+bool ProbePolicy::HasWaitedEnough(Duration age, bool accepted) const {
+  return age >= (accepted ? LongestWait() : Patience());
+}
+
 void ProbePolicy::FollowFreshChecks(Time now) {
   while (const auto result = fresh_.TakeResult(last_answered_, now)) OnFreshResult(*result, now);
   OnCertificate(fresh_.TakeCertificateExpiry());
@@ -247,13 +254,18 @@ void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
       OnNewConnection(result.took);
       reports_.push_back({.backend = backend_, .verdict = {.kind = Verdict::Kind::kFreshPassed}});
       return;
-    case Kind::kRefused:
     case Kind::kUntrusted:
-      // The old connection's answers would hide this, and neither state needs a sign of life.
+      // A probe on a new connection finds the same, and then asks without verifying.
+      fresh_.Cancel();
+      probe_.Disconnect();
+      next_probe_ = now;
+      return;
+    case Kind::kRefused:
+      // The old connection's answers would hide this, and the state needs no sign of life.
       probe_.Disconnect();
       return FinishProbe(outcome, now);
     case Kind::kNoRoute:
-      return ReportUnreachable(no_way_in_, now);
+      return ReportUnreachable(no_way_in_, Stall::kNone, now);
     default:
       reports_.push_back({.backend = backend_,
                           .verdict = {.kind = Verdict::Kind::kFreshFailed,
@@ -282,13 +294,13 @@ void ProbePolicy::ReportLongSilence(Time now) {
   } else if (reported_silence_ < options.evict_after &&
              silence_.Proven(now) >= options.evict_after) {
     // Eviction waits for this report, so it must not wait for the next handshake to time out.
-    ReportUnreachable(unreachable_reason_, now);
+    ReportUnreachable(unreachable_reason_, health_.snapshot().stall, now);
   }
 }
 
 // A reload may come at any moment, and hands over only what has been reported.
 void ProbePolicy::ReportMemory(Time now) {
-  const ProbeMemory memory = silence_.Memory(kLateAfter + Patience(), now);
+  const ProbeMemory memory = silence_.Memory(kLateAfter + LongestWait(), now);
   if (memory == last_note_.memory && certificate_expiry_ == last_note_.certificate_expiry) return;
   last_note_ = {
       .kind = Verdict::Kind::kNote, .memory = memory, .certificate_expiry = certificate_expiry_};
@@ -303,13 +315,12 @@ void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
   switch (outcome.kind) {
     case Kind::kRefused:
       return Report({.kind = Verdict::Kind::kRefused, .reason = outcome.cause});
-    case Kind::kUntrusted:
-      return Report({.kind = Verdict::Kind::kUntrusted, .reason = outcome.cause});
     case Kind::kBroken:
       return Report({.kind = Verdict::Kind::kUnready, .reason = outcome.cause});
     case Kind::kNoRoute:
     case Kind::kHandshakeFailed:
-      return ReportUnreachable(outcome.cause, now);
+    case Kind::kUntrusted:  // Even without verification, as for a certificate that is malformed.
+      return ReportUnreachable(outcome.cause, Stall::kNone, now);
     case Kind::kOwnTrouble:
       if (std::exchange(in_trouble_, true)) return;
       return context_.warn("cannot probe " + backend_.ToString() +
@@ -320,12 +331,13 @@ void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
 }
 
 void ProbePolicy::OnOverdue(bool accepted, Time started, Time now) {
-  silence_.OnStall(accepted ? Stall::kHandshake : Stall::kConnect, started);
+  const Stall stall = accepted ? Stall::kHandshake : Stall::kConnect;
+  silence_.OnStall(stall, started);
   const CheckOptions& options = context_.options;
   const char* missing = options.mode == CheckMode::kHttps  ? "no TLS handshake"
                         : options.mode == CheckMode::kHttp ? "no sign of life"
                                                            : "no connection";
-  ReportUnreachable(missing + Within(options.connect_timeout), now);
+  ReportUnreachable(missing + Within(options.connect_timeout), stall, now);
 }
 
 void ProbePolicy::OnSignOfLife() {
@@ -333,15 +345,19 @@ void ProbePolicy::OnSignOfLife() {
   if (reported_silence_ > Duration::zero()) Report({.kind = Verdict::Kind::kSignOfLife});
 }
 
-void ProbePolicy::ReportUnreachable(std::string reason, Time now) {
+void ProbePolicy::ReportUnreachable(std::string reason, Stall stall, Time now) {
   Report({.kind = Verdict::Kind::kUnreachable,
           .reason = std::move(reason),
-          .silence = silence_.Proven(now)});
+          .silence = silence_.Proven(now),
+          .stall = stall});
 }
 
 void ProbePolicy::Report(Verdict verdict, std::optional<Duration> latency) {
   in_trouble_ = false;
   reported_silence_ = verdict.silence;
+  verdict.distrust = probe_.distrust();
+  // Another cluster's server says nothing of whom this cluster lets in.
+  verdict.admitted &= verdict.distrust.empty();
   if (verdict.kind != Verdict::Kind::kSignOfLife) {
     unreachable_reason_ = verdict.kind == Verdict::Kind::kUnreachable ? verdict.reason : "";
   }

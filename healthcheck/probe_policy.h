@@ -80,6 +80,8 @@ class ProbePolicy {
   void FollowHandshakes(Time now);
   void OnHandshakeWorked(bool overdue, Time now);
   Duration Patience() const;
+  Duration LongestWait() const;
+  bool HasWaitedEnough(Duration age, bool accepted) const;
 
   void FollowFreshChecks(Time now);
   void OnFreshResult(const FreshCheck::Result& result, Time now);
@@ -91,7 +93,7 @@ class ProbePolicy {
   void OnFailure(const Outcome& outcome, Time now);
   void OnOverdue(bool accepted, Time started, Time now);
   void OnSignOfLife();
-  void ReportUnreachable(std::string reason, Time now);
+  void ReportUnreachable(std::string reason, Stall stall, Time now);
   void Report(Verdict verdict, std::optional<Duration> latency = std::nullopt);
 
   const ProbeContext& context_;

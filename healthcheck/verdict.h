@@ -22,7 +22,6 @@ struct Verdict {
     kStopping,      // The shutdown check fails.
     kRefused,       // The port is closed.
     kUnreachable,   // No route, or no handshake.
-    kUntrusted,     // The certificate fails verification.
     kSignOfLife,    // A byte came from a backend that had been silent. It changes no state.
     // These three change no state either.
     kFreshPassed,  // A new connection's large request was answered.
@@ -38,6 +37,10 @@ struct Verdict {
   // With kUnreachable: for how long no probe has drawn a byte. Time in which apilb was paused or
   // could not probe is left out.
   Duration silence{};
+  Stall stall = Stall::kNone;  // With kUnreachable: the step at which a new connection timed out.
+  // Why the last certificate that a probe checked failed verification. The verdict then rests on a
+  // probe without verification or credentials. Empty if it passed, or if there is no CA.
+  std::string distrust;
 
   ProbeMemory memory;
   int64_t certificate_expiry = 0;  // See Health::Snapshot.

@@ -1,6 +1,7 @@
 #include "control/api/control_api.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "control/api/api_reply.h"
 #include "control/api/metrics.h"
@@ -45,7 +46,7 @@ Time ControlApi::Advance(Time now) {
 std::vector<int> ControlApi::sockets() const {
   std::vector<int> all;
   for (const auto& server : servers_) {
-    all.insert(all.end(), {server->events_socket(), server->listener_socket()});
+    std::ranges::copy(server->sockets(), std::back_inserter(all));
   }
   return all;
 }

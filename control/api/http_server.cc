@@ -181,7 +181,8 @@ HttpServer::HttpServer(int listener, size_t max_body, Handler handler)
     : listener_(listener),
       max_body_(max_body),
       max_clients_(MaxHttpClients()),
-      handler_(std::move(handler)) {}
+      handler_(std::move(handler)),
+      arrivals_(kRequestPatience) {}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(int listener, size_t max_body,
                                                               Handler handler) {
@@ -211,25 +212,34 @@ HttpServer::~HttpServer() {
 
 void HttpServer::Turn(Time now) {
   if (accept_at_ <= now) accept_at_ = kLongAgo;
-  size_t held = clients_.size();
-  if (listener_socket() >= 0) Accept(now, held);
-  if (held == 0) return;
+  if (listening()) Accept(now);
+  std::vector<Descriptor> ready = arrivals_.TakeReady(now);
+  for (Descriptor& socket : ready) {
+    sockaddr_storage own{};
+    socklen_t length = sizeof own;
+    auto* address = reinterpret_cast<sockaddr*>(&own);
+    getsockname(socket.get(), address, &length);  // The library wants only the address's family.
+    MHD_add_connection(daemon_, socket.Release(), address, length);  // Closes it on failure.
+  }
+  // Newer libraries announce an added client only at their next run.
+  if (ready.empty() && clients_.empty()) return;
   MHD_run(daemon_);
   for (Client& client : clients_) {
     if (client.deadline() <= now) client.Drop();
   }
 }
 
-int HttpServer::events_socket() const {
-  return clients_.empty() ? -1 : MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-}
-
-int HttpServer::listener_socket() const {
-  return accepting_ && accept_at_ == kLongAgo ? listener_ : -1;
+std::vector<int> HttpServer::sockets() const {
+  std::vector<int> all = arrivals_.sockets();
+  if (listening()) all.push_back(listener_);
+  if (!clients_.empty()) {
+    all.push_back(MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+  }
+  return all;
 }
 
 Time HttpServer::NextTurn(Time now) const {
-  Time next = accept_at_ == kLongAgo ? kNever : accept_at_;
+  Time next = std::min(arrivals_.NextTurn(now), accept_at_ == kLongAgo ? kNever : accept_at_);
   MHD_UNSIGNED_LONG_LONG wait = 0;
   if (!clients_.empty() && MHD_get_timeout(daemon_, &wait) == MHD_YES) {
     next = std::min(next, now + std::chrono::milliseconds(static_cast<int64_t>(wait)));
@@ -239,28 +249,24 @@ Time HttpServer::NextTurn(Time now) const {
 }
 
 bool HttpServer::busy() const {
-  return std::ranges::any_of(clients_, [](const Client& client) {
-    return client.state != Client::State::kIdle && client.state != Client::State::kLeaving;
-  });
+  return arrivals_.size() > 0 || std::ranges::any_of(clients_, [](const Client& client) {
+           return client.state != Client::State::kIdle && client.state != Client::State::kLeaving;
+         });
 }
 
-// Counts in `held`, because newer libraries announce an added client only at their next run.
-void HttpServer::Accept(Time now, size_t& held) {
+void HttpServer::Accept(Time now) {
   // accept(2) reports a lack of descriptors even when nobody waits.
   for (pollfd waiting{listener_, POLLIN, 0}; poll(&waiting, 1, 0) > 0;) {
-    if (held >= max_clients_) return MakeRoom(now);
-    sockaddr_storage peer{};
-    socklen_t length = sizeof peer;
-    auto* address = reinterpret_cast<sockaddr*>(&peer);
-    const int socket = accept4(listener_, address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (socket < 0) return MakeRoom(now);
-    MHD_add_connection(daemon_, socket, address, length);  // Closes it on failure.
-    ++held;
+    if (arrivals_.size() + clients_.size() >= max_clients_) return MakeRoom(now);
+    Descriptor socket(accept4(listener_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket.valid()) return MakeRoom(now);
+    arrivals_.Add(std::move(socket), now);
   }
 }
 
 void HttpServer::MakeRoom(Time now) {
   accept_at_ = now + kAcceptPause;
+  arrivals_.DropOldest(max_clients_ / 2, now - kNewClientGrace);
   std::vector<Client*> slow;
   for (Client& client : clients_) {
     if (client.deadline() != kNever && client.since + kNewClientGrace <= now)

@@ -3,8 +3,10 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/api/arrivals.h"
 #include "control/api/http_message.h"
 #include "dataplane/clock.h"
 #include "dataplane/descriptor.h"
@@ -41,11 +43,10 @@ class HttpServer {
                                                            Handler handler);
   ~HttpServer();
 
-  // Does what is due. Call it when one of the two sockets is readable, at NextTurn, and after a
+  // Does what is due. Call it when one of the sockets is readable, at NextTurn, and after a
   // Reply.
   void Turn(Time now);
-  int events_socket() const;
-  int listener_socket() const;  // -1 while it takes no clients.
+  std::vector<int> sockets() const;
   Time NextTurn(Time now) const;
 
   // While it is off, new clients wait in the listener's queue.
@@ -57,7 +58,8 @@ class HttpServer {
   struct Callbacks;
 
   HttpServer(int listener, size_t max_body, Handler handler);
-  void Accept(Time now, size_t& held);
+  bool listening() const { return accepting_ && accept_at_ == kLongAgo; }
+  void Accept(Time now);
   void MakeRoom(Time now);
 
   const int listener_;
@@ -65,6 +67,7 @@ class HttpServer {
   const size_t max_clients_;
   const Handler handler_;
   MHD_Daemon* daemon_ = nullptr;
+  Arrivals arrivals_;
   std::list<Client> clients_;
   bool accepting_ = true;
   Time accept_at_ = kLongAgo;

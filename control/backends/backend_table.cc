@@ -28,13 +28,22 @@ void BackendTable::Reconcile(const std::map<Address, Listing>& listed, std::stri
                                 {"intent", Name(listing.intent)},
                                 {"reason", reason}});
   }
+  FindLastResort();
 }
 
-void BackendTable::OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted,
-                           Time now) {
+void BackendTable::OnProbe(const ProbeReport& report, bool ever_admitted, Time now) {
   const auto found = backends_.find(report.backend);
   if (found == backends_.end() || found->second.finished()) return;
-  found->second.OnProbe(report, check, ever_admitted, now);
+  found->second.OnProbe(report, check_, ever_admitted, now);
+  FindLastResort();
+}
+
+void BackendTable::FindLastResort() {
+  Health::Prospect best = Health::Prospect::kNone;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active()) best = std::min(best, tracked.health().prospect(check_));
+  }
+  for (auto& [address, tracked] : backends_) tracked.CompareWith(best, check_);
 }
 
 Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of,
@@ -59,7 +68,7 @@ Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>&
   return judging_ ? now + Suspicion::kTick : kNever;
 }
 
-Time BackendTable::CloseDue(const CheckOptions& check, const Cutter& cutter, Time now) {
+Time BackendTable::CloseDue(const Cutter& cutter, Time now) {
   // A backend is evicted or moved off only in other states, so it is never its own alternative.
   Alternatives alternatives;
   for (const auto& [address, tracked] : backends_) {
@@ -68,16 +77,16 @@ Time BackendTable::CloseDue(const CheckOptions& check, const Cutter& cutter, Tim
   Time next = kNever;
   bool in_doubt = false;
   for (auto& [address, tracked] : backends_) {
-    next = std::min(next, tracked.CloseDue(alternatives, check, cutter, now));
+    next = std::min(next, tracked.CloseDue(alternatives, check_, cutter, now));
     in_doubt |= tracked.backend().connections() > 0 &&
-                Eviction::DoubtsAlternatives(tracked.health(), alternatives, check);
+                Eviction::DoubtsAlternatives(tracked.health(), alternatives, check_);
   }
-  return in_doubt && AskAlternatives(check, now) ? now : next;
+  return in_doubt && AskAlternatives(now) ? now : next;
 }
 
 // Returns whether there are requests for the next turn to pass on.
-bool BackendTable::AskAlternatives(const CheckOptions& check, Time now) {
-  if (now < asked_at_ + GapInHaste(check)) return false;
+bool BackendTable::AskAlternatives(Time now) {
+  if (now < asked_at_ + GapInHaste(check_)) return false;
   asked_at_ = now;
   bool asked = false;
   for (const auto& [address, tracked] : backends_) {

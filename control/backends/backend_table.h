@@ -16,17 +16,18 @@ class BackendTable {
  public:
   using Backends = std::map<Address, TrackedBackend>;
 
-  // `log` must outlive it.
-  BackendTable(int workers, Log& log) : workers_(workers), log_(log) {}
+  // `check` and `log` must outlive it.
+  BackendTable(const CheckOptions& check, int workers, Log& log)
+      : check_(check), workers_(workers), log_(log) {}
 
   void Restore(const BackendSnapshot& snapshot);
   // Adds those that are new, and marks those that are not `listed` as removed.
   void Reconcile(const std::map<Address, Listing>& listed, std::string_view reason, Time now);
-  void OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted, Time now);
+  void OnProbe(const ProbeReport& report, bool ever_admitted, Time now);
 
   // These two return when to call again, even if no event comes.
   Time JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of, Time now);
-  Time CloseDue(const CheckOptions& check, const Cutter& cutter, Time now);
+  Time CloseDue(const Cutter& cutter, Time now);
   // Lets go of removed backends whose last connection has ended, but for those to `keep`.
   void ForgetFinished(const std::function<bool(const Address&)>& keep, Time now);
 
@@ -34,8 +35,10 @@ class BackendTable {
   const Backends& backends() const { return backends_; }
 
  private:
-  bool AskAlternatives(const CheckOptions& check, Time now);
+  void FindLastResort();
+  bool AskAlternatives(Time now);
 
+  const CheckOptions& check_;
   const int workers_;
   Log& log_;
   Backends backends_;

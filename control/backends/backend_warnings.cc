@@ -34,6 +34,18 @@ void WarnOfFreshChecks(const Registry& registry, Warnings& warnings) {
   }
 }
 
+void WarnOfCa(const Registry& registry, Warnings& warnings) {
+  for (const auto& [address, tracked] : registry.backends()) {
+    if (!tracked.usable() || tracked.health().trusted()) continue;
+    return warnings.Add(
+        WarningKind::kCaMismatch,
+        absl::StrCat("no backend that answers has a certificate that passes apilb's check, so they "
+                     "get clients and are probed without verification or credentials; if the "
+                     "cluster's CA was rotated, update apilb's copy. For ",
+                     address.ToString(), ": ", tracked.health().snapshot().distrust));
+  }
+}
+
 void WarnOfNames(const Registry& registry, Warnings& warnings) {
   const Listings& listings = registry.listings();
   for (const auto& lookup : registry.lookup_errors()) {
@@ -76,6 +88,7 @@ void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::tim
   WarnOfFullBackends(registry.Set(), warnings);
   WarnOfCertificates(registry, absl::FromChrono(date), warnings);
   WarnOfFreshChecks(registry, warnings);
+  WarnOfCa(registry, warnings);
   WarnOfNames(registry, warnings);
   for (const Address& address : registry.listings().own) {
     warnings.Add(WarningKind::kOwnAddress,

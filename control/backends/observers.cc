@@ -12,7 +12,7 @@ namespace {
 // A drained one may be the only one left to tell of its undrain.
 bool MayBeAsked(const TrackedBackend& tracked) {
   return tracked.listing().intent != Intent::kRemoved &&
-         tracked.health().rank() <= kWorstUsableRank;
+         Rank(tracked.health().state()) <= kWorstUsableRank;
 }
 
 KubeServer AsKubeServer(const TrackedBackend& tracked) {
@@ -145,7 +145,8 @@ void Observers::Report(Registry& registry, Time now) {
     const std::vector<Address>& listed = discovery_->List();
     // But it must not drop those that were recalled because all of its own have failed.
     const bool has_hope = std::ranges::any_of(listed, [&registry](const Address& address) {
-      return !registry.backends().contains(address) || registry.backends().at(address).usable();
+      return !registry.backends().contains(address) ||
+             registry.backends().at(address).usable_and_trusted();
     });
     if (has_hope && registry.HasUsable()) registry.OnDiscovery(listed, now);
   }

@@ -222,9 +222,14 @@ void Pools::AddWarnings(Warnings& warnings) const {
 }
 
 const char* Pools::why_not_ready() const {
+  if (services_ && !services_->complete()) return "the Services have not been listed yet";
   // It is ready with no tenant well, or the first to recover would wait for the pod's next probe.
-  if (services_) return services_->complete() ? nullptr : "the Services have not been listed yet";
-  return usable_.empty() ? "no backend is usable" : nullptr;
+  const bool others_ready = services_ || !usable_.empty();
+  // The default pool holds the cluster's apiservers, and no other pool can make up for them.
+  const Pool& main = *pools_.at(kDefaultPool);
+  const bool decides = main.registry().listings().members() > 0 || main.options().discover;
+  const bool ready = decides ? usable_.contains(kDefaultPool) : others_ready;
+  return ready ? nullptr : "no backend is usable";
 }
 
 absl::StatusOr<Pool*> Pools::Find(const std::string& name) const {

@@ -31,10 +31,11 @@ PortTables::PortTables(const Options& options, int workers, Log& log,
   const std::vector<ExtraPort> configured = ExtraPorts(options).value();
   for (const ExtraPort& port : configured) {
     ports_.insert(port.backend);
-    tables_.try_emplace(port.backend, workers, log);
+    tables_.try_emplace(port.backend, check_, workers, log);
   }
   for (const BackendSnapshot& snapshot : snapshots) {
-    tables_.try_emplace(snapshot.address.port(), workers, log).first->second.Restore(snapshot);
+    tables_.try_emplace(snapshot.address.port(), check_, workers, log)
+        .first->second.Restore(snapshot);
   }
 }
 
@@ -63,7 +64,7 @@ void PortTables::Follow(const std::map<Address, Listing>& apiservers,
 
 void PortTables::OnProbe(const ProbeReport& report, Time now) {
   const auto table = tables_.find(report.backend.port());
-  if (table != tables_.end()) table->second.OnProbe(report, check_, /*ever_admitted=*/false, now);
+  if (table != tables_.end()) table->second.OnProbe(report, /*ever_admitted=*/false, now);
 }
 
 Time PortTables::JudgeClients(Time now) {
@@ -77,7 +78,7 @@ Time PortTables::JudgeClients(Time now) {
 
 Time PortTables::CloseDue(const Cutter& cutter, Time now) {
   Time next = kNever;
-  for (auto& [port, table] : tables_) next = std::min(next, table.CloseDue(check_, cutter, now));
+  for (auto& [port, table] : tables_) next = std::min(next, table.CloseDue(cutter, now));
   return next;
 }
 

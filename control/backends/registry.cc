@@ -36,7 +36,7 @@ Registry::Registry(const Options& options, int workers, Locality locality, Log& 
       log_(log),
       membership_(BackendsWithAttributes(options).value(), StartingState(snapshot.saved, options),
                   snapshot.answers),
-      table_(workers, log),
+      table_(options.check, workers, log),
       ports_(options, workers, log, snapshot.extra_ports),
       ever_admitted_(snapshot.ever_admitted),
       rebalancer_(options, table_.backends(), log, snapshot.rebalancer),
@@ -113,7 +113,7 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceS
 
 void Registry::OnProbe(const ProbeReport& report, Time now) {
   ever_admitted_ |= report.verdict.admitted;
-  table_.OnProbe(report, options_.check, ever_admitted_, now);
+  table_.OnProbe(report, ever_admitted_, now);
 }
 
 void Registry::OnResolution(const Resolution& resolution, Time now) {
@@ -180,7 +180,9 @@ void Registry::OnLocalAddresses(Time now) {
 }
 
 void Registry::RecallDropped(Time now) {
-  if (saved().dropped.empty() || HasUsable() || !membership_.RecallDropped()) return;
+  const bool can_ask = std::ranges::any_of(
+      backends(), [](const auto& item) { return item.second.usable_and_trusted(); });
+  if (saved().dropped.empty() || can_ask || !membership_.RecallDropped()) return;
   Reconcile("no other backend is usable, and the cluster once listed it", now);
 }
 
@@ -226,8 +228,7 @@ BackendSet Registry::Set() const {
 
 Time Registry::CloseDue(const Cutter& cutter, Time now) {
   const Time next = rebalancer_.idle() ? kNever : rebalancer_.Advance(Set(), now);
-  return std::min(
-      {next, table_.CloseDue(options_.check, cutter, now), ports_.CloseDue(cutter, now)});
+  return std::min({next, table_.CloseDue(cutter, now), ports_.CloseDue(cutter, now)});
 }
 
 void Registry::ForgetFinished(Time now) {

@@ -115,6 +115,11 @@ void TrackedBackend::CloseCase(const Suspicion::Case& judged) {
   }
 }
 
+void TrackedBackend::CompareWith(Health::Prospect best, const CheckOptions& check) {
+  last_resort_ = best != Health::Prospect::kNone && health_.prospect(check) == best;
+  health_.OverlookDistrust(best >= Health::Prospect::kUnverified);
+}
+
 void TrackedBackend::ForgetHealth(Time now) {
   if (health_.snapshot().probed_at != kLongAgo) health_ = Health(now);
 }

@@ -87,6 +87,8 @@ class TrackedBackend {
   // Its part in a round of Suspicion::Judge, with the evidence since the last, and the outcome.
   Suspicion::Case OpenCase(bool in_service, int priority);
   void CloseCase(const Suspicion::Case& judged);
+  // `best` is the best prospect among the active backends of its table.
+  void CompareWith(Health::Prospect best, const CheckOptions& check);
   // For one that is no longer probed.
   void ForgetHealth(Time now);
 
@@ -103,7 +105,13 @@ class TrackedBackend {
                 Time now);
 
   bool active() const { return listing_.intent == Intent::kActive; }
-  bool usable() const { return IsUsable(listing_.intent, health_.state()); }
+  // Whether new clients can be expected to work there. A backend that is slow, or that fails
+  // apilb's CA, is usable only as the last resort.
+  bool usable() const {
+    return IsUsable(listing_.intent, health_.state()) || (active() && last_resort_);
+  }
+  // Usable, and not failing apilb's CA, so that apilb's own requests can go there too.
+  bool usable_and_trusted() const { return usable() && health_.trusted(); }
   // Removed, and its last connection has ended.
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
@@ -142,6 +150,7 @@ class TrackedBackend {
   Time peers_checked_by_ = kLongAgo;  // See Suspicion::Case.
   Counts<Fate> fates_;
   bool down_in_drain_;
+  bool last_resort_ = false;
   const Time heard_before_reload_;
   Time confirmed_at_ = kLongAgo;  // When the data plane was last asked what it has heard.
   Time confirmed_heard_ = kLongAgo;

@@ -153,7 +153,9 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(12, &Health::Snapshot::fresh_streak),
     Field(13, &Health::Snapshot::memory),
     Field(14, &Health::Snapshot::noted_at),
-    Field(15, &Health::Snapshot::fresh_slow));
+    Field(15, &Health::Snapshot::fresh_slow),
+    Field(16, &Health::Snapshot::stall),
+    Field(17, &Health::Snapshot::distrust));
 
 template <>
 inline constexpr auto kFields<ProbeMemory> = std::tuple(

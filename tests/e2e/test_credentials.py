@@ -78,7 +78,8 @@ def test_a_token_reaches_only_a_verified_backend(start_apilb, start_stand_in, st
     apilb.wait_ready(good)
     assert "certificate" in apilb.wait_backend(foreign, health="untrusted")["reason"]
     assert "kubernetes" in apilb.wait_backend(misnamed, health="untrusted")["reason"]
-    assert foreign.record().requests == misnamed.record().requests == []
+    for request in foreign.record().requests + misnamed.record().requests:
+        assert "s3cret" not in str(request) and not request["token"]
     assert "s3cret" not in apilb.log + str(apilb.status())
 
 
@@ -209,7 +210,7 @@ def test_a_rotation_that_drops_the_ca_does_not_expose_the_token(
     wait_until(lambda: "--check-ca or" in apilb.log, "a warning that asks for a CA")
     accepted = foreign.record().accepted
     wait_until(lambda: foreign.record().accepted > accepted + 2)
-    assert foreign.record().requests == []
+    assert {request["token"] for request in foreign.record().requests} == {None}
 
 
 @pytest.mark.parametrize("flags, cause", [

@@ -121,7 +121,7 @@ TEST_F(EvictionTest, NobodyIsMovedToABackendThatWasLastSeenReadyLongAgo) {
 
 TEST_F(EvictionTest, NoOtherStateLosesAConnection) {
   for (const Kind kind : {Kind::kReady, Kind::kUnauthorized, Kind::kUnready, Kind::kLate,
-                          Kind::kStopping, Kind::kRefused, Kind::kUntrusted}) {
+                          Kind::kStopping, Kind::kRefused}) {
     for (int second = 0; second < 3600; ++second) {
       Hear(kind);
       ASSERT_EQ(Decide(), kKeep) << Name(health.state());

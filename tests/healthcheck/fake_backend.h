@@ -21,6 +21,7 @@ struct FakeBackend {
   bool frozen = false;  // Nothing comes on any connection, until it thaws.
   bool drops_syns = false;
   bool drops_large_packets = false;
+  bool fails_verification = false;
   int64_t certificate_expiry = 1000;
   std::optional<Outcome::Kind> connect_failure;
   Duration handshake_time = std::chrono::milliseconds(5);
@@ -37,7 +38,8 @@ struct FakeBackend {
 
 class FakeBackend::FakeChannel final : public Channel {
  public:
-  FakeChannel(FakeBackend& backend, bool anonymous) : backend_(backend), anonymous_(anonymous) {
+  FakeChannel(FakeBackend& backend, const Credentials& credentials)
+      : backend_(backend), anonymous_(credentials.anonymous()), verifies_(!credentials.ca.empty()) {
     ++backend_.open_channels;
   }
   ~FakeChannel() override { --backend_.open_channels; }
@@ -69,9 +71,9 @@ class FakeBackend::FakeChannel final : public Channel {
 
   std::optional<Outcome> TakeOutcome() override {
     if (!busy_ || backend_.frozen) return std::nullopt;
-    if (!connected_ && backend_.connect_failure) {
+    if (!connected_ && failure()) {
       busy_ = false;
-      return Outcome{.kind = *backend_.connect_failure, .cause = "as the test says"};
+      return Outcome{.kind = *failure(), .cause = "as the test says"};
     }
     Connect();
     if (!connected_ || (large_ && backend_.drops_large_packets)) return std::nullopt;
@@ -82,9 +84,14 @@ class FakeBackend::FakeChannel final : public Channel {
   }
 
  private:
+  std::optional<Outcome::Kind> failure() const {
+    return verifies_ && backend_.fails_verification ? Outcome::Kind::kUntrusted
+                                                    : backend_.connect_failure;
+  }
+
   void Connect() {
-    if (!busy_ || connected_ || backend_.frozen || backend_.drops_syns ||
-        backend_.connect_failure || backend_.now < since_ + backend_.handshake_time) {
+    if (!busy_ || connected_ || backend_.frozen || backend_.drops_syns || failure() ||
+        backend_.now < since_ + backend_.handshake_time) {
       return;
     }
     since_ += backend_.handshake_time;
@@ -101,6 +108,7 @@ class FakeBackend::FakeChannel final : public Channel {
 
   FakeBackend& backend_;
   const bool anonymous_;
+  const bool verifies_;
   bool busy_ = false;
   bool asks_ = false;
   bool large_ = false;
@@ -113,7 +121,7 @@ class FakeBackend::FakeChannel final : public Channel {
 
 inline OpenChannel FakeBackend::opener() {
   return [this](const Address&, CheckMode, const std::shared_ptr<const Credentials>& credentials) {
-    return std::make_unique<FakeChannel>(*this, credentials->anonymous());
+    return std::make_unique<FakeChannel>(*this, *credentials);
   };
 }
 

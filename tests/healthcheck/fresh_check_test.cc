@@ -91,18 +91,37 @@ TEST_F(FreshCheckTest, AlertsAndUnansweredHandshakesLeaveTheHealthAlone) {
   EXPECT_LT(known().since, Time(1s));
 }
 
-TEST_F(FreshCheckTest, AClosedPortAndABadCertificateDoNotFlap) {
-  for (const auto& [failure, state] :
-       {std::pair(Outcome::Kind::kRefused, HealthState::kRefused),
-        std::pair(Outcome::Kind::kUntrusted, HealthState::kUntrusted)}) {
-    backend_.connect_failure = failure;
-    Pass(10s);
-    EXPECT_EQ(known().state, state);
-    EXPECT_EQ(Count(Pass(1min), Kind::kReady), 0);
-    backend_.connect_failure.reset();
-    Pass(3s);
-    EXPECT_EQ(known().state, HealthState::kReady);
-  }
+TEST_F(FreshCheckTest, AClosedPortDoesNotFlap) {
+  backend_.connect_failure = Outcome::Kind::kRefused;
+  Pass(10s);
+  EXPECT_EQ(health_.state(), HealthState::kRefused);
+  EXPECT_EQ(Count(Pass(1min), Kind::kReady), 0);
+  backend_.connect_failure.reset();
+  Pass(3s);
+  EXPECT_EQ(health_.state(), HealthState::kReady);
+}
+
+TEST_F(FreshCheckTest, ABadCertificateDoesNotFlapAndHidesNoOtherFault) {
+  credentials_ = std::make_shared<Credentials>(Credentials{.ca = "ca"});
+  Pass(2s);
+  backend_.fails_verification = true;
+  Pass(10s);
+  const Time since = health_.since();
+  PassWithReloads(1min, 20s);
+  EXPECT_EQ(health_.state(), HealthState::kUntrusted);
+  EXPECT_EQ(health_.since(), since);
+  EXPECT_EQ(health_.prospect(options_), Health::Prospect::kUnverified);
+
+  backend_.status = 500;
+  Pass(3s);
+  EXPECT_EQ(health_.rank(), Rank(HealthState::kUntrusted));
+  health_.OverlookDistrust(true);
+  EXPECT_EQ(health_.rank(), Rank(HealthState::kUnready));
+
+  backend_.status = 200;
+  backend_.fails_verification = false;
+  Pass(3s);
+  EXPECT_EQ(health_.state(), HealthState::kReady);
 }
 
 TEST_F(FreshCheckTest, DroppedSynsAreUnreachableAndNotSilence) {

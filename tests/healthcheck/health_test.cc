@@ -83,8 +83,7 @@ TEST_F(HealthTest, OtherStatesTakeEffectAtOnce) {
   const std::map<Kind, HealthState> states = {{Kind::kUnauthorized, kUnauthorized},
                                               {Kind::kStopping, kStopping},
                                               {Kind::kRefused, kRefused},
-                                              {Kind::kUnreachable, kUnreachable},
-                                              {Kind::kUntrusted, kUntrusted}};
+                                              {Kind::kUnreachable, kUnreachable}};
   for (const auto& [kind, state] : states) {
     ASSERT_EQ(Hear(Kind::kReady), kReady);
     EXPECT_EQ(Hear(kind), state);

@@ -236,6 +236,8 @@ def test_readyz_asks_about_any_pool_or_about_one(start, a, default, refusing):
                 for query in ("", "?pool=default", "?pool=up", "?pool=down", "?pool=absent")]
     assert readyz() == [200, 200, 200, 503, 404]
     apilb.ctl("drain", default.address, "--force")
+    assert readyz() == [503, 503, 200, 503, 404]
+    apilb.ctl("remove", default.address, "--force")
     assert readyz() == [200, 503, 200, 503, 404]
     apilb.ctl("--pool=up", "drain", a.address, "--force")
     assert readyz() == [503, 503, 503, 503, 404]
