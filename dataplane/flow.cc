@@ -22,8 +22,6 @@ void Flow::OnInput(Context& context, Ends ends, const Completion& done, std::opt
 void Flow::Advance(Context& context, Ends ends, bool resting) {
   auto [source, sink] = ends;
   if (holding() && !sink.awaiting_room() && !sink.failed()) Flush(context, sink);
-  // Or the kernel would take in megabytes for a peer that may never read them.
-  source.Throttle(context, sink.awaiting_room() && !sink.failed());
   if (sink.failed()) {
     // The source is still read, or a peer that is blocked in a write would never get to read what
     // the other flow owes it.
@@ -135,8 +133,7 @@ void Flow::Discard(Context& context) {
   if (pipe_ != PipePool::kNone) context.pipes.Return(std::exchange(pipe_, PipePool::kNone));
 }
 
-FlowRecord Flow::Describe(Context& context, Peer& source) {
-  source.Throttle(context, false);
+FlowRecord Flow::Describe(Context& context, const Peer& source) {
   FlowRecord record{.delivered = delivered_,
                     .source_ended = state_ != State::kOpen,
                     .source_failed = source.failed(),

@@ -64,7 +64,7 @@ class Flow {
   // Gives back the pipe and forgets what is held.
   void Discard(Context& context);
   // Leaves the flow holding nothing.
-  FlowRecord Describe(Context& context, Peer& source);
+  FlowRecord Describe(Context& context, const Peer& source);
   void Restore(FlowRecord record);
 
  private:

@@ -135,8 +135,6 @@ class Kernel {
   // An accepted socket takes little more than it can send at once. This lets it take several
   // chunks, which saves wake-ups for a peer that reads.
   virtual void TakeMoreUnsent(int socket) = 0;
-  // While on, the peer is offered little more room than it has been already.
-  virtual void Throttle(int socket, bool on) = 0;
   // Returns how many bytes the socket took. Fewer than all means that it is full.
   virtual int Send(int socket, std::string_view bytes) = 0;
   // Like a Send for each, in less time. There are at most kMaxOutgoing, all to different sockets.

@@ -2,7 +2,6 @@
 
 #include <cerrno>
 #include <cstdint>
-#include <utility>
 
 #include "dataplane/context.h"
 #include "dataplane/kernel.h"
@@ -37,10 +36,6 @@ class Peer {
     if (awaiting_room_) return;
     awaiting_room_ = true;
     context.kernel.Submit(Request::kWritable, socket_, context.slot);
-  }
-
-  void Throttle(Context& context, bool on) {
-    if (std::exchange(throttled_, on) != on) context.kernel.Throttle(socket_, on);
   }
 
   // To be called with each of the socket's completions.
@@ -78,7 +73,6 @@ class Peer {
   Input input_ = Input::kNone;
   bool awaiting_room_ = false;
   bool failed_ = false;
-  bool throttled_ = false;
 };
 
 // Whether a completion says that its socket has nothing more to read.

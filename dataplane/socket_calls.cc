@@ -27,8 +27,6 @@ constexpr Duration kShortageMemory = std::chrono::seconds(5);
 // The most that net.core.rmem_max has long allowed by default. The kernel doubles it.
 constexpr int kNearReceiveBuffer = 208 * 1024;
 constexpr int kUnsentForReader = 1 << 20;
-constexpr int kThrottledWindow = 128 * 1024;
-constexpr int kLargestWindow = 1 << 30;
 constexpr uint8_t kUnansweredTries = 3;
 constexpr unsigned kSpliceFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
@@ -194,7 +192,7 @@ PortRange SocketCalls::EphemeralPorts() {
 
 void SocketCalls::KeepAlive(int socket) { SetKeepAlive(socket); }
 
-// Before Linux 5.14 nothing gives a buffer back to the kernel's tuning.
+// Before Linux 5.15 nothing gives a buffer back to the kernel's tuning.
 void SocketCalls::LimitUnread(int socket, bool on) {
   constexpr int kBufferLock = 72;
   if (!on || !can_unlock_buffers_)
@@ -204,10 +202,6 @@ void SocketCalls::LimitUnread(int socket, bool on) {
 
 void SocketCalls::TakeMoreUnsent(int socket) {
   SetOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentForReader);
-}
-
-void SocketCalls::Throttle(int socket, bool on) {
-  SetOption(socket, IPPROTO_TCP, TCP_WINDOW_CLAMP, on ? kThrottledWindow : kLargestWindow);
 }
 
 int SocketCalls::Send(int socket, std::string_view bytes) {

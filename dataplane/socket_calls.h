@@ -20,7 +20,6 @@ class SocketCalls : public Kernel {
   void KeepAlive(int socket) override;
   void LimitUnread(int socket, bool on) override;
   void TakeMoreUnsent(int socket) override;
-  void Throttle(int socket, bool on) override;
   int Send(int socket, std::string_view bytes) override;
   void SendFin(int socket) override;
   int Peek(int socket, std::span<char> buffer) override;

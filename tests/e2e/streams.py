@@ -35,6 +35,17 @@ class EchoBackend(TcpBackend):
                 peer.send(data)
 
 
+def fill(peer):
+    """Sends until every buffer on the way is full, and returns what it sent."""
+    sent, generator = bytearray(), random.Random(1)
+    peer.socket.settimeout(0.3)
+    with contextlib.suppress(TimeoutError):
+        while True:
+            block = generator.randbytes(1 << 16)
+            sent += block[:peer.socket.send(block)]
+    return bytes(sent)
+
+
 def _blocks(seed, largest):
     """Never the start of a ClientHello."""
     generator = random.Random(seed)

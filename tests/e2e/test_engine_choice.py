@@ -1,23 +1,19 @@
 """--engine, under real seccomp filters."""
 
-import importlib.util
 import signal
-import sys
 
 import pytest
 
 from rig import needs
-from rig.apilb import ROOT
 from rig.client import get
+from rig.filters import forbidding
 from rig.tcp import connect
 
 ALL_CALLS = "io_uring_setup,io_uring_enter,io_uring_register"
 
 
 def denying(penalty, calls=ALL_CALLS):
-    if not importlib.util.find_spec("seccomp"):
-        needs.unavailable("python3-seccomp is not installed; tools/setup installs it")
-    return [sys.executable, "-I", ROOT / "tests/rig/deny_calls.py", penalty, calls]
+    return forbidding(penalty, calls)
 
 
 def assert_relays(apilb):

@@ -1,12 +1,15 @@
 """What one side sends is what the other receives, up to and including its FIN."""
 
 import random
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from e2e.streams import fill
 from rig.address import join, split
 from rig.client import get
+from rig.filters import forbidding
 from rig.tcp import TcpBackend, client_hello, connect, converse
 from rig.wait import wait_until
 
@@ -40,6 +43,24 @@ def test_both_directions_of_many_connections_at_once(apilb, tcp_backend, own):
             exact = read.result() == (payload, "fin")
             assert exact  # Apart, or a failure would print megabytes.
     wait_until(lambda: apilb.connections() == 0)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["download", "upload"])
+def test_a_slow_reader_gets_everything_and_no_window_is_clamped(engine, start_apilb, tcp_backend,
+                                                                own, order):
+    """On Linux 5.15, a clamp on a closed window keeps it closed for good.
+
+    Other kernels would not show that, so a filter kills apilb if it sets the option at all.
+    """
+    clamp = f"setsockopt:1={socket.IPPROTO_TCP}:2={socket.TCP_WINDOW_CLAMP}"
+    apilb = start_apilb("--check=none", backends=[tcp_backend], prefix=forbidding("KILL", clamp))
+    reader, writer = map(own, converse(apilb.address, tcp_backend, window=1 << 16)[::order])
+    # The second stall comes after apilb has lifted its limits for a client that reads.
+    for _ in range(2):
+        sent = fill(writer)
+        apilb.assert_running()
+        exact = reader.read(len(sent)) == sent
+        assert exact
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["client_first", "backend_first"])

@@ -1,15 +1,13 @@
 """Reloads that work: the config and the binary change under connections that notice nothing."""
 
-import contextlib
 import itertools
-import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from e2e.streams import EchoBackend, Streams
+from e2e.streams import EchoBackend, Streams, fill
 from rig.address import ReservedPort
 from rig.apilb import NO_QUARANTINE
 from rig.installation import Installation
@@ -27,17 +25,6 @@ def reload(apilb):
 def echoes(peer):
     peer.send(b"still there")
     return peer.read(11) == b"still there"
-
-
-def fill(peer):
-    """Sends until every buffer on the way is full, and returns what it sent."""
-    sent, generator = bytearray(), random.Random(1)
-    peer.socket.settimeout(0.3)
-    with contextlib.suppress(TimeoutError):
-        while True:
-            block = generator.randbytes(1 << 16)
-            sent += block[:peer.socket.send(block)]
-    return bytes(sent)
 
 
 @pytest.fixture

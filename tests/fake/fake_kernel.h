@@ -45,7 +45,6 @@ class FakeKernel final : public Kernel {
   void KeepAlive(int socket) override;
   void LimitUnread(int socket, bool on) override { Use(socket).unread_limited = on; }
   void TakeMoreUnsent(int socket) override { Use(socket); }
-  void Throttle(int socket, bool on) override { Use(socket).throttled = on; }
   int Send(int socket, std::string_view bytes) override;
   void SendFin(int socket) override;
   int Peek(int socket, std::span<char> buffer) override;

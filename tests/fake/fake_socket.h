@@ -59,7 +59,6 @@ class FakeSocket {
   FakeSocket* peer() const { return peer_; }
 
   uint32_t retransmissions = 0;  // Only reported, as a test sets it.
-  bool throttled = false;
   bool unread_limited = false;
 
  private:

@@ -232,14 +232,14 @@ TEST_F(ClosingTest, ABackendIsOfferedLittleRoomWhileItsClientDoesNotRead) {
   const Call call = Connect();
   const FakeSocket& ours = *call.backend.peer();
   Flood(call.backend);
-  EXPECT_TRUE(ours.unread_limited && ours.throttled);
-  // The next process would not know to undo it.
+  EXPECT_TRUE(ours.unread_limited);
+  // The limit outlasts a reload, and the next process lifts it.
   std::vector<ConnectionRecord> records = plane_->Quiesce();
-  EXPECT_FALSE(ours.throttled);
+  EXPECT_TRUE(ours.unread_limited);
   plane_->Serve(listeners_, std::move(records));
   size_t read = Drain(call.client).size();
   for (; read < 1 << 20; read += Drain(call.client).size()) Flood(call.backend);
-  EXPECT_FALSE(ours.unread_limited || ours.throttled);
+  EXPECT_FALSE(ours.unread_limited);
 }
 
 }  // namespace
