@@ -89,8 +89,8 @@ absl::Status Observers::StartClient() {
   CheckOptions check = options_.check;
   APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
   check.send_proxy = options_.send_proxy;
-  APILB_ASSIGN_OR_RETURN(
-      client_, KubeClient::Start(check, credentials_->current(), notify_, &threads_.kubernetes));
+  APILB_ASSIGN_OR_RETURN(client_, KubeClient::Start(check, credentials_->once_identified(), notify_,
+                                                    &threads_.kubernetes));
   return absl::OkStatus();
 }
 

@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "control/base/encoding.h"
 #include "control/base/files.h"
 #include "control/base/result.h"
@@ -22,6 +24,9 @@ namespace {
 absl::StatusOr<std::string> ReadCredentialFile(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat about {};
+  if (!file.valid() && errno == ENOENT) {
+    return absl::NotFoundError(ErrnoError("cannot open it").message());
+  }
   if (!file.valid() || fstat(file.get(), &about) != 0) return ErrnoError("cannot open it");
   // A pipe could not be read a second time.
   if (!S_ISREG(about.st_mode)) return absl::InvalidArgumentError("it is not a regular file");
@@ -46,7 +51,11 @@ absl::StatusOr<std::string> NameOfOwnServer(const Kubeconfig& config, const std:
   const std::string where = "--kubeconfig " + Printable(path);
   const auto server = ParseBackendSpec(config.server, 443);
   // The URL is not quoted, since it may hold a password.
-  if (!absl::StartsWithIgnoreCase(config.server, "https://") || !server.ok()) {
+  // Requests go to the root of the host, so a path, as a gateway's URL has, would be lost.
+  constexpr char kScheme[] = "https://";
+  if (!absl::StartsWithIgnoreCase(config.server, kScheme) || !server.ok() ||
+      absl::StripSuffix(config.server, "/").find_first_of("/@?#", sizeof kScheme - 1) !=
+          std::string::npos) {
     return absl::InvalidArgumentError(where + ": its server must be https://HOST[:PORT]");
   }
   if (config.ca.empty()) {
@@ -78,37 +87,76 @@ struct CredentialFiles::Part {
   }
 };
 
-absl::StatusOr<Credentials> CredentialFiles::Load() {
-  seen_.clear();
-  std::string server_name = options_.server_name;
-  std::string server;
-  Part ca{options_.ca, "--check-ca"};
-  Part cert{options_.cert, "--check-cert"};
-  Part key{options_.key, "--check-key"};
-  Part token{options_.token, "--check-token-file"};
-  if (!options_.kubeconfig.empty()) {
-    APILB_ASSIGN_OR_RETURN(const std::string text, Read(options_.kubeconfig, "--kubeconfig"));
-    APILB_ASSIGN_OR_RETURN(const Kubeconfig config, ParseKubeconfig(text, options_.kubeconfig));
-    if (server_name.empty()) {
-      APILB_ASSIGN_OR_RETURN(server_name, NameOfOwnServer(config, options_.kubeconfig));
-      server = config.server;
-    } else if (server_name == CheckOptions().server_name && !config.server_name.empty()) {
-      server_name = config.server_name;
-    }
-    if (ca.source.empty()) ca.Inherit(config.ca, "certificate-authority");
-    if (token.source.empty()) token.Inherit(config.token, "token");
-    if (cert.source.empty() && key.source.empty()) {
-      cert.Inherit(config.cert, "client-certificate");
-      key.Inherit(config.key, "client-key");
-    }
-  }
+struct CredentialFiles::Parts {
+  Part ca, cert, key, token;
+};
 
-  if (cert.source.empty() != key.source.empty()) {
-    return absl::InvalidArgumentError(
-        (key.source.empty() ? cert.label + " needs its key"
-                            : key.label + " needs its certificate") +
-        ": give both --check-cert and --check-key, or both in the kubeconfig");
+CredentialFiles::Loaded CredentialFiles::Load(const Credentials& previous) {
+  seen_.clear();
+  Loaded loaded{previous};
+  // A fault is reported in preference to an absent file, which may be excused.
+  const auto passes = [&loaded](const absl::Status& status) {
+    if (!status.ok() &&
+        (loaded.problem.ok() || (loaded.only_absent && !absl::IsNotFound(status)))) {
+      loaded.problem = absl::InvalidArgumentError(status.message());
+      loaded.only_absent = absl::IsNotFound(status);
+    }
+    return status.ok();
+  };
+  Credentials& credentials = loaded.credentials;
+  Parts parts{{options_.ca, "--check-ca"},
+              {options_.cert, "--check-cert"},
+              {options_.key, "--check-key"},
+              {options_.token, "--check-token-file"}};
+  auto& [ca, cert, key, token] = parts;
+  // While the kubeconfig does not load, only the parts that flags name are known.
+  const bool all_known = options_.kubeconfig.empty() || passes(ApplyKubeconfig(parts, credentials));
+
+  if ((all_known || !ca.source.empty()) && passes(LoadCa(ca, token))) {
+    credentials.ca = ca.text;
   }
+  if ((all_known || !cert.source.empty() || !key.source.empty()) &&
+      passes(LoadKeyPair(cert, key))) {
+    credentials.cert = cert.text;
+    credentials.key = key.text;
+  }
+  // A token goes only to verified servers, and an earlier one not to those of another CA.
+  if (credentials.ca != previous.ca) credentials.token.clear();
+  if ((all_known || !token.source.empty()) && passes(LoadToken(token)) && !credentials.ca.empty()) {
+    credentials.token = token.text;
+  }
+  return loaded;
+}
+
+absl::Status CredentialFiles::ApplyKubeconfig(Parts& parts, Credentials& credentials) {
+  APILB_ASSIGN_OR_RETURN(const std::string text, Read(options_.kubeconfig, "--kubeconfig"));
+  APILB_ASSIGN_OR_RETURN(const Kubeconfig config, ParseKubeconfig(text, options_.kubeconfig));
+  std::string server_name = options_.server_name;
+  if (server_name.empty()) {
+    APILB_ASSIGN_OR_RETURN(server_name, NameOfOwnServer(config, options_.kubeconfig));
+    credentials.server = config.server;
+  } else if (server_name == CheckOptions().server_name && !config.server_name.empty()) {
+    server_name = config.server_name;
+  }
+  // Without a CA every certificate passes, so a CA that is lost to a typo would never show.
+  if (options_.mode == CheckMode::kHttps && options_.ca.empty() && config.ca.empty() &&
+      !config.insecure) {
+    return absl::InvalidArgumentError(
+        "--kubeconfig " + Printable(options_.kubeconfig) +
+        ": its cluster has no certificate-authority; add one or give --check-ca, or write "
+        "'insecure-skip-tls-verify: true' there to probe without verifying");
+  }
+  credentials.server_name = server_name;
+  if (parts.ca.source.empty()) parts.ca.Inherit(config.ca, "certificate-authority");
+  if (parts.token.source.empty()) parts.token.Inherit(config.token, "token");
+  if (parts.cert.source.empty() && parts.key.source.empty()) {
+    parts.cert.Inherit(config.cert, "client-certificate");
+    parts.key.Inherit(config.key, "client-key");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CredentialFiles::LoadCa(Part& ca, const Part& token) {
   const bool verified = options_.mode == CheckMode::kHttps && !ca.source.empty();
   if (!verified && (!ca_flag_.empty() || !token.source.empty())) {
     return absl::InvalidArgumentError(
@@ -116,20 +164,27 @@ absl::StatusOr<Credentials> CredentialFiles::Load() {
         " needs verified backends: use --check=https, and give --check-ca or a --kubeconfig with "
         "a certificate-authority");
   }
+  APILB_RETURN_IF_ERROR(Fetch(ca));
+  return ca.Blame(CheckCertificates(ca.text));
+}
 
-  for (Part* part : {&ca, &cert, &key, &token}) {
-    APILB_RETURN_IF_ERROR(Fetch(*part));
+absl::Status CredentialFiles::LoadKeyPair(Part& cert, Part& key) {
+  if (cert.source.empty() != key.source.empty()) {
+    return absl::InvalidArgumentError(
+        (key.source.empty() ? cert.label + " needs its key"
+                            : key.label + " needs its certificate") +
+        ": give both --check-cert and --check-key, or both in the kubeconfig");
   }
+  APILB_RETURN_IF_ERROR(Fetch(cert));
+  APILB_RETURN_IF_ERROR(cert.Blame(CheckCertificates(cert.text)));
+  APILB_RETURN_IF_ERROR(Fetch(key));
+  return key.Blame(CheckKey(key.text, cert.text));
+}
+
+absl::Status CredentialFiles::LoadToken(Part& token) {
+  APILB_RETURN_IF_ERROR(Fetch(token));
   absl::StripAsciiWhitespace(&token.text);
-  absl::Status status = token.Blame(CheckToken(token.text));
-
-  if (!ca.source.empty()) status.Update(ca.Blame(CheckCertificates(ca.text)));
-  if (!cert.source.empty()) {
-    status.Update(cert.Blame(CheckCertificates(cert.text)));
-    status.Update(key.Blame(CheckKey(key.text, cert.text)));
-  }
-  if (!status.ok()) return status;
-  return Credentials{server_name, ca.text, cert.text, key.text, token.text, server};
+  return token.Blame(CheckToken(token.text));
 }
 
 bool CredentialFiles::Changed() const {
@@ -144,8 +199,8 @@ absl::StatusOr<std::string> CredentialFiles::Read(const std::string& path,
   if (!seen_.contains(path)) seen_.emplace(path, ReadCredentialFile(path));
   const absl::StatusOr<std::string>& text = seen_.at(path);
   if (text.ok()) return text;
-  return absl::InvalidArgumentError(label + " (" + Printable(path) +
-                                    "): " + std::string(text.status().message()));
+  return absl::Status(text.status().code(), label + " (" + Printable(path) +
+                                                "): " + std::string(text.status().message()));
 }
 
 absl::Status CredentialFiles::Fetch(Part& part) {

@@ -20,8 +20,14 @@ class CredentialFiles {
   CredentialFiles(CheckOptions options, std::string ca_flag)
       : options_(std::move(options)), ca_flag_(std::move(ca_flag)) {}
 
-  // See LoadCredentials.
-  absl::StatusOr<Credentials> Load();
+  // The CA, the client certificate with its key, and the token each load by themselves.
+  struct Loaded {
+    Credentials credentials;   // What did not load is as it was in the previous credentials.
+    absl::Status problem;      // Why something did not load. See LoadCredentials.
+    bool only_absent = false;  // Nothing is wrong but that some files do not exist.
+  };
+
+  Loaded Load(const Credentials& previous);
   // Whether any file that the last Load read, or failed to, now reads differently.
   bool Changed() const;
   // Whether the failure of the last Load is one to wait out.
@@ -31,7 +37,13 @@ class CredentialFiles {
 
  private:
   struct Part;
+  struct Parts;
 
+  absl::Status ApplyKubeconfig(Parts& parts, Credentials& credentials);
+  absl::Status LoadCa(Part& ca, const Part& token);
+  absl::Status LoadKeyPair(Part& cert, Part& key);
+  absl::Status LoadToken(Part& token);
+  // The error is kNotFound if the file does not exist.
   absl::StatusOr<std::string> Read(const std::string& path, const std::string& label);
   absl::Status Fetch(Part& part);
 

@@ -9,11 +9,14 @@
 
 namespace apilb {
 
-absl::StatusOr<Credentials> LoadCredentials(const CheckOptions& options, std::string ca_flag) {
+absl::StatusOr<Credentials> LoadCredentials(const CheckOptions& options, std::string ca_flag,
+                                            LateFiles late_files) {
   CredentialFiles files(options, std::move(ca_flag));
-  auto loaded = files.Load();
-  if (loaded.ok() || !files.may_come_late()) return loaded;
-  return Credentials{.server_name = options.server_name};
+  CredentialFiles::Loaded loaded = files.Load({.server_name = options.server_name});
+  const bool excused =
+      files.may_come_late() && (loaded.only_absent || late_files == LateFiles::kMayBeFaulty);
+  if (!loaded.problem.ok() && !excused) return loaded.problem;
+  return std::move(loaded.credentials);
 }
 
 struct CredentialWatch::Shared {
@@ -24,7 +27,7 @@ struct CredentialWatch::Shared {
   // Returns when to look again.
   Time Look();
   // The mutex must be held, unless no other thread knows of it yet.
-  void Take(absl::StatusOr<Credentials> loaded);
+  void Take(CredentialFiles::Loaded loaded);
 
   CredentialFiles files;  // Belongs to whoever calls Look.
   const std::string server_name;
@@ -35,36 +38,38 @@ struct CredentialWatch::Shared {
   absl::Status status;
   std::string failure;
   bool ever_loaded = false;
+  std::vector<CredentialExpiry> expiries;
   bool stopping = false;
 };
 
 Time CredentialWatch::Shared::Look() {
   std::unique_lock lock(mutex);
   if (stopping) return kNever;
-  const bool first = current == nullptr;
+  const std::shared_ptr<const Credentials> previous = current;
   lock.unlock();
-  if (!first && !files.Changed()) return Clock::now() + kPeriod;
-  auto loaded = files.Load();
+  if (previous && !files.Changed()) return Clock::now() + kPeriod;
+  auto loaded = files.Load(previous ? *previous : Credentials{.server_name = server_name});
   lock.lock();
   if (stopping) return kNever;
   Take(std::move(loaded));
   return Clock::now() + kPeriod;
 }
 
-void CredentialWatch::Shared::Take(absl::StatusOr<Credentials> loaded) {
-  status = files.may_come_late() ? absl::OkStatus() : loaded.status();
+void CredentialWatch::Shared::Take(CredentialFiles::Loaded loaded) {
+  status = files.may_come_late() ? absl::OkStatus() : loaded.problem;
   failure.clear();
-  ever_loaded |= loaded.ok();
-  if (!current)
-    current = std::make_shared<const Credentials>(Credentials{.server_name = server_name});
-  if (!loaded.ok()) {
-    failure =
-        (ever_loaded ? "keeping the previous credentials: " : "probing without credentials: ") +
-        std::string(loaded.status().message());
+  ever_loaded |= loaded.problem.ok();
+  if (!loaded.problem.ok()) {
+    const bool has_none = loaded.credentials.ca.empty() && loaded.credentials.anonymous();
+    failure = (ever_loaded ? "keeping the previous credentials: "
+               : has_none  ? "probing without credentials: "
+                           : "using only some of the credentials: ") +
+              std::string(loaded.problem.message());
     warn(failure);
-  } else if (*loaded != *current) {
-    current = std::make_shared<const Credentials>(*std::move(loaded));
   }
+  if (current && loaded.credentials == *current) return;
+  current = std::make_shared<const Credentials>(std::move(loaded.credentials));
+  expiries = ExpiriesOf(*current);
 }
 
 absl::StatusOr<std::unique_ptr<CredentialWatch>> CredentialWatch::Start(
@@ -75,8 +80,8 @@ absl::StatusOr<std::unique_ptr<CredentialWatch>> CredentialWatch::Start(
   const bool names_files = !options.kubeconfig.empty() || !options.ca.empty() ||
                            !options.cert.empty() || !options.key.empty() || !options.token.empty();
   if (first_read == FirstRead::kNow || !names_files) {
-    auto loaded = shared->files.Load();
-    if (!loaded.ok() && !shared->files.may_come_late()) return loaded.status();
+    auto loaded = shared->files.Load({.server_name = options.server_name});
+    if (!loaded.problem.ok() && !shared->files.may_come_late()) return loaded.problem;
     shared->Take(std::move(loaded));
     if (shared->files.empty()) return watch;
   }
@@ -103,10 +108,23 @@ std::string CredentialWatch::failure() const {
   return shared_->failure;
 }
 
+std::vector<CredentialExpiry> CredentialWatch::expiries() const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->expiries;
+}
+
 CurrentCredentials CredentialWatch::current() const {
   return [shared = shared_] {
     const std::lock_guard lock(shared->mutex);
     return shared->current;
+  };
+}
+
+CurrentCredentials CredentialWatch::once_identified() const {
+  return [shared = shared_] {
+    const std::lock_guard lock(shared->mutex);
+    const bool awaited = !shared->failure.empty() && shared->current->anonymous();
+    return awaited ? nullptr : shared->current;
   };
 }
 

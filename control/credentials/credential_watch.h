@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "control/base/slow_calls.h"
+#include "control/credentials/expiry.h"
 #include "healthcheck/callbacks.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
@@ -16,15 +18,20 @@ inline std::string CaFlag(bool discover, const std::string& fleet = "") {
   return discover ? "--discover" : fleet.empty() ? "" : "--fleet";
 }
 
+// What `late_credentials` excuses. A check accepts only files that do not exist yet. A start also
+// accepts faulty ones, so that a half-written kubeconfig cannot leave a node without its balancer.
+enum class LateFiles : bool { kMayBeAbsent, kMayBeFaulty };
+
 // Reads the kubeconfig and the files that `options` name, and checks that they parse, that the key
 // fits the certificate, and that a token or a `ca_flag` comes with HTTPS and a CA. An error is one
-// line with the cause and the remedy, and quotes no secret. With `late_credentials`, files that do
-// not load give empty credentials. With no `server_name` they are for the kubeconfig's own server.
-absl::StatusOr<Credentials> LoadCredentials(const CheckOptions& options, std::string ca_flag);
+// line with the cause and the remedy, and quotes no secret. With `late_credentials`, a credential
+// that does not load is left empty. With no `server_name` they are for the kubeconfig's own server.
+absl::StatusOr<Credentials> LoadCredentials(const CheckOptions& options, std::string ca_flag,
+                                            LateFiles late_files = LateFiles::kMayBeFaulty);
 
 // Keeps credentials up to date as their files rotate. It reads them on other threads, so a
-// slow disk delays no probe. Files that do not load, as in mid-rotation, leave the last good
-// credentials in force.
+// slow disk delays no probe. A credential whose files do not load, as in mid-rotation, keeps its
+// last good value.
 class CredentialWatch {
  public:
   // Whether Start reads the files. If not, the credentials are null for a moment. Should they then
@@ -40,10 +47,15 @@ class CredentialWatch {
 
   // For Prober and KubeClient. It may outlive the watch.
   CurrentCredentials current() const;
+  // The same, but null while a client certificate or token is still awaited. This is for requests
+  // that an apiserver would refuse without one.
+  CurrentCredentials once_identified() const;
   // Why the files as they are now do not load. Empty if they do.
   std::string failure() const;
   // The same as LoadCredentials gives it.
   absl::Status status() const;
+  // Of the certificates in force.
+  std::vector<CredentialExpiry> expiries() const;
 
  private:
   struct Shared;

@@ -1,17 +1,18 @@
 #include "control/credentials/kubeconfig.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <initializer_list>
 #include <stdexcept>
 #include <string_view>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "control/base/bounded_yaml.h"
 #include "control/base/text.h"
 #include "control/base/yaml_tree.h"
-#include "control/credentials/stray_ca.h"
 #include "control/specs.h"
 
 namespace apilb {
@@ -26,6 +27,26 @@ constexpr std::string_view kKubeconfigKeys[] = {
     "client-key-data", "token", "tokenFile"};
 // clang-format on
 
+// A field of kubectl's that changes who is acting or where requests go, and that apilb lacks.
+struct UnsupportedField {
+  std::string_view key;
+  std::string_view remedy;
+};
+
+constexpr std::string_view kLoginRemedy = "log in with a client certificate or a token";
+constexpr std::string_view kImpersonationRemedy =
+    "give it the client certificate or token of the user that it is to act as";
+constexpr UnsupportedField kUnsupportedFields[] = {
+    {"exec", kLoginRemedy},
+    {"auth-provider", kLoginRemedy},
+    {"username", kLoginRemedy},
+    {"password", kLoginRemedy},
+    {"as", kImpersonationRemedy},
+    {"as-uid", kImpersonationRemedy},
+    {"as-groups", kImpersonationRemedy},
+    {"as-user-extra", kImpersonationRemedy},
+    {"proxy-url", "it connects directly, so remove the key if the apiservers can be reached so"}};
+
 // A fault that has no line. The functions here throw it or a YamlError, up to ParseKubeconfig.
 struct KubeconfigError : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -39,9 +60,30 @@ std::string KubeconfigText(const YamlNode& map, const std::string& key) {
   throw YamlError(value.line, key + " must be a string");
 }
 
-// For `kind` "user", the item of `users` that has `name`. Its `user` is a mapping, or null.
+// Throws if `map` gives a value to a key that is not `known`. Ignoring such a key could make apilb
+// act as another user, or reach another server, than kubectl does with the same file.
+void RefuseOtherKubeconfigKeys(const YamlNode& map, const std::string& what,
+                               std::initializer_list<std::string_view> known) {
+  for (const auto& [key, field] : map.fields) {
+    if (std::ranges::find(known, key) != known.end()) continue;
+    const auto* unsupported = std::ranges::find(kUnsupportedFields, key, &UnsupportedField::key);
+    if (unsupported == std::end(kUnsupportedFields)) {
+      throw YamlError(field.key->line,
+                      absl::StrCat("unknown key in the ", what,
+                                   "; check its spelling and indentation, or remove it"));
+    }
+    const YamlNode& value = *field.value;
+    if (value.text.empty() && value.items.empty() && value.fields.empty()) continue;
+    throw YamlError(field.key->line, absl::StrCat("apilb does not support '", std::string(key),
+                                                  "': ", std::string(unsupported->remedy)));
+  }
+}
+
+// For `kind` "user", returns the `user` mapping of the item of `users` that has `name`. That
+// mapping may be null, and may have only the `known` keys.
 const YamlNode& KubeconfigEntry(const YamlNode& root, const std::string& kind,
-                                const std::string& name) {
+                                const std::string& name,
+                                std::initializer_list<std::string_view> known) {
   const std::string what = kind + " named " + Quoted(name);
   const YamlNode* found = nullptr;
   for (const YamlNode::Pointer& entry : root[kind + "s"].items) {
@@ -59,10 +101,14 @@ const YamlNode& KubeconfigEntry(const YamlNode& root, const std::string& kind,
   const bool is_empty =
       body == YamlNode::Kind::kNull &&
       found->fields.size() == found->fields.count("name") + found->fields.count(kind);
-  if (body == YamlNode::Kind::kMapping || is_empty) return *found;
-  throw YamlError(found->line,
-                  absl::StrCat("the ", what, " needs a mapping under '", kind,
-                               ":'; indent its keys below that, as 'key: value' with no dash"));
+  if (body != YamlNode::Kind::kMapping && !is_empty) {
+    throw YamlError(found->line,
+                    absl::StrCat("the ", what, " needs a mapping under '", kind,
+                                 ":'; indent its keys below that, as 'key: value' with no dash"));
+  }
+  RefuseOtherKubeconfigKeys(*found, what, {"name", kind});
+  RefuseOtherKubeconfigKeys((*found)[kind], what, known);
+  return (*found)[kind];
 }
 
 CredentialSource FileBeside(const std::string& kubeconfig, const std::string& file) {
@@ -89,13 +135,6 @@ std::string TlsServerName(const YamlNode& cluster) {
 }
 
 void ReadKubeconfigUser(const YamlNode& user, const std::string& path, Kubeconfig& config) {
-  for (const std::string key : {"exec", "auth-provider", "password"}) {
-    const YamlNode& value = user[key];
-    if (value.kind == YamlNode::Kind::kNull) continue;
-    if (value.kind == YamlNode::Kind::kScalar && value.text.empty()) continue;
-    throw KubeconfigError("its user logs in with '" + key +
-                          "', which apilb does not do: use a client certificate or a token");
-  }
   config.cert = PemSource(user, "client-certificate", path);
   config.key = PemSource(user, "client-key", path);
   // Here the file wins, since it is the one that rotates.
@@ -108,19 +147,26 @@ Kubeconfig ReadCurrentContext(const YamlNode& root, const std::string& path) {
   if (current.empty()) {
     throw KubeconfigError("it has no current-context: set one with kubectl config use-context");
   }
-  std::vector entries = {&KubeconfigEntry(root, "context", current)};
-  const YamlNode& context = (*entries.back())["context"];
-  entries.push_back(&KubeconfigEntry(root, "cluster", KubeconfigText(context, "cluster")));
-  const YamlNode& cluster = (*entries.back())["cluster"];
+  const YamlNode& context =
+      KubeconfigEntry(root, "context", current, {"cluster", "user", "namespace", "extensions"});
+  const YamlNode& cluster = KubeconfigEntry(
+      root, "cluster", KubeconfigText(context, "cluster"),
+      {"server", "tls-server-name", "certificate-authority", "certificate-authority-data",
+       "insecure-skip-tls-verify", "disable-compression", "extensions"});
   Kubeconfig config{.server_name = TlsServerName(cluster),
                     .ca = PemSource(cluster, "certificate-authority", path),
                     .server = cluster["server"].text};
-  const std::string user = KubeconfigText(context, "user");
-  if (!user.empty()) {
-    entries.push_back(&KubeconfigEntry(root, "user", user));
-    ReadKubeconfigUser((*entries.back())["user"], path, config);
+  const std::string insecure = KubeconfigText(cluster, "insecure-skip-tls-verify");
+  if (!insecure.empty() && !absl::SimpleAtob(insecure, &config.insecure)) {
+    throw KubeconfigError("insecure-skip-tls-verify must be true or false");
   }
-  if (config.ca.empty()) RefuseStrayCa(root, cluster, entries);
+  if (const std::string user = KubeconfigText(context, "user"); !user.empty()) {
+    ReadKubeconfigUser(
+        KubeconfigEntry(root, "user", user,
+                        {"client-certificate", "client-certificate-data", "client-key",
+                         "client-key-data", "token", "tokenFile", "extensions"}),
+        path, config);
+  }
   return config;
 }
 

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <ctime>
 #include <memory>
 
 namespace apilb {
@@ -57,6 +58,20 @@ absl::Status CheckKey(const std::string& pem, const std::string& certificates) {
     return absl::InvalidArgumentError("is not the key of the client certificate");
   }
   return absl::OkStatus();
+}
+
+std::vector<Validity> ValiditiesOf(const std::string& pem) {
+  std::vector<Validity> validities;
+  PemReader reader(pem);
+  while (const auto certificate = reader.NextCertificate()) {
+    std::tm from{}, until{};
+    if (ASN1_TIME_to_tm(X509_get0_notBefore(certificate.get()), &from) == 1 &&
+        ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &until) == 1) {
+      validities.push_back(
+          {absl::FromTM(from, absl::UTCTimeZone()), absl::FromTM(until, absl::UTCTimeZone())});
+    }
+  }
+  return validities;
 }
 
 }  // namespace apilb

@@ -33,8 +33,10 @@ absl::StatusOr<ServicesAccess> AccessToServices(const Options& options) {
                          .kubeconfig = options.services_kubeconfig,
                          .late_credentials = options.check.late_credentials}};
   if (!access.check.kubeconfig.empty()) return access;
-  const char* host = secure_getenv("KUBERNETES_SERVICE_HOST");
-  const char* port = secure_getenv("KUBERNETES_SERVICE_PORT");
+  // secure_getenv would find nothing in a program that has file capabilities, as the image's copies
+  // do. Those capabilities open no file, so the variables give their setter nothing new.
+  const char* host = std::getenv("KUBERNETES_SERVICE_HOST");
+  const char* port = std::getenv("KUBERNETES_SERVICE_PORT");
   if (host == nullptr || port == nullptr) {
     return absl::InvalidArgumentError(
         "--services: this is no pod, since KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are "
@@ -58,10 +60,10 @@ std::string OwnNamespace() {
   return name;
 }
 
-absl::Status CheckAccessToServices(const Options& options) {
+absl::Status CheckAccessToServices(const Options& options, LateFiles late_files) {
   if (options.services.empty()) return absl::OkStatus();
   APILB_ASSIGN_OR_RETURN(const ServicesAccess access, AccessToServices(options));
-  return access.Explain(LoadCredentials(access.check, "--services").status());
+  return access.Explain(LoadCredentials(access.check, "--services", late_files).status());
 }
 
 }  // namespace apilb

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "control/credentials/credential_watch.h"
 #include "control/options.h"
 
 namespace apilb {
@@ -22,6 +23,7 @@ absl::StatusOr<ServicesAccess> AccessToServices(const Options& options);
 // That of the pod in which apilb runs, or empty. It reads a file that is in memory.
 std::string OwnNamespace();
 // Whether its files load. OK without --services.
-absl::Status CheckAccessToServices(const Options& options);
+absl::Status CheckAccessToServices(const Options& options,
+                                   LateFiles late_files = LateFiles::kMayBeFaulty);
 
 }  // namespace apilb

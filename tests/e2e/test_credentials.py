@@ -8,13 +8,15 @@ import shutil
 import pytest
 import yaml
 
-from rig.apilb import APILB
+from rig import needs
+from rig.apilb import APILB, APILBCTL
 from rig.certificates import Authority, authority
 from rig.client import get
 from rig.process import Process, run
 from rig.wait import wait_until
 
 QUICK = "--check-interval=50ms"
+SERVICES = "--services=a=b", "--services-names=*.{namespace}.test"
 
 
 @pytest.fixture(scope="module")
@@ -348,3 +350,85 @@ def test_late_credentials_warn_and_are_taken_up_piece_by_piece(start_apilb, star
     put(pem, b"".join(part.read_bytes() for part in authority().client("joiner")))
     wait_probe(backend, path="/readyz", user="joiner")
     wait_until(lambda: not warning(), warning)
+
+
+def test_each_late_credential_loads_by_itself(start_apilb, start_stand_in, stranger, tmp_path):
+    backend, ca, path = start_stand_in(), tmp_path / "ca.crt", tmp_path / "kubelet.conf"
+    put(ca, stranger.cert.read_bytes())
+    apilb = start_apilb(QUICK, f"--check-ca={ca}", f"--kubeconfig={path}", "--late-credentials",
+                        "--discover", backends=[backend])
+    apilb.wait_backend(backend, health="untrusted")
+    put(ca, authority().cert.read_bytes())
+    apilb.wait_ready(backend)
+    assert not [each for each in backend.record().requests if "endpointslices" in each["path"]]
+    put(path, inline_kubeconfig("joiner"))
+    wait_probe(backend, path="/readyz", user="joiner")
+
+
+def test_a_token_waits_for_its_late_ca(start_apilb, start_stand_in, tmp_path):
+    backend, ca = start_stand_in(), tmp_path / "ca.crt"
+    cert, key = authority().client("early")
+    start_apilb(QUICK, f"--check-ca={ca}", f"--check-cert={cert}", f"--check-key={key}",
+                f"--check-token-file={put(tmp_path / 'token', 'secret')}", "--late-credentials",
+                backends=[backend])
+    wait_probe(backend, user="early")
+    assert "secret" not in str(backend.record().requests)
+    put(ca, authority().cert.read_bytes())
+    wait_until(lambda: "secret" in str(backend.record().requests))
+
+
+@pytest.mark.parametrize("flags", [
+    ["--kubeconfig={}"], ["--check-ca={}"], ["--kubeconfig={}.absent", "--check-ca={}"],
+    [*SERVICES, "--services-kubeconfig={}"]])
+def test_a_check_excuses_only_files_that_do_not_exist_yet(tmp_path, flags):
+    path = tmp_path / "late"
+    command = APILB, "--check-config", "--late-credentials", *(each.format(path) for each in flags)
+    run(*command)
+    put(path, "garbage")
+    result = run(*command, check=False)
+    assert result.returncode == 2 and str(path) in result.stderr and "absent" not in result.stderr
+
+
+def test_a_half_written_late_kubeconfig_does_not_prevent_a_start(start_apilb, start_stand_in,
+                                                                 tmp_path):
+    backend = start_stand_in()
+    apilb = start_apilb(f"--kubeconfig={put(tmp_path / 'config', '')}", "--late-credentials",
+                        backends=[backend])
+    assert get(apilb.address).server == backend.name
+    assert "credentials_not_loaded" in [each["kind"] for each in apilb.status()["warnings"]]
+
+
+def test_a_kubeconfig_without_a_ca_must_say_that_it_means_it(tmp_path, trusting):
+    path = put(tmp_path / "config", kubeconfig({}, {}) + "certificate-authority: ca.crt\n")
+    check = APILB, "--check-config", f"--kubeconfig={path}"
+    result = run(*check, check=False)
+    assert result.returncode == 2 and "has no certificate-authority" in result.stderr
+    run(*check, trusting)
+    put(path, kubeconfig({"insecure-skip-tls-verify": True}, {}))
+    run(*check)
+
+
+@pytest.mark.parametrize("cluster, user, cause", [
+    ({}, {"as": "viewer"}, "does not support 'as'"),
+    ({"proxy-url": "http://127.0.0.1:1"}, {}, "does not support 'proxy-url'"),
+    ({"server": "https://127.0.0.1:1/clusters/a"}, {}, "must be https://HOST[:PORT]"),
+    ({"server": "https://somebody@127.0.0.1:1"}, {}, "must be https://HOST[:PORT]")])
+def test_nobody_acts_as_another_user_or_elsewhere_than_the_kubeconfig_says(tmp_path, cluster, user,
+                                                                           cause):
+    path = put(tmp_path / "config",
+               kubeconfig({"certificate-authority": str(authority().cert), **cluster}, user))
+    for command in [(APILBCTL, "--fleet=a/b", f"--kubeconfig={path}", "drain", "127.0.0.1"),
+                    (APILB, "--check-config", *SERVICES, f"--services-kubeconfig={path}")]:
+        result = run(*command, check=False)
+        assert result.returncode != 0 and cause in result.stderr
+
+
+def test_services_reads_the_pods_environment_in_secure_execution_mode():
+    """File capabilities put a program in that mode, and so does an effective group that is not the
+    real one. The port is invalid, so that apilb stops before it reads a service account."""
+    needs.require_root()
+    needs.require("setpriv")
+    result = run("env", "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=99999",
+                 "setpriv", "--egid=65532", "--keep-groups", APILB, "--check-config",
+                 *SERVICES, check=False)
+    assert "KUBERNETES_SERVICE_HOST and _PORT: " in result.stderr

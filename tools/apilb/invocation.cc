@@ -69,14 +69,14 @@ std::string DefaultControlSocket() {
   return CanMake(beside_state) ? beside_state : "";
 }
 
-absl::Status CheckFiles(const Options& options, bool of_pools) {
+absl::Status CheckFiles(const Options& options, bool of_pools, LateFiles late_files) {
   APILB_RETURN_IF_ERROR(
-      LoadCredentials(options.check, CaFlag(options.discover, options.fleet)).status());
-  if (of_pools) APILB_RETURN_IF_ERROR(CheckAccessToServices(options));
+      LoadCredentials(options.check, CaFlag(options.discover, options.fleet), late_files).status());
+  if (of_pools) APILB_RETURN_IF_ERROR(CheckAccessToServices(options, late_files));
   for (const PoolOptions& pool : options.pools) {
     if (!of_pools) break;
     APILB_RETURN_IF_ERROR(
-        InPool(pool.name, LoadCredentials(pool.check, CaFlag(pool.discover)).status()));
+        InPool(pool.name, LoadCredentials(pool.check, CaFlag(pool.discover), late_files).status()));
   }
   return absl::OkStatus();
 }
@@ -102,7 +102,9 @@ absl::StatusOr<Invocation> ReadSettings(const CommandLine& line, PoolFiles pool_
     status = BadFlag("shutdown-delay", "must be 0 with --temporary, or the port is not given up");
   }
   if (status.ok() && !line.is_on("add-routes")) {
-    status = CheckFiles(*options, pool_files == PoolFiles::kCheck);
+    status =
+        CheckFiles(*options, pool_files == PoolFiles::kCheck,
+                   line.is_on("check-config") ? LateFiles::kMayBeAbsent : LateFiles::kMayBeFaulty);
   }
   if (!status.ok()) return Locate(status, path, *config, line.flags);
   const bool lacks_control_socket = default_socket && options->control_socket.empty();

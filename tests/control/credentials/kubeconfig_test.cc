@@ -63,12 +63,22 @@ TEST(KubeconfigTest, RelativePathsStartAtItsFolder) {
   EXPECT_EQ(config->token, CredentialSource{.file = "/etc/k/t"});
 }
 
-TEST(KubeconfigTest, RefusesLoginsThatApilbDoesNotDo) {
-  for (const std::string key : {"exec", "auth-provider", "password"}) {
-    EXPECT_EQ(KubeconfigProblem(KubeconfigWith("", key + ": {name: secret}")),
-              "--kubeconfig /etc/k/config: its user logs in with '" + key +
-                  "', which apilb does not do: use a client certificate or a token");
+TEST(KubeconfigTest, RefusesWhatChangesWhoActsOrWhereRequestsGo) {
+  for (const std::string key : {"exec", "auth-provider", "username", "password", "as", "as-uid",
+                                "as-groups", "as-user-extra"}) {
+    for (const char* value : {": secret", ": [secret]", ": {name: secret}"}) {
+      const std::string problem = KubeconfigProblem(KubeconfigWith("", key + value));
+      EXPECT_NE(problem.find(":12: apilb does not support '" + key + "'"), std::string::npos);
+      EXPECT_EQ(problem.find("secret"), std::string::npos) << problem;
+    }
+    for (const char* empty : {": ''", ": []", ": {}", ": null"}) {
+      EXPECT_EQ(KubeconfigProblem(KubeconfigWith("", key + empty)), "");
+    }
   }
+  EXPECT_NE(KubeconfigProblem(KubeconfigWith("proxy-url: 'http://p'", "")).find("'proxy-url'"),
+            std::string::npos);
+  EXPECT_NE(KubeconfigProblem(KubeconfigWith("", "as-later-field: x")).find(":12: unknown key"),
+            std::string::npos);
 }
 
 TEST(KubeconfigTest, ErrorsNameTheCauseAndQuoteNoSecret) {
@@ -110,30 +120,20 @@ TEST(KubeconfigTest, AMergedCaCountsHoweverTheFileIsSaved) {
   }
 }
 
-TEST(KubeconfigTest, ACaIsNeverLostInSilence) {
+TEST(KubeconfigTest, RefusesAMalformedEntry) {
   const std::string cluster = "  cluster:\n    server: s\n";
   const std::pair<std::string, std::string> cases[] = {
       {cluster + "  cluster: *base", ":8: 'cluster' is already set on line 6"},
       {cluster + "- {name: ours, cluster: *base}", ":8: there is already a cluster named 'ours'"},
       {"  cluster:\n  - certificate-authority: secret", ":5: the cluster named 'ours' needs a map"},
-      {cluster + "    <<:*base", ":8: this merges nothing"},
-      {cluster + "    <<*base:\n", ":8: this merges nothing"},
       {"  cluster: secret", "needs a mapping under 'cluster:'"},
       {"  cluster:\n  certificate-authority: secret", "needs a mapping under 'cluster:'"},
       {"  Cluster: *base", "needs a mapping under 'cluster:'"},
-      {cluster + "  certificate-authority: secret", ":8: 'certificate-authority' has no effect"},
-      {cluster + "certificate-authority-data: secret", ":8: 'certificate-authority-data' has no"},
-      {cluster + "- certificate-authority: secret", ":8: 'certificate-authority' has no effect"},
-      {cluster + "    extensions:\n    - certificate-authority: secret", ":9: 'certificate-auth"},
-      {cluster + "      certificate-authority:secret", ":7: 'certificate-authority' has no effect"},
-      {cluster + "    proxy-url: p\n      certificate-authority:secret", ":8: 'certificate-auth"},
-      {cluster + "    certificate-authority:\n    /secret\n", ":9: this value has no key"},
-      {cluster + "    certificate-authority-data:\nLS0tsecret\n", ":9: this value has no key"},
-      {cluster + "    '<<': *base", ":8: this merges nothing"},
-      {cluster + "    Certificate-Authority: secret", "did you mean 'certificate-authority'"},
-      {cluster + "    certificateAuthorityData: secret", "mean 'certificate-authority-data'"},
-      {cluster + "    certifcate-authority: secret", ":8: unknown key; did you mean"},
-      {"  cluster: {certificate-authority-data:secret}", "with a space after the colon"},
+      {cluster + "  certificate-authority: secret", ":8: unknown key in the cluster named 'ours'"},
+      {cluster + "    certifcate-authority: secret", ":8: unknown key"},
+      {cluster + "    certificate-authority:\n    /secret\n", ":9: unknown key"},
+      {"  cluster: {certificate-authority-data:secret}", ":6: unknown key"},
+      {cluster + "    insecure-skip-tls-verify: secret", "must be true or false"},
       {cluster + "---\ncertificate-authority: secret", "expected one YAML document"}};
   for (const auto& [rest, cause] : cases) {
     const std::string problem = KubeconfigProblem(KubeconfigEndingIn(rest));
@@ -148,7 +148,7 @@ TEST(KubeconfigTest, ACaIsNeverLostInSilence) {
 
 TEST(KubeconfigTest, AClusterMayHaveNoCa) {
   for (const char* rest : {"", "  cluster:", "  cluster: {insecure-skip-tls-verify: true}",
-                           "  cluster: {certificate-authority-data: '', proxy-url: p}",
+                           "  cluster: {certificate-authority-data: '', proxy-url: ''}",
                            "  cluster: {extensions: [{name: e, extension: {data: d}}]}",
                            "  cluster: {}\n- {name: other, cluster: *base}"}) {
     EXPECT_TRUE(ReadKubeconfig(KubeconfigEndingIn(rest)).value().ca.empty()) << rest;
