@@ -130,7 +130,7 @@ class Kernel {
   // Turns TCP keepalive on for a socket from Connect. Accepted sockets have it already.
   virtual void KeepAlive(int socket) = 0;
   // While on, a socket holds at most a few hundred KiB of unread bytes, which is enough for a near
-  // peer. Turn it on before any arrive.
+  // peer. Turn it on before any arrive. It does nothing on a kernel where it would slow the peer.
   virtual void LimitUnread(int socket, bool on) = 0;
   // An accepted socket takes little more than it can send at once. This lets it take several
   // chunks, which saves wake-ups for a peer that reads.

@@ -6,11 +6,13 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <cstring>
 #include <thread>
 
 #include "dataplane/invariant.h"
@@ -78,9 +80,19 @@ int PortChosenFrom(PortRange ports) {
   return bound ? ntohs(address.sin_port) : -errno;
 }
 
+// Whether a connected socket's window grows to fill a buffer that SO_RCVBUF has enlarged. On Linux
+// 5.15 and 6.1 it stays at 64 KiB, often even after the kernel's tuning is turned on again. That
+// shows only once bytes flow, so this goes by the oldest version that is known to do it right.
+bool WindowFollowsBuffer() {
+  utsname system{};
+  return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
+}
+
 }  // namespace
 
-SocketCalls::SocketCalls() : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {}
+SocketCalls::SocketCalls()
+    : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
+      window_follows_buffer_(WindowFollowsBuffer()) {}
 
 // A moment's lack of kernel memory is not a failure of the socket.
 int SocketCalls::Outcome(int result) {
@@ -192,9 +204,11 @@ PortRange SocketCalls::EphemeralPorts() {
 
 void SocketCalls::KeepAlive(int socket) { SetKeepAlive(socket); }
 
-// Before Linux 5.15 nothing gives a buffer back to the kernel's tuning.
+// Setting a buffer's size turns the kernel's tuning off, and SO_BUF_LOCK turns it on again. That is
+// tried on every kernel, since the process before a reload may have set a size.
 void SocketCalls::LimitUnread(int socket, bool on) {
   constexpr int kBufferLock = 72;
+  if (on && !window_follows_buffer_) return;
   if (!on || !can_unlock_buffers_)
     can_unlock_buffers_ = SetOption(socket, SOL_SOCKET, kBufferLock, 0);
   if (on && *can_unlock_buffers_) SetOption(socket, SOL_SOCKET, SO_RCVBUF, kNearReceiveBuffer);

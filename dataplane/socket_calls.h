@@ -64,6 +64,7 @@ class SocketCalls : public Kernel {
   bool InReserve(int fd);
 
   Descriptor doorbell_;
+  bool window_follows_buffer_;
   std::optional<bool> can_unlock_buffers_;
   int first_reserved_ = 0;
   Time limit_read_at_ = kLongAgo;
