@@ -240,7 +240,7 @@ def test_a_reload_leaves_no_lease_behind(cluster, fleet, start_apilb, tmp_path):
     wait_until(lambda: not fleet.instances(), fleet.instances)
 
 
-def test_one_that_may_not_report_still_obeys(cluster, fleet, start_apilb):
+def test_one_that_may_not_report_still_obeys(cluster, fleet, join, start_apilb):
     cluster.kubectl("create", "role", "reader", "--verb=list,watch", "--resource=configmaps",
                     f"--namespace={NAMESPACE}", check=False)
     cluster.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=reader",
@@ -251,6 +251,12 @@ def test_one_that_may_not_report_still_obeys(cluster, fleet, start_apilb):
     apilb.wait_backend(cluster.apiservers[1], intent="draining")
     wait_until(lambda: "does not report: answered 403" in apilb.ctl("status").stdout, "the cause")
     assert not fleet.instances()
+
+    join("one")
+    fleet.wait_reporting(1)
+    undrain = "undrain", cluster.apiservers[1].address, "--wait"
+    assert "cannot vouch for any instance beyond the 1 with a Lease" in fleet.ctl(*undrain).stderr
+    assert fleet.ctl(*undrain, "--expect=1").stderr == ""
 
 
 def test_a_lapsed_lease_does_not_count_and_is_cleaned_up(cluster, fleet, join):
@@ -271,3 +277,8 @@ def test_a_lapsed_lease_does_not_count_and_is_cleaned_up(cluster, fleet, join):
     join("one")
     wait_until(lambda: "/lapsed" not in leases(), leases)
     assert set(fleet.instances()) == {"silent", "one"}
+
+    cluster.kubectl("delete", "lease", "silent", f"--namespace={NAMESPACE}")
+    lease("cut-off", 16)
+    done = fleet.ctl("undrain", "192.0.2.1", "--wait", "--expect=1")
+    assert "cannot vouch for 1 instance whose Lease has lapsed or gone: cut-off" in done.stderr

@@ -142,6 +142,7 @@ void FleetClient::TakeNews(Time give_up) {
   if (auto changes = reports_->TakeChanges()) {
     has_leases_ = true;
     for (auto& [key, lease] : *changes) {
+      if (lease) named_.insert(lease->instance);
       lease ? void(leases_[key] = *std::move(lease)) : void(leases_.erase(key));
     }
   }
@@ -154,6 +155,12 @@ std::vector<const InstanceLease*> FleetClient::Instances() const {
     if (lease.renewed > oldest) live.push_back(&lease);
   }
   return live;
+}
+
+std::set<std::string> FleetClient::SilentInstances() const {
+  std::set<std::string> silent = named_;
+  for (const InstanceLease* lease : Instances()) silent.erase(lease->instance);
+  return silent;
 }
 
 std::string FleetClient::failure() const {

@@ -34,6 +34,9 @@ class FleetClient {
   const OrderSheet& sheet() const { return sheet_; }
   // Those whose Lease has not lapsed, by name.
   std::vector<const InstanceLease*> Instances() const;
+  // The names of the instances that may still run although they do not report: their Lease has
+  // lapsed, or has gone since the first Refresh.
+  std::set<std::string> SilentInstances() const;
   // Whether it obeys the orders as they were after the last Edit, or later ones.
   bool IsCurrent(const InstanceLease& lease) const {
     return versions_.contains(lease.report.version);
@@ -62,6 +65,7 @@ class FleetClient {
   OrderSheet sheet_;
   std::set<std::string> versions_;
   std::map<std::string, InstanceLease> leases_;
+  std::set<std::string> named_;         // Every instance that a Lease has named.
   std::unique_ptr<KubeClient> client_;  // Last, since it rings the bell.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 #include <thread>
 
 #include "absl/strings/match.h"
@@ -81,6 +82,21 @@ std::vector<std::string> Laggards(const FleetClient& fleet,
   return laggards;
 }
 
+// An instance obeys whether or not it has a Lease, and only a Lease tells what it has done.
+void WarnOfUnvouched(const FleetClient& fleet, size_t count, size_t expected) {
+  if (const std::set<std::string> silent = fleet.SilentInstances(); !silent.empty()) {
+    std::vector<std::string> names(silent.begin(), silent.end());
+    names.resize(std::min(names.size(), kLaggardsNamed));
+    if (silent.size() > kLaggardsNamed) names.emplace_back("and more");
+    PrintWarning(absl::StrCat("cannot vouch for ", Counted(silent.size(), "instance"),
+                              " whose Lease has lapsed or gone: ", absl::StrJoin(names, ", ")));
+  }
+  if (expected > 0 || count == 0) return;
+  PrintWarning(absl::StrCat("cannot vouch for any instance beyond the ", count,
+                            " with a Lease, which 'status' lists; give --expect=N to wait for all "
+                            "that you run"));
+}
+
 absl::Status GiveUp(const FleetClient& fleet, std::vector<std::string> laggards, size_t count,
                     size_t expected) {
   std::vector<std::string> parts;
@@ -111,15 +127,18 @@ absl::StatusOr<std::vector<const InstanceLease*>> AwaitFleet(FleetClient& fleet,
     }
     std::vector<const InstanceLease*> instances = fleet.Instances();
     if (instances.empty() && expected == 0) {
+      WarnOfUnvouched(fleet, 0, expected);
       return absl::NotFoundError(
           absl::StrCat("no instance reports to ", fleet.fleet().ToString(),
                        ", so none is known to obey; check their --fleet and their right to write "
                        "Leases. The order stays"));
     }
     std::vector<std::string> laggards = Laggards(fleet, instances, goal);
-    if (laggards.empty() && instances.size() >= expected) return instances;
-    if (Clock::now() >= give_up)
-      return GiveUp(fleet, std::move(laggards), instances.size(), expected);
+    const bool finished = laggards.empty() && instances.size() >= expected;
+    if (!finished && Clock::now() < give_up) continue;
+    WarnOfUnvouched(fleet, instances.size(), expected);
+    if (finished) return instances;
+    return GiveUp(fleet, std::move(laggards), instances.size(), expected);
   }
 }
 
