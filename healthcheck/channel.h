@@ -31,6 +31,7 @@ struct Outcome {
   std::string body;
   bool cut_short = false;  // The body was over the limit.
   int64_t date = 0;        // By the backend's clock, in Unix seconds. Only after HttpChannel::Send.
+  int64_t retry_after = 0;  // The seconds that a Retry-After header asks for, or 0 without one.
 };
 
 // Requests to one backend over at most one connection, which is kept between them and made again

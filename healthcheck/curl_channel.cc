@@ -290,6 +290,9 @@ void CurlChannel::Finish(int result) {
   out_of_ports_ = false;
   if (result == CURLE_OK || cut_short_) {
     outcome_ = Outcome{.status = status(), .body = TakeBody(), .cut_short = cut_short_};
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(easy_, CURLINFO_RETRY_AFTER, &retry_after);
+    outcome_->retry_after = std::max<int64_t>(retry_after, 0);
     curl_header* date = nullptr;
     if (headers_ != nullptr &&
         curl_easy_header(easy_, "Date", 0, CURLH_HEADER, -1, &date) == CURLHE_OK) {

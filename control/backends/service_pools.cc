@@ -100,6 +100,8 @@ void ServicePools::Review() {
 void ServicePools::Take(const ServiceWatch::Changes& changes) {
   std::set<std::string> names;  // Whose claims may have changed.
   for (const auto& [pool, service] : changes.services) {
+    // The periodic list brings every Service again.
+    if (services_.contains(pool) && service == services_.at(pool)) continue;
     if (const auto before = services_.extract(pool)) {
       for (const std::string& name : before.mapped().server_names) {
         claimants_.at(name).erase({before.mapped().created, pool});

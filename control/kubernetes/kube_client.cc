@@ -17,6 +17,7 @@ struct KubeClient::Shared {
     HttpCall call;
     std::promise<KubeReply> reply;
     absl::Status failure = absl::UnavailableError("no apiserver is usable");
+    Time give_up = kNever;  // It waits for no Retry-After that runs out later.
   };
 
   std::mutex mutex;  // Guards the rest.
@@ -38,7 +39,7 @@ class KubeClient::Work {
 
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(Time now) {
-    TakeRequests();
+    TakeRequests(now);
     access_.credentials = credentials_();
     const bool may_ask = access_.credentials && (access_.options.mode != CheckMode::kHttps ||
                                                  !access_.credentials->ca.empty());
@@ -57,17 +58,21 @@ class KubeClient::Work {
     if (calls_.empty()) line_.Close();
     const std::lock_guard lock(shared_->mutex);
     if (news && shared_->notify) shared_->notify();
-    return calls_.empty() ? next : std::min(next, line_.deadline());
+    if (calls_.empty()) return next;
+    return std::min(next, line_.busy() ? line_.deadline() : line_.retry_at());
   }
 
  private:
-  void TakeRequests() {
+  void TakeRequests(Time now) {
     const std::lock_guard lock(shared_->mutex);
     access_.servers = shared_->servers;
     for (auto& [query, sink] : std::exchange(shared_->new_watches, {})) {
       watches_.emplace_back(access_, std::move(query), std::move(sink));
     }
-    for (Shared::Call& call : shared_->new_calls) calls_.push_back(std::move(call));
+    for (Shared::Call& call : shared_->new_calls) {
+      call.give_up = now + kLongestRetryAfter;
+      calls_.push_back(std::move(call));
+    }
     shared_->new_calls.clear();
   }
 
@@ -83,12 +88,14 @@ class KubeClient::Work {
       }
       call.failure =
           absl::UnavailableError(absl::StrCat(line_.server().ToString(), ": ", status.message()));
-      line_.Blame();
+      line_.throttled() && now < call.give_up ? line_.Close() : line_.Blame();
     }
+    line_.EndWaits(now);
     if (line_.HasChoice()) {
       line_.Send(call.call, now);
       return false;
     }
+    if (line_.retry_at() <= call.give_up) return false;
     call.reply.set_value(call.failure);
     return true;
   }

@@ -34,7 +34,7 @@ class KubeClient {
   // Follows `query` for as long as the client lives.
   void Watch(KubeQuery query, std::shared_ptr<WatchSink> sink);
   // Calls go one after another. Each tries the apiservers in turn until one gives a clear answer,
-  // so it must be safe to repeat.
+  // so it must be safe to repeat. A call waits out 429s for up to kLongestRetryAfter in all.
   std::future<KubeReply> Send(HttpCall call);
   // By the apiservers' clock, if this host's is over 2 s off.
   WallTime Now() const;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
+#include "control/kubernetes/backoff.h"
 #include "control/kubernetes/objects.h"
 
 namespace apilb {
@@ -33,6 +34,13 @@ absl::StatusCode CodeOfHttpStatus(int status) {
   }
 }
 
+// The jitter keeps instances that were refused together from coming back together.
+Duration WaitAfter(const Outcome& outcome) {
+  const std::chrono::seconds asked(
+      std::clamp<int64_t>(outcome.retry_after, 1, kLongestRetryAfter.count()));
+  return std::min<Duration>(Jittered(asked, 1, 1.25), kLongestRetryAfter);
+}
+
 }  // namespace
 
 absl::Status KubeStatus(int status, std::string_view body) {
@@ -57,7 +65,8 @@ const KubeServer* KubeLine::Best() const {
   std::tuple<int, bool, std::minstd_rand::result_type> lowest;
   for (const KubeServer& server : access_.servers) {
     const std::tuple standing(server.rank, !channel_ || server.address != server_, random());
-    if (failed_.contains(server.address) || (best != nullptr && standing >= lowest)) continue;
+    if (failed_.contains(server.address) || waits_.contains(server.address)) continue;
+    if (best != nullptr && standing >= lowest) continue;
     best = &server;
     lowest = standing;
   }
@@ -72,6 +81,7 @@ void KubeLine::Send(const HttpCall& call, Time now) {
     channel_ = access_.open(server_, access_.options.mode, credentials_);
   }
   streams_ = call.streams;
+  throttled_ = false;
   sent_at_ = now;
   channel_->Send(call);
 }
@@ -94,8 +104,26 @@ Time KubeLine::deadline() const {
 std::optional<Outcome> KubeLine::TakeOutcome(Time now) {
   std::optional<Outcome> outcome = channel_->TakeOutcome();
   if (outcome && outcome->date > 0 && !streams_) access_.on_date(outcome->date);
+  throttled_ = outcome && outcome->status == 429;
+  if (throttled_ || (outcome && outcome->status >= 500 && outcome->retry_after > 0)) {
+    waits_[server_] = now + WaitAfter(*outcome);
+  }
   if (outcome || now < deadline()) return outcome;
   return Outcome{.kind = Outcome::Kind::kBroken, .cause = "no answer in time"};
+}
+
+Time KubeLine::retry_at() const {
+  Time first = kNever;
+  for (const auto& [address, end] : waits_) {
+    if (!failed_.contains(address)) first = std::min(first, end);
+  }
+  return first;
+}
+
+void KubeLine::EndWaits(Time now) {
+  // A better apiserver that came back now would make ShouldMove abandon the call under way.
+  if (busy()) return;
+  std::erase_if(waits_, [now](const auto& wait) { return wait.second <= now; });
 }
 
 void KubeLine::Blame() {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -13,6 +15,9 @@
 #include "healthcheck/channel.h"
 
 namespace apilb {
+
+// The longest that a Retry-After header can make apilb wait.
+inline constexpr std::chrono::seconds kLongestRetryAfter{60};
 
 // An apiserver that can be asked. The best rank is asked first, and the others when it fails.
 struct KubeServer {
@@ -37,8 +42,9 @@ struct KubeAccess {
 // kInvalidArgument for another 4xx, and kUnavailable where another apiserver may do better.
 absl::Status KubeStatus(int status, std::string_view body);
 
-// Carries one call at a time to the best apiserver that has not failed yet. It belongs to the
-// client's thread.
+// Carries one call at a time to the best apiserver that has not failed yet. An apiserver that
+// answers 429, or an error with Retry-After, is passed over for as long as it asks. A KubeLine
+// belongs to the client's thread.
 class KubeLine {
  public:
   explicit KubeLine(const KubeAccess& access) : access_(access) {}
@@ -55,6 +61,13 @@ class KubeLine {
   // When to call that again at the latest.
   Time deadline() const;
 
+  // Whether the last call was answered with 429, and so may be repeated as it was.
+  bool throttled() const { return throttled_; }
+  // When the first Retry-After of an apiserver that is not blamed runs out, or kNever.
+  Time retry_at() const;
+  // Makes the apiservers whose Retry-After has run out a choice again.
+  void EndWaits(Time now);
+
   // Closes the connection, and passes over its apiserver until Forgive.
   void Blame();
   void Forgive() { failed_.clear(); }
@@ -70,6 +83,8 @@ class KubeLine {
 
   const KubeAccess& access_;
   std::set<Address> failed_;
+  std::map<Address, Time> waits_;  // When each apiserver's Retry-After runs out.
+  bool throttled_ = false;
   Address server_;
   std::shared_ptr<const Credentials> credentials_;
   std::unique_ptr<HttpChannel> channel_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
 
@@ -10,10 +11,11 @@ namespace {
 
 // A watch that ends sooner has failed.
 constexpr Duration kShortestWatch = std::chrono::seconds(10);
-// Each try costs a request that is refused.
-constexpr Duration kPollingTime = std::chrono::minutes(5);
-// After etcd has been restored from a backup, a watch may wait in vain for its version to come.
-constexpr Duration kLongestStandstill = std::chrono::minutes(15);
+// The longest that a watch is followed before the collection is listed again.
+constexpr Duration kListPeriod = std::chrono::minutes(5);
+// 429s are ordinary on a busy cluster, so they count as a failure only after this long.
+constexpr Duration kThrottlePatience = std::chrono::seconds(30);
+constexpr Duration kPauseWhileUndone = std::chrono::seconds(30);
 
 constexpr size_t kSmallPage = 1 << 20;
 
@@ -22,6 +24,14 @@ absl::StatusOr<nlohmann::json> ParseKubeReply(std::string_view text) {
   if (json.ok()) return json;
   return absl::UnavailableError(
       absl::StrCat("its reply cannot be read: ", json.status().message()));
+}
+
+// Versions are etcd's revisions. Those of another store may not be numbers, and have no order.
+bool IsOlderVersion(const std::string& version, const std::string& other) {
+  uint64_t number = 0;
+  uint64_t other_number = 0;
+  return absl::SimpleAtoi(version, &number) && absl::SimpleAtoi(other, &other_number) &&
+         number < other_number;
 }
 
 }  // namespace
@@ -33,24 +43,21 @@ Time ListWatch::Advance(Time now) {
     line_.Forgive();
   }
   if (now < paused_until_) return paused_until_;
+  line_.EndWaits(now);
   if (!line_.busy() && !line_.HasChoice()) {
     // The round stays open, so that an apiserver that is new gets asked at once.
     EndRound(now);
-    return next_round_;
+    return std::min(next_round_, line_.retry_at());
   }
   if (!line_.busy() || line_.ShouldMove()) Ask(now);
   return std::min(line_.deadline(), step_ == Step::kWatch ? WatchDeadline() : kNever);
 }
 
 void ListWatch::Ask(Time now) {
-  if (step_ == Step::kPoll && now >= poll_until_) step_ = Step::kList;
-  if (step_ == Step::kWatch && now >= moved_at_ + kLongestStandstill) step_ = Step::kList;
-  if (step_ == Step::kList) moved_at_ = now;
+  if (now >= list_at_) step_ = Step::kList;
   HttpCall call{.path = absl::StrCat(query_.path, "?", query_.selector),
                 .max_reply = kMaxKubeBytes};
-  if (step_ == Step::kPoll) {
-    call.path = query_.poll_path;
-  } else if (step_ == Step::kList) {
+  if (step_ == Step::kList) {
     call.path += ListParameters();
   } else {
     const auto length =
@@ -67,40 +74,31 @@ void ListWatch::Ask(Time now) {
 }
 
 std::string ListWatch::ListParameters() const {
-  switch (query_.listing) {
-    case KubeQuery::Listing::kCached:
-      return "&resourceVersion=0";
-    case KubeQuery::Listing::kForward:
-      if (version_.empty()) return "";
-      return "&resourceVersionMatch=NotOlderThan&resourceVersion=" + EscapeForUrl(version_);
-    case KubeQuery::Listing::kPaged:
-      break;
-  }
+  if (query_.starts_from_cache && version_.empty()) return "&resourceVersion=0";
   return absl::StrCat("&limit=", page_size_,
                       next_page_.empty() ? "" : "&continue=", EscapeForUrl(next_page_));
 }
 
 Time ListWatch::WatchDeadline() const {
-  return std::min(ends_at_, bookmarks_ ? heard_at_ + query_.silence : kNever);
+  return std::min({list_at_, ends_at_, bookmarks_ ? heard_at_ + query_.silence : kNever});
 }
 
 void ListWatch::Follow(Time now) {
   const std::optional<Outcome> outcome = line_.TakeOutcome(now);
   if (!outcome) return;
-  const absl::Status status = step_ == Step::kPoll ? ReadPolled(*outcome, now) : ReadPage(*outcome);
+  const absl::Status status = ReadPage(*outcome, now);
   if (status.ok()) return;
-  next_page_.clear();
-  // After etcd has been restored from a backup, no apiserver reaches that version.
-  if (outcome->kind == Outcome::Kind::kAnswered) version_.clear();
+  // A token for the next page works on any apiserver, but it may be what this one has refused.
+  if (outcome->kind == Outcome::Kind::kAnswered && !line_.throttled()) next_page_.clear();
   Fail(status, now);
 }
 
-absl::Status ListWatch::ReadPage(const Outcome& outcome) {
+absl::Status ListWatch::ReadPage(const Outcome& outcome, Time now) {
   if (!outcome.cut_short) APILB_RETURN_IF_ERROR(KubeStatus(outcome));
   const absl::StatusOr<nlohmann::json> read =
       outcome.cut_short ? KubeStatus(outcome) : ParseKubeReply(outcome.body);
   // Anyone's large objects can take a page past the limits, but no single one can.
-  if (!read.ok() && query_.listing == KubeQuery::Listing::kPaged && page_size_ > 1) {
+  if (!read.ok() && page_size_ > 1) {
     page_size_ /= 2;
     return absl::OkStatus();
   }
@@ -111,27 +109,35 @@ absl::Status ListWatch::ReadPage(const Outcome& outcome) {
   if (!TextOf(page, "kind").ends_with("List") || version.empty()) {
     return absl::UnavailableError("its reply is no list");
   }
+  throttled_since_ = kNever;
   const bool is_first = std::exchange(next_page_, MetadataOf(page, "continue")).empty();
   if (is_first) sink_->BeginList();
   for (const nlohmann::json& object : ListOf(page, "items")) APILB_RETURN_IF_ERROR(Put(object));
   if (!next_page_.empty()) return absl::OkStatus();
   sink_->EndList();
+  JudgeEvents(version, now);
   version_ = version;
   step_ = Step::kWatch;
+  list_at_ = now + Jittered(kListPeriod, 0.9, 1);
   just_listed_ = news_ = true;
   return absl::OkStatus();
 }
 
-absl::Status ListWatch::ReadPolled(const Outcome& outcome, Time now) {
-  APILB_RETURN_IF_ERROR(KubeStatus(outcome));
-  APILB_ASSIGN_OR_RETURN(const nlohmann::json object, ParseKubeReply(outcome.body));
-  sink_->BeginList();
-  sink_->Put(object);
-  sink_->EndList();
-  news_ = true;
-  paused_until_ = now + query_.poll_period;
-  Recover();
-  return absl::OkStatus();
+// A list is read from etcd, so it is older than an event only if etcd has lost that event.
+void ListWatch::JudgeEvents(const std::string& listed_version, Time now) {
+  const bool follows_event = std::exchange(has_event_, false);
+  if (!IsOlderVersion(listed_version, version_)) {
+    events_ = follows_event || events_ == Events::kTrusted ? Events::kTrusted : Events::kDoubted;
+  } else if (events_ == Events::kTrusted || !follows_event) {
+    events_ = Events::kDoubted;
+  } else {
+    sink_->SetFailure(
+        absl::FailedPreconditionError("etcd has gone back to an older revision, and an apiserver "
+                                      "still serves what was undone; restart every apiserver"),
+        std::exchange(events_, Events::kUndone) != Events::kUndone);
+    failing_ = true;
+    paused_until_ = now + Jittered(kPauseWhileUndone, 0.5, 1);
+  }
 }
 
 absl::Status ListWatch::Put(const nlohmann::json& object) {
@@ -147,28 +153,30 @@ void ListWatch::FollowWatch(Time now) {
   const std::optional<Outcome> outcome = line_.TakeOutcome(now);
   if (outcome && began && status.ok()) status = ReadEvents(outcome->body, now);
   if (outcome && !began) status = KubeStatus(*outcome);
+  if (began) throttled_since_ = kNever;
   if (began && status.ok()) ClearFailure();
-  if (status.ok() && !outcome && now < WatchDeadline()) return;
+  const bool list_is_due = step_ == Step::kList || now >= list_at_;
+  if (status.ok() && !outcome && !list_is_due && now < WatchDeadline()) return;
 
   // Without a connection the next watch goes to any apiserver, which evens them out over time.
   line_.Close();
   if (began && now - asked_at_ >= std::min(kShortestWatch, query_.watch_time / 2)) {
     just_listed_ = false;
     Recover();
-  } else if (status.ok()) {
+  } else if (status.ok() && !list_is_due) {
     status = absl::UnavailableError("it ended the watch at once");
   }
   if (absl::IsOutOfRange(status) || absl::IsDataLoss(status)) step_ = Step::kList;
   if (absl::IsOutOfRange(status) && !just_listed_) return;
   if (!status.ok()) return Fail(status, now);
-  if (outcome) return;
+  if (outcome || list_is_due) return;
   // It may only have stopped sending bookmarks, so this is no failure to report.
   bookmarks_ = false;
   line_.Blame();
 }
 
 absl::Status ListWatch::ReadEvents(const std::string& bytes, Time now) {
-  if (!bytes.empty()) heard_at_ = moved_at_ = now;
+  if (!bytes.empty()) heard_at_ = now;
   size_t from = 0;
   for (size_t end = bytes.find('\n'); end != std::string::npos; end = bytes.find('\n', from)) {
     const std::string line = std::exchange(partial_, {}).append(bytes, from, end - from);
@@ -194,7 +202,12 @@ absl::Status ListWatch::ReadEvent(std::string_view line) {
   const std::string& version = MetadataOf(object, "resourceVersion");
   if (version.empty()) return absl::DataLossError("an event has no version");
   version_ = version;
+  has_event_ = true;
   just_listed_ = false;
+  if (events_ != Events::kTrusted) {
+    step_ = Step::kList;
+    return absl::OkStatus();
+  }
   bookmarks_ |= type == "BOOKMARK";
   if (type == "DELETED") sink_->Delete(object);
   news_ |= type != "BOOKMARK";
@@ -202,14 +215,11 @@ absl::Status ListWatch::ReadEvent(std::string_view line) {
 }
 
 void ListWatch::Fail(const absl::Status& status, Time now) {
-  const bool forbidden = absl::IsPermissionDenied(status);
-  if (forbidden && !query_.poll_path.empty() && step_ != Step::kPoll) {
-    step_ = Step::kPoll;
-    poll_until_ = now + Jittered(kPollingTime, 0.8, 1.2);
-    return;
+  if (line_.throttled()) {
+    throttled_since_ = std::min(throttled_since_, now);
+    if (line_.retry_at() < throttled_since_ + kThrottlePatience) return line_.Close();
   }
-  // An apiserver that is starting forbids everything, so rights that come back may be whole.
-  if (forbidden && step_ == Step::kPoll) step_ = Step::kList;
+  const bool forbidden = absl::IsPermissionDenied(status);
   // A refusal says what to fix, which a dead apiserver does not.
   if (failure_.ok() || absl::IsUnavailable(failure_)) {
     failure_ = {status.code(), absl::StrCat(line_.server().ToString(), ": ", status.message(),
@@ -223,12 +233,14 @@ void ListWatch::EndRound(Time now) {
   if (next_round_ == kNever && !access_.servers.empty()) next_round_ = now + backoff_.Next();
   const absl::Status failure = std::exchange(failure_, absl::OkStatus());
   if (failure.ok()) return;
+  // Every apiserver fails while etcd is restored, so a watch must not simply resume afterwards.
+  if (!line_.throttled()) step_ = Step::kList;
   sink_->SetFailure(failure, std::exchange(reported_, failure.code()) != failure.code());
   failing_ = news_ = true;
 }
 
 void ListWatch::ClearFailure() {
-  if (!std::exchange(failing_, false)) return;
+  if (events_ == Events::kUndone || !std::exchange(failing_, false)) return;
   sink_->SetFailure(absl::OkStatus(), false);
   news_ = true;
 }

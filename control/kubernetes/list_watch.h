@@ -16,30 +16,28 @@ inline constexpr size_t kMaxKubeObjects = 200'000;  // Of one query.
 
 // A collection to follow.
 struct KubeQuery {
-  enum class Listing : uint8_t {
-    kCached,   // Whatever the apiserver has in memory. It costs etcd nothing.
-    kForward,  // The latest at first. Later lists are cached, but never older than what was seen.
-    kPaged,    // The latest, a page at a time.
-  };
-
   std::string path;      // Of the collection.
   std::string selector;  // Such as "fieldSelector=...", escaped.
-  Listing listing = Listing::kCached;
-  std::string rights;  // What RBAC must allow, for the message on a 403.
+  std::string rights;    // What RBAC must allow, for the message on a 403.
+  // Whether the first list may come from the apiserver's cache, which works while etcd is down.
+  bool starts_from_cache = false;
 
-  // The one object to poll in place of a list or watch that is forbidden. Empty for none.
-  std::string poll_path;
-  Duration poll_period = std::chrono::seconds(5);
-
-  // Each watch asks the apiserver to end it after about this long.
-  Duration watch_time = std::chrono::minutes(5);
+  // Each watch asks the apiserver to end it after about this long. By default the next list comes
+  // sooner.
+  Duration watch_time = std::chrono::minutes(7);
   // An apiserver that sends bookmarks sends one a minute, so this much silence shows a dead watch.
   Duration silence = std::chrono::seconds(90);
 };
 
-// Lists a collection, and then watches it from the list's version for ever. A watch that ends or is
-// cut resumes where it was, on any apiserver, and a 410 leads to a new list. When every apiserver
-// has failed it backs off. It belongs to the client's thread.
+// Lists a collection a page at a time, and then watches it from the list's version. A watch that
+// ends or is cut resumes where it was, on any apiserver, and a 410 leads to a new list. When every
+// apiserver has failed it backs off.
+//
+// No watch tells that etcd was restored from a backup: it waits for its version to come round
+// again, and then goes on as if nothing had been undone. So a ListWatch also lists again every five
+// minutes, and after every apiserver has failed.
+//
+// It belongs to the client's thread.
 class ListWatch {
  public:
   ListWatch(const KubeAccess& access, KubeQuery query, std::shared_ptr<WatchSink> sink)
@@ -53,7 +51,15 @@ class ListWatch {
  private:
   static constexpr int kLargestPage = 250;  // In objects.
 
-  enum class Step : uint8_t { kList, kWatch, kPoll };
+  enum class Step : uint8_t { kList, kWatch };
+
+  // An apiserver that was not restarted after a restore of etcd replays the undone changes from its
+  // cache to every watch.
+  enum class Events : uint8_t {
+    kTrusted,
+    kDoubted,  // A list was older than the event before it. A list must confirm the next event.
+    kUndone,   // That list was older than its event too, which is reported as a failure.
+  };
 
   void Ask(Time now);
   std::string ListParameters() const;
@@ -62,8 +68,8 @@ class ListWatch {
   void FollowWatch(Time now);
   absl::Status ReadEvents(const std::string& bytes, Time now);
   absl::Status ReadEvent(std::string_view line);
-  absl::Status ReadPage(const Outcome& outcome);
-  absl::Status ReadPolled(const Outcome& outcome, Time now);
+  absl::Status ReadPage(const Outcome& outcome, Time now);
+  void JudgeEvents(const std::string& listed_version, Time now);
   absl::Status Put(const nlohmann::json& object);
   void Fail(const absl::Status& status, Time now);
   void EndRound(Time now);
@@ -81,16 +87,18 @@ class ListWatch {
   std::string next_page_;  // The token of a list under way.
   int page_size_ = kLargestPage;
   bool just_listed_ = false;  // No watch has got anywhere since.
+  Time list_at_ = kNever;     // When the watch gives way to the next list.
+  Events events_ = Events::kTrusted;
+  bool has_event_ = false;  // Whether `version_` is that of an event, and not of a list.
 
   Time asked_at_ = kLongAgo;
   Time ends_at_ = kLongAgo;  // When the watch under way should have ended.
   Time heard_at_ = kLongAgo;
-  Time moved_at_ = kLongAgo;  // When `version_` was last confirmed.
-  bool bookmarks_ = false;    // Silence is therefore a fault.
-  std::string partial_;       // Of an event.
+  bool bookmarks_ = false;  // Silence is therefore a fault.
+  std::string partial_;     // Of an event.
 
-  Time paused_until_ = kLongAgo;  // Between polls.
-  Time poll_until_ = kLongAgo;    // Then the rights may have grown.
+  Time paused_until_ = kLongAgo;   // Spaces out the lists while events are kUndone.
+  Time throttled_since_ = kNever;  // The first 429 since a request last succeeded.
 
   Backoff backoff_;
   Time next_round_ = kNever;  // When those that have failed are forgiven.

@@ -9,12 +9,12 @@
 #include "absl/strings/escaping.h"
 #include "absl/time/time.h"
 #include "control/base/bounded_json.h"
+#include "control/kubernetes/readable_json.h"
 
 namespace apilb {
 
 absl::StatusOr<nlohmann::json> ParseKubeJson(std::string_view text) {
-  // Anyone may nest an object's managedFields as deep as Go's parser allows, which is 10,000.
-  return ParseJsonObject(text, {.depth = 16384, .values = 1 << 20});
+  return ParseJsonObject(MakeJsonReadable(text), {.depth = 16384, .values = 1 << 20});
 }
 
 std::string DumpKubeJson(const nlohmann::json& json) {

@@ -18,6 +18,7 @@ inline constexpr size_t kMaxKubeBytes = 16 << 20;
 
 using WallTime = std::chrono::system_clock::time_point;
 
+// Drops `managedFields`, and mends text that is not UTF-8; see MakeJsonReadable.
 absl::StatusOr<nlohmann::json> ParseKubeJson(std::string_view text);
 // Text that is not UTF-8 is mended.
 std::string DumpKubeJson(const nlohmann::json& json);

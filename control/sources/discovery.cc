@@ -16,12 +16,11 @@ std::string AsDiscoveryFailure(const std::string& cause) {
 
 Discovery::Discovery(KubeClient& client, Log& log)
     : log_(log), slices_(std::make_shared<Mirror<Listed>>(ReadApiservers)) {
-  const std::string path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
-  client.Watch({.path = path,
+  client.Watch({.path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices",
                 .selector = "fieldSelector=metadata.name%3Dkubernetes",
-                .rights = "apilb's user to get, list and watch endpointslices.discovery.k8s.io "
+                .rights = "apilb's user to list and watch endpointslices.discovery.k8s.io "
                           "named kubernetes in namespace default",
-                .poll_path = path + "/kubernetes?resourceVersion=0"},
+                .starts_from_cache = true},
                slices_);
 }
 

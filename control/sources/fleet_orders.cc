@@ -132,7 +132,6 @@ std::string ConfigMapsPath(const FleetName& fleet) {
 KubeQuery OrdersQuery(const FleetName& fleet) {
   return {.path = ConfigMapsPath(fleet),
           .selector = "fieldSelector=metadata.name%3D" + fleet.name,
-          .listing = KubeQuery::Listing::kForward,
           .rights = absl::StrCat("its user to list and watch configmaps named ", fleet.name,
                                  " in namespace ", fleet.space)};
 }

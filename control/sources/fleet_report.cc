@@ -68,7 +68,6 @@ InstanceLease ReadLease(const nlohmann::json& lease) {
 KubeQuery LeasesQuery(const FleetName& fleet) {
   return {.path = LeasesPath(fleet),
           .selector = "labelSelector=" + EscapeForUrl(absl::StrCat(kFleetLabel, "=", fleet.name)),
-          .listing = KubeQuery::Listing::kPaged,
           .rights = "its user to list and watch leases in namespace " + fleet.space};
 }
 

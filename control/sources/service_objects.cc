@@ -1,11 +1,14 @@
 #include "control/sources/service_objects.h"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
@@ -60,6 +63,43 @@ absl::StatusOr<std::vector<std::string>> ReadAllowAnnotation(const std::string& 
   if (items.empty()) return CheckAllowIsNotEmpty("");
   for (const std::string& item : items) APILB_RETURN_IF_ERROR(ParseNetwork(item).status());
   return items;
+}
+
+// Kubernetes allows blanks around a range, and ignores the bits past its prefix.
+absl::StatusOr<Network> ParseSourceRange(std::string text) {
+  absl::StripAsciiWhitespace(&text);
+  absl::StatusOr<Network> exact = ParseNetwork(text);
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('/', 1));
+  const std::optional<Address> address = Address::FromIp(parts.first, 0);
+  if (exact.ok() || !address) return exact;
+  const bool is_mapped = address->family() == AF_INET && absl::StrContains(parts.first, ':');
+  const absl::StatusOr<int64_t> prefix = ParseInteger(parts.second, 0, Network::BitsOf(*address));
+  if (is_mapped || !prefix.ok()) return exact;
+  return Network(*address, static_cast<int>(*prefix));
+}
+
+// As in Kubernetes, the field comes before the older annotation, and no range admits everybody.
+absl::StatusOr<std::vector<std::string>> ReadSourceRanges(const nlohmann::json& service) {
+  nlohmann::json ranges = nlohmann::json::array();
+  const nlohmann::json& field = FieldOf(FieldOf(service, "spec"), "loadBalancerSourceRanges");
+  if (!field.is_null() && !field.is_array()) return absl::InvalidArgumentError("it is no list");
+  const std::string annotation =
+      TagOf(service, "annotations", "service.beta.kubernetes.io/load-balancer-source-ranges")
+          .value_or("");
+  if (!absl::StripAsciiWhitespace(annotation).empty()) {
+    ranges = std::vector<std::string>(absl::StrSplit(annotation, ','));
+  }
+  std::vector<std::string> networks;
+  size_t bytes = 0;
+  for (const nlohmann::json& range : field.empty() ? ranges : field) {
+    if (!range.is_string()) return absl::InvalidArgumentError("a range is no string");
+    APILB_ASSIGN_OR_RETURN(const Network network, ParseSourceRange(range.get<std::string>()));
+    bytes += networks.emplace_back(network.ToString()).size() + 1;
+    if (bytes > kMaxAllowKiB << 10) {
+      return absl::InvalidArgumentError(absl::StrCat("it is over ", kMaxAllowKiB, " KiB"));
+    }
+  }
+  return networks;
 }
 
 bool IsTcpPort(const nlohmann::json& port) {
@@ -129,8 +169,10 @@ Service ReadService(const nlohmann::json& object, const ServiceRules& rules) {
             : void(service.problems.emplace_back(port.status().message()));
 
   // An allow-list under a misspelt key must not leave the door open.
-  absl::StatusOr<std::vector<std::string>> allow = std::vector<std::string>();
-  if (const auto text = annotation("apilb/allow")) allow = ReadAllowAnnotation(*text);
+  const std::optional<std::string> own_list = annotation("apilb/allow");
+  const char* allow_source = own_list ? "apilb/allow" : "loadBalancerSourceRanges";
+  absl::StatusOr<std::vector<std::string>> allow =
+      own_list ? ReadAllowAnnotation(*own_list) : ReadSourceRanges(object);
   for (const auto& item : FieldOf(FieldOf(object, "metadata"), "annotations").items()) {
     const std::string& key = item.key();
     if (!key.starts_with("apilb/") || key == "apilb/server-names" || key == "apilb/port" ||
@@ -138,6 +180,7 @@ Service ReadService(const nlohmann::json& object, const ServiceRules& rules) {
       continue;
     }
     if (absl::StartsWithIgnoreCase(key, "apilb/allow")) {
+      allow_source = "apilb/allow";
       allow = absl::InvalidArgumentError("write that key in place of " + Quoted(key));
     } else {
       service.problems.push_back(Quoted(key) +
@@ -147,7 +190,7 @@ Service ReadService(const nlohmann::json& object, const ServiceRules& rules) {
   service.allow = allow.value_or(std::vector<std::string>{kNobody});
   if (!allow.ok()) {
     service.problems.push_back(absl::StrCat(
-        "apilb/allow is malformed, so no new client is admitted: ", allow.status().message()));
+        allow_source, " is malformed, so no new client is admitted: ", allow.status().message()));
   }
   return service;
 }

@@ -26,17 +26,23 @@ struct Service {
   std::vector<std::string> allow;
   std::optional<std::string> port;  // The name that its slices give it, if it has a port to use.
   ServiceProblems problems;
+
+  friend bool operator==(const Service&, const Service&) = default;
 };
 
 struct ServiceSlice {
   struct Endpoint {
     std::string address;
     int priority = 0;
+
+    friend bool operator==(const Endpoint&, const Endpoint&) = default;
   };
 
   std::string pool;  // Of its Service.
   std::map<std::string, uint16_t> ports;
   std::vector<Endpoint> endpoints;
+
+  friend bool operator==(const ServiceSlice&, const ServiceSlice&) = default;
 };
 
 // By the slices' keys.

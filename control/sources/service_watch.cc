@@ -40,13 +40,11 @@ absl::StatusOr<std::unique_ptr<ServiceWatch>> ServiceWatch::Start(const Options&
                          KubeClient::Start(access.check, self->credentials_->current(), notify));
   self->client_->Watch({.path = "/api/v1/services",
                         .selector = "labelSelector=" + EscapeForUrl(options.services),
-                        .listing = KubeQuery::Listing::kPaged,
                         .rights = "apilb's user to list and watch services in all namespaces"},
                        self->services_);
   self->client_->Watch(
       {.path = "/apis/discovery.k8s.io/v1/endpointslices",
        .selector = "labelSelector=" + EscapeForUrl("kubernetes.io/service-name"),
-       .listing = KubeQuery::Listing::kPaged,
        .rights =
            "apilb's user to list and watch endpointslices.discovery.k8s.io in all namespaces"},
       self->slice_changes_);
@@ -81,6 +79,10 @@ void ServiceWatch::TakeSlices(std::set<std::string>& changed) {
   if (!changes) return;
   has_slices_ = true;
   for (auto& [key, slice] : *changes) {
+    // The periodic list brings every slice again.
+    if (slice && SlicesOf(slice->pool).contains(key) && SlicesOf(slice->pool).at(key) == *slice) {
+      continue;
+    }
     if (const auto before = pool_of_slice_.extract(key)) {
       const std::string& pool = *changed.insert(before.mapped()).first;
       slices_.at(pool).erase(key);

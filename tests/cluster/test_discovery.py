@@ -56,7 +56,7 @@ def test_it_follows_the_cluster_even_after_a_restart_without_its_seed(cluster, s
     restarted.wait_backend(seed, health="unreachable", source="config")
 
 
-def test_it_watches_and_with_a_role_that_grants_only_get_it_polls(cluster, start_apilb):
+def test_it_watches_and_a_role_that_grants_only_get_is_told_what_it_lacks(cluster, start_apilb):
     def watches_of_one_slice():
         lines = get(seed.address, "/metrics").body.decode().splitlines()
         words = ("apiserver_longrunning_requests", '"endpointslices"', 'scope="resource"', "WATCH")
@@ -75,11 +75,13 @@ def test_it_watches_and_with_a_role_that_grants_only_get_it_polls(cluster, start
 
     watcher = start_apilb(*discovering(cluster, "apilb"), backends=[seed])
     wait_until(lambda: watches_of_one_slice() == 1, "a watch")
-    poller = start_apilb(*discovering(cluster, "getter"), backends=[seed])
-    for apilb in (watcher, poller):
-        for other in others:
-            apilb.wait_backend(other, LEASE_PATIENCE, source="discovery")
-        assert "discovery_failing" not in apilb.ctl("status").stdout
+    for other in others:
+        watcher.wait_backend(other, LEASE_PATIENCE, source="discovery")
+    assert "discovery_failing" not in watcher.ctl("status").stdout
+    getter = start_apilb(*discovering(cluster, "getter"), backends=[seed])
+    wait_until(lambda: "RBAC must allow apilb's user to list and watch endpointslices"
+               in getter.ctl("status").stdout, lambda: getter.log)
+    assert list(getter.backends()) == [seed.address]
     assert watches_of_one_slice() == 1
 
 

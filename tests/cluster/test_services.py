@@ -254,6 +254,40 @@ def test_a_malformed_allow_list_admits_nobody_new(tenants, pods, start, own):
     assert held.get().status == 200
 
 
+def test_source_ranges_admit_clients_where_there_is_no_allow_list(tenants, pods, start):
+    spec = {"type": "LoadBalancer", "ports": [{"port": 443}],
+            "loadBalancerSourceRanges": [" 127.0.0.3/31"]}
+    apilb = start()
+    tenants.expose("red-api", PODS[0], spec=spec)
+    wait_reached(apilb, "red-api", pods[0], source="127.0.0.2")
+    assert reached(apilb, "red-api", source="127.0.0.4") == {None}
+    tenants.service("red-api", spec=spec, allow="127.0.0.4")
+    wait_reached(apilb, "red-api", pods[0], source="127.0.0.4")
+    assert reached(apilb, "red-api", source="127.0.0.2") == {None}
+
+
+def test_managed_fields_that_are_not_utf8_stop_nothing(cluster, tenants, pods, start):
+    def spoil(name):
+        path = f"/api/v1/namespaces/red/services/{name}"
+        with Client(cluster.apiservers[0].address) as client:
+            body = client.get(path).body.replace(b"f:apilb/expose", b"f:\xff")
+            client.socket.sendall(
+                f"PUT {path} HTTP/1.1\r\nHost: kubernetes\r\nContent-Length: {len(body)}\r\n"
+                "Content-Type: application/json\r\n\r\n".encode() + body)
+            client.socket.recv(1)
+        assert b"\xff" in get(cluster.apiservers[0].address, path).body
+
+    watching = start()
+    tenants.expose("red-odd", PODS[0])
+    wait_reached(watching, "red-odd", pods[0])
+    spoil("odd")
+    tenants.expose("blue-api", PODS[1])
+    for apilb in (watching, start()):
+        wait_reached(apilb, "blue-api", pods[1])
+        assert reached(apilb, "red-odd") == {pods[0].name}
+        assert "services_failing" not in apilb.log
+
+
 def test_pools_outlast_the_cluster_a_reload_and_a_restart(cluster, tenants, pods, start, tmp_path,
                                                           own):
     tenants.expose("red-api", PODS[0])

@@ -147,11 +147,12 @@ class Cluster:
             Apiserver(self, f"cp-{number}", host,
                       [*flags, "--shutdown-delay-duration=5s"] if number == 2 else flags)
             for number, host in enumerate(self._hosts, 1))
+        self.etcd_command = ["etcd", f"--data-dir={self.directory}/etcd",
+                             f"--listen-peer-urls=http://{etcd_host}:2380",
+                             f"--listen-client-urls={self.etcd_url}",
+                             f"--advertise-client-urls={self.etcd_url}"]
         with self.namespace.entered():
-            self.etcd = Process(["etcd", f"--data-dir={self.directory}/etcd",
-                                 f"--listen-peer-urls=http://{etcd_host}:2380",
-                                 f"--listen-client-urls={self.etcd_url}",
-                                 f"--advertise-client-urls={self.etcd_url}"])
+            self.etcd = Process(self.etcd_command)
 
     def restore(self) -> None:
         """Undoes every fault, and waits until `apiservers` are ready. Stored objects stay."""

@@ -8,7 +8,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

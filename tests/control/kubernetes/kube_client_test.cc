@@ -85,6 +85,7 @@ struct KubeClientTest : testing::Test {
 };
 
 TEST_F(KubeClientTest, ListsAndThenWatchesFromTheListsVersion) {
+  query.starts_from_cache = true;
   WatchBoth();
   const Descriptor peer = first.Accept();
   EXPECT_THAT(List(peer, 7, {Thing("a", 1), Thing("b", 2)}),
@@ -127,7 +128,6 @@ TEST_F(KubeClientTest, ListsAgainAfterA410InEitherForm) {
 }
 
 TEST_F(KubeClientTest, ShowsAPagedListOnlyWhenItIsWhole) {
-  query.listing = KubeQuery::Listing::kPaged;
   WatchBoth();
   Descriptor peer = first.Accept();
   EXPECT_THAT(List(peer, 7, {Thing("a", 1)}, "to+ken"), HasSubstr("&limit=250 "));
@@ -140,7 +140,6 @@ TEST_F(KubeClientTest, ShowsAPagedListOnlyWhenItIsWhole) {
 }
 
 TEST_F(KubeClientTest, AsksForLessWhileItsPagesAreOverEitherLimit) {
-  query.listing = KubeQuery::Listing::kPaged;
   Watch({{first.address()}});
   Answer(first.Accept(), 200, std::string(kMaxKubeBytes + 1, ' '));
   const Descriptor peer = first.Accept();
@@ -150,14 +149,14 @@ TEST_F(KubeClientTest, AsksForLessWhileItsPagesAreOverEitherLimit) {
   EXPECT_TRUE(Sees("a@1 "));
 }
 
-TEST_F(KubeClientTest, NeverListsOrdersOlderThanThoseItHasSeen) {
-  query.listing = KubeQuery::Listing::kForward;
+TEST_F(KubeClientTest, TakesOnlyItsFirstListFromTheCache) {
+  query.starts_from_cache = true;
   WatchBoth();
   Descriptor peer = first.Accept();
-  EXPECT_THAT(List(peer, 7, {}), Not(HasSubstr("resourceVersion")));
+  EXPECT_THAT(List(peer, 7, {}), HasSubstr("resourceVersion=0 "));
   Stream(peer, Event("ADDED", Thing("a", 8)) + Event("ERROR", {{"code", 410}}));
   peer = first.Accept();
-  EXPECT_THAT(ScriptedBackend::Read(peer), HasSubstr("Match=NotOlderThan&resourceVersion=8 "));
+  EXPECT_THAT(ScriptedBackend::Read(peer), Not(HasSubstr("resourceVersion")));
 }
 
 TEST_F(KubeClientTest, LeavesAWatchWhoseBookmarksStop) {
@@ -192,17 +191,56 @@ TEST_F(KubeClientTest, GivesUpASilentServerAtTheTimeout) {
   EXPECT_TRUE(second.HasCaller(kScriptPatience));
 }
 
-TEST_F(KubeClientTest, PollsWhatItMayNotList) {
-  query.poll_path = "/things/a";
-  query.poll_period = milliseconds(5);
-  WatchBoth();
-  const Descriptor peer = first.Accept();
-  Answer(peer, 403, "");
-  for (const int version : {1, 2}) {
-    EXPECT_THAT(Answer(peer, 200, Thing("a", version).dump()), HasSubstr("GET /things/a "));
-    EXPECT_TRUE(Sees(absl::StrCat("a@", version, " ")));
+TEST_F(KubeClientTest, NoOddObjectStopsAListOrAWatch) {
+  std::string many = "[0";
+  for (int i = 0; i < (1 << 20); ++i) many += ",0";
+  const std::string odd_metadata[] = {
+      "\"managedFields\":[{\"fieldsV1\":{\"f:\xff\":{}}}]",
+      R"("managedFields": [{"fieldsV1":{"f:\ud800]\"\\":1e999}}])",
+      "\"managedFields\":" + std::string(20'000, '[') + std::string(20'000, ']'),
+      "\"managedFields\":" + many + "]",
+      "\"annotations\":{\"managedFields\":\"[\xc3\",\"\xed\xa0\x80\":\"\\udc00\\ud800\"}"};
+  std::string items, events, listed, watched;
+  char name = 'a';
+  for (const std::string& odd : odd_metadata) {
+    const std::string start = absl::StrCat(R"({"metadata":{)", odd, R"(,"namespace":"n","name":")",
+                                           std::string(1, name), R"(","resourceVersion":)");
+    absl::StrAppend(&items, items.empty() ? "" : ",", start, R"("1"}})");
+    absl::StrAppend(&events, R"({"type":"MODIFIED","object":)", start, "\"8\"}}}\n");
+    listed += name + std::string("@1 ");
+    watched += name++ + std::string("@8 ");
   }
-  EXPECT_EQ(mirror->failure(), "");
+  Watch({{first.address()}});
+  const Descriptor peer = first.Accept();
+  Answer(peer, 200,
+         R"({"kind":"List","metadata":{"resourceVersion":"7"},"items":[)" + items + "]}");
+  ASSERT_TRUE(Sees(listed));
+  Stream(peer, events);
+  EXPECT_TRUE(Sees(watched));
+}
+
+TEST(KubeJsonTest, ChangesOnlyTextThatIsNotUnicode) {
+  const auto read = [](const std::string& text) {
+    return TextOf(ParseKubeJson(R"({"a":")" + text + R"("})").value(), "a");
+  };
+  EXPECT_EQ(read(R"(é\u00e9\ud83d\ude00\\ud800\"managedFields\":[1])"),
+            R"(éé😀\ud800"managedFields":[1])");
+  EXPECT_EQ(read("é\xff-\\ud800-\xc3"), "é\uFFFD-\uFFFD-\uFFFD");
+  for (const char* cut : {R"({"managedFields":[[])", R"({"managedFields")", R"({"a":"\)"}) {
+    EXPECT_FALSE(ParseKubeJson(cut).ok()) << cut;
+  }
+}
+
+TEST_F(KubeClientTest, RepeatsAWriteAfterRetryAfter) {
+  Start({{first.address()}});
+  std::future<KubeReply> reply = client->Send({.method = "DELETE", .path = "/things/a"});
+  const Descriptor peer = first.Accept();
+  ScriptedBackend::Read(peer);
+  const Time refused_at = Clock::now();
+  ScriptedBackend::Send(peer, "HTTP/1.1 429 Busy\r\nRetry-After: 2\r\nContent-Length: 0\r\n\r\n");
+  EXPECT_THAT(Answer(first.Accept(), 200, "done"), HasSubstr("DELETE /things/a "));
+  EXPECT_GE(Clock::now() - refused_at, std::chrono::seconds(2));
+  EXPECT_EQ(reply.get().value_or(""), "done");
 }
 
 TEST_F(KubeClientTest, ReportsTheFailureThatSaysWhatToFixOnce) {

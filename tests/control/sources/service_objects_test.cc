@@ -24,6 +24,13 @@ struct ServiceObjectsTest : testing::Test {
          {"spec", {{"ports", nlohmann::json::parse(ports)}}}},
         ServiceRules(options));
   }
+  Service WithRanges(const nlohmann::json& ranges, nlohmann::json annotations = {}) const {
+    annotations.emplace("apilb/server-names", "api.red.example.com");
+    return ReadService(
+        {{"metadata", {{"namespace", "red"}, {"name", "api"}, {"annotations", annotations}}},
+         {"spec", {{"ports", {{{"port", 443U}}}}, {"loadBalancerSourceRanges", ranges}}}},
+        ServiceRules(options));
+  }
   Service Named(const std::string& names) const { return Read({{"apilb/server-names", names}}); }
 
   // Each backend as "ADDRESS/PRIORITY ".
@@ -83,6 +90,31 @@ TEST_F(ServiceObjectsTest, NeverTakesABadAllowListForNone) {
   for (const nlohmann::json& annotations : bad) {
     EXPECT_THAT(Read(annotations).allow, ElementsAre("0.0.0.0/32")) << annotations;
     EXPECT_THAT(Read(annotations).problems, ElementsAre(HasSubstr("no new client")));
+  }
+}
+
+TEST_F(ServiceObjectsTest, ReadsSourceRangesAsKubernetesDoesUnlessThereIsAnAllowList) {
+  const auto ranges = nlohmann::json::array({" 10.1.2.3/8 ", "2001:DB8::/32"});
+  const auto none = nlohmann::json::array();
+  const nlohmann::json older = {
+      {"service.beta.kubernetes.io/load-balancer-source-ranges", "192.0.2.0/24, 10.0.0.0/9"}};
+  EXPECT_THAT(WithRanges(ranges).problems, IsEmpty());
+  EXPECT_THAT(WithRanges(ranges, older).allow, ElementsAre("10.0.0.0/8", "2001:db8::/32"));
+  EXPECT_THAT(WithRanges(none, older).allow, ElementsAre("192.0.2.0/24", "10.0.0.0/9"));
+  EXPECT_THAT(WithRanges(none).allow, IsEmpty());
+  EXPECT_THAT(WithRanges(ranges, {{"apilb/allow", "192.0.2.7"}}).allow, ElementsAre("192.0.2.7"));
+  EXPECT_THAT(WithRanges(ranges, {{"apilb/allow", "x"}}).allow, ElementsAre("0.0.0.0/32"));
+}
+
+TEST_F(ServiceObjectsTest, NeverTakesBadSourceRangesForNone) {
+  for (const nlohmann::json& ranges :
+       {nlohmann::json::array({""}), nlohmann::json::array({"10.0.0.0/8", "10.0.0.0/33"}),
+        nlohmann::json::array({"a=10.0.0.0/8"}), nlohmann::json::array({"::ffff:10.0.0.1/0"}),
+        nlohmann::json::array({8}), nlohmann::json("10.0.0.0/8"),
+        nlohmann::json(std::vector<std::string>(500, "10.0.0.0/8"))}) {
+    const Service service = WithRanges(ranges);
+    EXPECT_THAT(service.allow, ElementsAre("0.0.0.0/32")) << ranges;
+    EXPECT_THAT(service.problems, ElementsAre(HasSubstr("loadBalancerSourceRanges is malformed")));
   }
 }
 
