@@ -38,6 +38,12 @@ void BackendTable::OnProbe(const ProbeReport& report, bool ever_admitted, Time n
   FindLastResort();
 }
 
+Fitness BackendTable::FitnessOf(const Address& address) const {
+  const auto found = backends_.find(address);
+  if (found == backends_.end()) return Fitness::kUnprobed;
+  return apilb::FitnessOf(found->second.health(), found->second.suspect(), check_);
+}
+
 void BackendTable::FindLastResort() {
   Health::Prospect best = Health::Prospect::kNone;
   for (const auto& [address, tracked] : backends_) {

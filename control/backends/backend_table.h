@@ -4,6 +4,7 @@
 #include <map>
 #include <string_view>
 
+#include "control/backends/fitness.h"
 #include "control/backends/membership.h"
 #include "control/backends/tracked_backend.h"
 #include "control/base/log.h"
@@ -31,6 +32,8 @@ class BackendTable {
   // Lets go of removed backends whose last connection has ended, but for those to `keep`.
   void ForgetFinished(const std::function<bool(const Address&)>& keep, Time now);
 
+  // An address that is not in the table is Fitness::kUnprobed.
+  Fitness FitnessOf(const Address& address) const;
   Backends& backends() { return backends_; }
   const Backends& backends() const { return backends_; }
 

@@ -66,6 +66,21 @@ void WarnOfNames(const Registry& registry, Warnings& warnings) {
   }
 }
 
+void WarnOfKeptAddresses(const Registry& registry, Warnings& warnings) {
+  for (const auto& kept : registry.kept_addresses()) {
+    // While a new address awaits its first probe, this is an ordinary move.
+    const bool moving = std::ranges::any_of(registry.backends(), [&kept](const auto& item) {
+      return item.second.listing().name == kept.first && !item.second.finished() &&
+             item.second.health().state() == HealthState::kUnknown;
+    });
+    if (moving) continue;
+    warnings.Add(WarningKind::kNameNotResolved,
+                 absl::StrCat(kept.first, " no longer resolves to ", kept.second.front().ip(),
+                              ", which stays until one of its present addresses works as well; "
+                              "check its A and AAAA records"));
+  }
+}
+
 // A full backend beside one with room is the limit doing its work.
 void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
   if (set.members.empty()) return;
@@ -90,6 +105,7 @@ void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::tim
   WarnOfFreshChecks(registry, warnings);
   WarnOfCa(registry, warnings);
   WarnOfNames(registry, warnings);
+  WarnOfKeptAddresses(registry, warnings);
   for (const Address& address : registry.listings().own) {
     warnings.Add(WarningKind::kOwnAddress,
                  address.ToString() +

@@ -10,17 +10,6 @@ namespace {
 constexpr uint64_t kFailuresInARow = 5;
 constexpr Duration kFailuresHoldFor = std::chrono::minutes(1);
 
-enum class Fitness : uint8_t { kWell, kAiling, kUnusable };
-
-Fitness FitnessOf(const Address& address, const BackendTable::Backends& backends) {
-  const auto found = backends.find(address);
-  if (found == backends.end()) return Fitness::kWell;
-  const Health& health = found->second.health();
-  if (health.rank() > kWorstUsableRank) return Fitness::kUnusable;
-  const bool ails = health.state() == HealthState::kUnready || found->second.suspect();
-  return ails ? Fitness::kAiling : Fitness::kWell;
-}
-
 void KeepEarlier(std::optional<Duration>& kept, std::optional<Duration> other) {
   if (other && (!kept || *other < *kept)) kept = other;
 }
@@ -41,41 +30,42 @@ bool FailingClients::Look(const Listings& listings, const BackendTable::Backends
   return holds();
 }
 
-void ApplyFleetDrains(const Membership& membership, const BackendTable::Backends& backends,
-                      bool clients_fail, Listings& listings) {
+void ApplyFleetDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
+                      Listings& listings) {
   for (const auto& [spec, deadline] : membership.saved().fleet_drains) {
     for (const Address& address : membership.AddressesOf(spec)) {
       const auto found = listings.resolved.find(address);
       const Intent intent =
           found != listings.resolved.end() ? found->second.intent : Intent::kRemoved;
-      if (intent == Intent::kRemoved && !backends.contains(address)) continue;
+      if (intent == Intent::kRemoved && !table.backends().contains(address)) continue;
       FleetDrain& drain = listings.fleet[address];
       drain.also_local = intent == Intent::kDraining;
       drain.removed = intent == Intent::kRemoved;
       KeepEarlier(drain.deadline, deadline);
     }
   }
-  listings.fleet_suspended = MustSuspendFleetDrains(listings, backends, clients_fail);
+  listings.fleet_suspended = MustSuspendFleetDrains(listings, table, clients_fail);
   if (listings.fleet_suspended) return;
   for (const auto& [address, drain] : listings.fleet) {
     if (!drain.removed) listings.resolved.at(address).intent = Intent::kDraining;
   }
 }
 
-bool MustSuspendFleetDrains(const Listings& listings, const BackendTable::Backends& backends,
+bool MustSuspendFleetDrains(const Listings& listings, const BackendTable& table,
                             bool clients_fail) {
+  const BackendTable::Backends& backends = table.backends();
   std::optional<Fitness> drained;
   for (const auto& [address, drain] : listings.fleet) {
     if (drain.also_local) continue;
     if (drain.removed && (!backends.contains(address) || backends.at(address).finished())) continue;
     drained = std::min(drained.value_or(Fitness::kUnusable),
-                       drain.removed ? Fitness::kUnusable : FitnessOf(address, backends));
+                       drain.removed ? Fitness::kUnusable : AtBest(table.FitnessOf(address)));
   }
   if (!drained) return false;
   Fitness others = Fitness::kUnusable;
   for (const auto& [address, listing] : listings.resolved) {
     if (listing.intent != Intent::kActive || listings.fleet.contains(address)) continue;
-    others = std::min(others, FitnessOf(address, backends));
+    others = std::min(others, AtBest(table.FitnessOf(address)));
   }
   if (clients_fail) others = std::max(others, Fitness::kAiling);
   return others == Fitness::kUnusable || *drained < others;

@@ -26,12 +26,11 @@ class FailingClients {
 };
 
 // Fills in `listings.fleet`, and drains those backends unless that would strand the clients.
-void ApplyFleetDrains(const Membership& membership, const BackendTable::Backends& backends,
-                      bool clients_fail, Listings& listings);
-// Whether no other backend is usable, or all others ail or `clients_fail` while a drained one is
-// well.
-bool MustSuspendFleetDrains(const Listings& listings, const BackendTable::Backends& backends,
-                            bool clients_fail);
+void ApplyFleetDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
+                      Listings& listings);
+// Whether no other backend is usable, or a drained one is fitter than all others. The others count
+// as ailing while `clients_fail`.
+bool MustSuspendFleetDrains(const Listings& listings, const BackendTable& table, bool clients_fail);
 // Gives the backends and their extra ports the fleet's deadlines, or takes those away.
 void SetFleetDeadlines(const Listings& listings, BackendTable& table, PortTables& ports, Time now);
 

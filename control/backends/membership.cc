@@ -66,7 +66,11 @@ void Membership::Apply(const Order& order) {
                 .endpoints = saved_.endpoints};
       break;
     case Order::Kind::kKeep:
-      return;
+      break;
+  }
+  if (order.ends_discovery) {
+    saved_.discovered.clear();
+    saved_.dropped.clear();
   }
   const Listings after = List();
   for (const auto& [address, listing] : before.resolved) {

@@ -49,6 +49,10 @@ class Observers {
   // Points them at the registry's backends and names, and at `more_names`. Returns when to call
   // again at the latest.
   Time Follow(Registry& registry, std::set<std::string> more_names, Time now);
+  // Those that the probes use. It gives null while there are none, and probes then wait.
+  CurrentCredentials credentials() const {
+    return credentials_ ? credentials_->current() : CurrentCredentials([] { return nullptr; });
+  }
   // What keeps them from their work.
   void AddWarnings(const Registry& registry, Warnings& warnings) const;
   // Null if there is none, or while they are stopped.

@@ -28,6 +28,7 @@ struct Order {
   bool force = false;
   bool close = false;                // For kRemove.
   std::optional<Duration> deadline;  // For kDrain.
+  bool ends_discovery = false;       // The pool is not going to have --discover.
 };
 
 // Fails if `value` is out of range, or empty because what was given is no whole number.

@@ -15,18 +15,34 @@ void OrderQueue::Add(Order order, Done done, Guard guard, Time now) {
   waiting_.push_back({std::move(order), std::move(done), std::move(guard), now + kLookUpPatience});
 }
 
-void OrderQueue::Apply(Registry& registry, Time now) {
+bool OrderQueue::AwaitsProbes(Waiting& waiting, const Registry& registry,
+                              const OrderTrial::Method& trial_method, Time now) {
+  if (waiting.order.force) return false;
+  const OrderOutcome outcome = registry.Foresee(waiting.order, waiting.trial->found());
+  if (!outcome.in_doubt()) return false;
+  waiting.trial->Advance(outcome.newcomers(), waiting.guard.trial_method.value_or(trial_method),
+                         registry.ever_admitted(), now);
+  return now < waiting.deadline &&
+         registry.Foresee(waiting.order, waiting.trial->found()).in_doubt();
+}
+
+void OrderQueue::Apply(Registry& registry, const OrderTrial::Method& trial_method, Time now) {
   const auto looked_up = [&](const Target& target) { return registry.HasLookedUp(target.spec); };
   for (Waiting& waiting : waiting_) {
     if (waiting.outcome) continue;
-    if (BringsBackends(waiting.order) && now < waiting.deadline &&
-        !std::ranges::all_of(waiting.order.targets, looked_up)) {
-      continue;
+    if (!waiting.trial) {
+      const bool prepared = (!BringsBackends(waiting.order) ||
+                             std::ranges::all_of(waiting.order.targets, looked_up)) &&
+                            (!waiting.guard.ready || waiting.guard.ready());
+      if (!prepared && now < waiting.deadline) continue;
+      waiting.trial.emplace();
+      waiting.deadline = now + kProbePatience;
     }
-    if (waiting.guard.ready && now < waiting.deadline && !waiting.guard.ready()) continue;
-    const Step apply = [&] { return registry.Apply(waiting.order, now); };
+    if (AwaitsProbes(waiting, registry, trial_method, now)) continue;
+    const Step apply = [&] { return registry.Apply(waiting.order, now, waiting.trial->found()); };
     waiting.outcome =
         waiting.guard.apply ? waiting.guard.apply(waiting.order, apply, now) : apply();
+    waiting.trial.reset();
     waiting.deadline = now + kDiskPatience;
   }
 }
@@ -66,7 +82,7 @@ std::set<std::string> OrderQueue::names() const {
 Time OrderQueue::next_deadline(Time now) const {
   Time next = kNever;
   for (const Waiting& waiting : waiting_) {
-    const bool polls = waiting.guard.ready && !waiting.outcome;
+    const bool polls = waiting.guard.ready && !waiting.trial && !waiting.outcome;
     next = std::min(next, polls ? now + std::chrono::milliseconds(1) : waiting.deadline);
   }
   return next;

@@ -2,11 +2,13 @@
 
 #include <functional>
 #include <list>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "control/backends/order.h"
+#include "control/backends/order_trial.h"
 #include "control/backends/registry.h"
 #include "control/backends/state_file.h"
 #include "control/status.h"
@@ -14,26 +16,31 @@
 namespace apilb {
 
 // Orders on their way through. One that brings a new name first waits for its look-up, so that it
-// is judged by real addresses. Once applied, its reply waits for the disk. Both waits are short,
-// and hold up no other order.
+// is judged by real addresses. One that relies on a backend which has not been probed then waits
+// for that probe. Once applied, its reply waits for the disk. All these waits are short, and hold
+// up no other order.
 class OrderQueue {
  public:
   static constexpr Duration kLookUpPatience = std::chrono::seconds(1);
+  static constexpr Duration kProbePatience = std::chrono::seconds(3);
   static constexpr Duration kDiskPatience = std::chrono::seconds(3);
 
   using Done = std::function<void(const absl::StatusOr<Change>&)>;
 
   // Applies the order, and returns whether anything changed.
   using Step = std::function<absl::StatusOr<bool>()>;
-  // Stands in for that step, so as to refuse it or to do more with it. Either part may be empty.
+  // Stands in for that step, so as to refuse it or to do more with it. Any part may be empty.
   struct Guard {
     std::function<absl::StatusOr<bool>(const Order&, const Step&, Time now)> apply;
     std::function<bool()> ready;  // The order waits for this as it does for a look-up.
+    // How to probe its new backends, if the order also changes how the pool probes.
+    std::optional<OrderTrial::Method> trial_method;
   };
 
   void Add(Order order, Done done, Guard guard, Time now);
-  // Applies the orders that can wait no longer or need not.
-  void Apply(Registry& registry, Time now);
+  // Applies the orders that can wait no longer or need not. `trial_method` says how the pool
+  // probes.
+  void Apply(Registry& registry, const OrderTrial::Method& trial_method, Time now);
   // Answers the applied orders whose wait is over. Call it once the registry's set is published and
   // its state given to `file`, which is null if there is none.
   void Answer(const Registry& registry, const StateFile* file, Time now);
@@ -51,7 +58,11 @@ class OrderQueue {
     Time deadline;
     std::optional<absl::StatusOr<bool>> outcome;  // Once applied.
     uint64_t save = 0;                            // Which state of the file first holds it.
+    std::optional<OrderTrial> trial;  // From the end of its look-ups until it is applied.
   };
+
+  static bool AwaitsProbes(Waiting& waiting, const Registry& registry,
+                           const OrderTrial::Method& trial_method, Time now);
 
   std::list<Waiting> waiting_;
 };

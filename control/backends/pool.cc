@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Pool>> Pool::Start(const Options& options, Host h
 
 Time Pool::Advance(const Cutter& cutter, Time now) {
   observers_.Report(*registry_, now);
-  orders_.Apply(*registry_, now);
+  if (has_orders()) orders_.Apply(*registry_, TrialMethod(options_, observers_.credentials()), now);
   const Time restart_at = observers_.Restart(now);
   registry_->ReviewFleetDrains(published().unanswered(), now);
   registry_->RecallDropped(now);
@@ -112,6 +112,18 @@ uint32_t Pool::connections() const {
 
 void Pool::Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard guard) {
   orders_.Add(std::move(order), std::move(done), std::move(guard), now);
+}
+
+OrderTrial::Method Pool::TrialMethod(const Options& options, CurrentCredentials credentials) const {
+  CheckOptions check = options.check;
+  check.sources = SourceAddresses(options).value();
+  check.send_proxy = options.send_proxy;
+  const auto start = [this, check, credentials = std::move(credentials)] {
+    const Warn ignore = [](const std::string&) {};  // The order's reply says what was found.
+    return Prober::Start(check, credentials, host_.notify, ignore,
+                         host_.threads != nullptr ? &host_.threads->probes : nullptr);
+  };
+  return {check, start};
 }
 
 void Pool::Redefine(Options options, PoolSource source, Settings settings, Time now) {

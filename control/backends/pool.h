@@ -77,6 +77,8 @@ class Pool {
   void Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard guard = {});
   // For such a guard. The `options` have no backends and no ports, and `settings` is their text.
   void Redefine(Options options, PoolSource source, Settings settings, Time now);
+  // How the pool would probe with these options and credentials.
+  OrderTrial::Method TrialMethod(const Options& options, CurrentCredentials credentials) const;
   // These two are for a Service's pool. The second also undoes every order.
   void SetEndpoints(const ConfiguredBackends& endpoints, Time now);
   void Empty(Time now);

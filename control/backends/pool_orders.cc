@@ -23,12 +23,6 @@ absl::Status PoolIsOfService(const std::string& name) {
                    " follows a Service; edit that, or order its backends with --pool"));
 }
 
-bool LivesOnDiscovery(const Registry& registry) {
-  return registry.HasUsable() && std::ranges::none_of(registry.backends(), [](const auto& item) {
-           return item.second.usable() && item.second.listing().source != Source::kDiscovery;
-         });
-}
-
 }  // namespace
 
 void Pools::Enqueue(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard,
@@ -127,7 +121,10 @@ void Pools::Set(PoolOrder order, OrderQueue::Done done, Time now) {
   Pool& pool = *pools_.at(order.name);
   Order change{.kind = order.backends ? Order::Kind::kSet : Order::Kind::kKeep,
                .targets = *std::move(targets),
-               .force = order.force};
+               .force = order.force,
+               .ends_discovery = !merged->discover};
+  std::optional<OrderTrial::Method> trial_method;
+  if (files) trial_method = pool.TrialMethod(OptionsFor(*merged), files->current());
   const auto loaded = [files] { return !files || files->current()() != nullptr; };
   auto guard = [this, &pool, files, loaded, order = std::move(order)](
                    const Order& due, const OrderQueue::Step& apply,
@@ -147,11 +144,6 @@ void Pools::Set(PoolOrder order, OrderQueue::Done done, Time now) {
       return InPool(pool.name(), absl::UnavailableError(
                                      "its credentials were not read in time; check their disk"));
     if (files) APILB_RETURN_IF_ERROR(InPool(pool.name(), files->status()));
-    if (!wanted.discover && !due.force && due.kind == Order::Kind::kKeep &&
-        LivesOnDiscovery(pool.registry())) {
-      return absl::FailedPreconditionError(
-          "that would leave no usable backend; add one first, or use --force (?force=true)");
-    }
     APILB_RETURN_IF_ERROR(apply().status());
     pool.Redefine(OptionsFor(wanted), PoolSource::kApi, std::move(settings), then);
     pool.log().Info(is_new ? "pool_added" : "pool_changed");
@@ -160,7 +152,8 @@ void Pools::Set(PoolOrder order, OrderQueue::Done done, Time now) {
     ReviewServices();
     return true;
   };
-  Enqueue(pool, std::move(change), std::move(done), {std::move(guard), loaded}, now);
+  Enqueue(pool, std::move(change), std::move(done),
+          {std::move(guard), loaded, std::move(trial_method)}, now);
 }
 
 void Pools::Remove(const std::string& name, OrderQueue::Done done, Time now) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "control/backends/name_moves.h"
 #include "control/base/result.h"
 #include "control/config/extra_ports.h"
 
@@ -14,9 +15,9 @@ namespace {
 // Better than any that an operator can give.
 constexpr int kLocalPriority = -1;
 
-constexpr auto kOrderReasons =
-    std::to_array<std::string_view>({"ordered by add", "ordered by remove", "ordered by set",
-                                     "ordered by drain", "ordered by undrain", "ordered by reset"});
+constexpr auto kOrderReasons = std::to_array<std::string_view>(
+    {"ordered by add", "ordered by remove", "ordered by set", "ordered by drain",
+     "ordered by undrain", "ordered by reset", "ordered by pool set"});
 
 SavedState StartingState(SavedState saved, const Options& options) {
   if (!options.discover) {
@@ -47,13 +48,12 @@ Registry::Registry(const Options& options, int workers, Locality locality, Log& 
   rebalancer_.Resume(Set());
 }
 
-absl::StatusOr<bool> Registry::Apply(const Order& order, Time now) {
+absl::StatusOr<bool> Registry::Apply(const Order& order, Time now, const Candidates& candidates) {
   APILB_RETURN_IF_ERROR(CheckTargets(order, now));
-  Membership next = membership_;
-  next.Apply(order);
+  Membership next = After(order);
   bool changed = next.saved() != membership_.saved();
   if (changed) {
-    APILB_RETURN_IF_ERROR(CheckOutcome(order, List(next)));
+    APILB_RETURN_IF_ERROR(CheckOutcome(order, List(next), candidates));
     membership_ = std::move(next);
     Reconcile(kOrderReasons[static_cast<size_t>(order.kind)], now);
   }
@@ -67,6 +67,16 @@ absl::StatusOr<bool> Registry::Apply(const Order& order, Time now) {
     }
   }
   return changed;
+}
+
+Membership Registry::After(const Order& order) const {
+  Membership next = membership_;
+  next.Apply(order);
+  return next;
+}
+
+OrderOutcome Registry::Foresee(const Order& order, const Candidates& candidates) const {
+  return {table_, listings_, List(After(order)), candidates, options_.check};
 }
 
 absl::Status Registry::CheckTargets(const Order& order, Time now) const {
@@ -90,21 +100,14 @@ absl::Status Registry::CheckTargets(const Order& order, Time now) const {
   return absl::OkStatus();
 }
 
-absl::Status Registry::CheckOutcome(const Order& order, const Listings& next) const {
+absl::Status Registry::CheckOutcome(const Order& order, const Listings& next,
+                                    const Candidates& candidates) const {
   if (next.members() > std::max(kMaxBackends, listings_.members())) {
     return absl::InvalidArgumentError(
         absl::StrCat("that would make ", next.members(), " backends; the limit is ", kMaxBackends));
   }
-  const bool keeps_usable = std::ranges::any_of(next.resolved, [&](const auto& item) {
-    // An order must not bring back what the fleet has drained.
-    if (next.fleet.contains(item.first) && !listings_.fleet_suspended) return false;
-    const auto known = backends().find(item.first);
-    return IsUsable(item.second.intent, known == backends().end() ? HealthState::kUnknown
-                                                                  : known->second.health().state());
-  });
-  if (!HasUsable() || keeps_usable || order.force) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      "that would leave no usable backend; add another first, or use --force (?force=true)");
+  if (order.force) return absl::OkStatus();
+  return OrderOutcome(table_, listings_, next, candidates, options_.check).Check();
 }
 
 absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceScope scope) {
@@ -114,6 +117,8 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceS
 void Registry::OnProbe(const ProbeReport& report, Time now) {
   ever_admitted_ |= report.verdict.admitted;
   table_.OnProbe(report, ever_admitted_, now);
+  ReviewKeptAddresses(now);
+  DropUntrustedDiscoveries(now);
 }
 
 void Registry::OnResolution(const Resolution& resolution, Time now) {
@@ -124,14 +129,78 @@ void Registry::OnResolution(const Resolution& resolution, Time now) {
     log_.Info("name_resolved", {{"name", resolution.name}});
   }
   if (resolution.addresses.empty()) return;
+  std::vector<Address> latest = resolution.addresses;
+  latest.resize(std::min(latest.size(), kMaxBackends));
+  UseAnswer(resolution.name, latest, now);
+}
+
+void Registry::UseAnswer(const std::string& name, const std::vector<Address>& latest, Time now) {
   Answers answers = membership_.answers();
-  answers[resolution.name] = resolution.addresses;
-  answers[resolution.name].resize(std::min(resolution.addresses.size(), kMaxBackends));
+  std::vector<Address> addresses = AddressesToKeep(name, answers[name], latest, table_);
+  addresses.resize(std::min(addresses.size(), kMaxBackends));
+  kept_addresses_.erase(name);
+  if (!addresses.empty()) kept_addresses_[name] = addresses;
+  addresses.insert(addresses.end(), latest.begin(), latest.end());
+  std::ranges::sort(addresses);
+  if (addresses == answers[name]) return;
+  answers[name] = std::move(addresses);
   membership_.SetAnswers(std::move(answers));
-  Reconcile("a look-up of " + resolution.name, now);
+  Reconcile("a look-up of " + name, now);
+}
+
+void Registry::ReviewKeptAddresses(Time now) {
+  for (const auto& [name, kept] : Answers(kept_addresses_)) {
+    std::vector<Address> latest;
+    std::ranges::set_difference(membership_.answers().at(name), kept, std::back_inserter(latest));
+    UseAnswer(name, latest, now);
+  }
+}
+
+// A discovered backend that fails the CA which another backend passes is not of this cluster,
+// unless the cluster itself lists it.
+void Registry::DropUntrustedDiscoveries(Time now) {
+  std::vector<Address> foreign;
+  for (const Address& address : saved().discovered) {
+    const auto known = backends().find(address);
+    if (known == backends().end() || known->second.health().trusted()) continue;
+    if (!cluster_list_ || std::ranges::count(*cluster_list_, address) == 0) {
+      foreign.push_back(address);
+    }
+  }
+  const auto verifies = [this](const auto& item) {
+    return item.second.active() && table_.FitnessOf(item.first) == Fitness::kWell;
+  };
+  if (!foreign.empty() && std::ranges::any_of(backends(), verifies))
+    ForgetDiscoveries(foreign, now);
+}
+
+// These are not remembered as dropped, since they must never be recalled. A drained one stays, as
+// it gets no clients and the operator expects its drain to last.
+void Registry::ForgetDiscoveries(const std::vector<Address>& foreign, Time now) {
+  std::set<Address> discovered = saved().discovered;
+  for (const Address& address : foreign) {
+    const auto known = backends().find(address);
+    if (known == backends().end() || known->second.listing().intent != Intent::kDraining) {
+      discovered.erase(address);
+    }
+  }
+  if (discovered == saved().discovered) return;
+  membership_.SetDiscovered(std::move(discovered));
+  membership_.ForgetDropped(foreign);
+  Reconcile("it was discovered in another cluster", now);
 }
 
 void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
+  const bool is_first = !std::exchange(cluster_list_, listed).has_value();
+  const auto was_saved = [this](const Address& address) {
+    return saved().discovered.contains(address);
+  };
+  // Clusters may share a CA. Then only the list shows that the saved addresses are another's.
+  if (is_first && !saved().discovered.empty() && std::ranges::none_of(listed, was_saved)) {
+    membership_.ForgetDropped(std::vector(saved().dropped));
+    ForgetDiscoveries({saved().discovered.begin(), saved().discovered.end()}, now);
+  }
+  DropUntrustedDiscoveries(now);
   std::set<Address> discovered = saved().discovered;
   // A drained one stays, so that its drain outlasts the restart that it was drained for.
   std::erase_if(discovered, [&](const Address& address) {
@@ -188,8 +257,7 @@ void Registry::RecallDropped(Time now) {
 
 void Registry::ReviewFleetDrains(uint64_t unanswered, Time now) {
   const bool clients_fail = failing_clients_.Look(listings_, backends(), unanswered, now);
-  if (MustSuspendFleetDrains(listings_, backends(), clients_fail) == listings_.fleet_suspended)
-    return;
+  if (MustSuspendFleetDrains(listings_, table_, clients_fail) == listings_.fleet_suspended) return;
   Reconcile(listings_.fleet_suspended ? "the fleet's drains resume" : "no other backend is well",
             now);
 }
@@ -250,6 +318,7 @@ bool Registry::HasLookedUp(const BackendSpec& spec) const {
 void Registry::KeepAnswers(const std::set<std::string>& names) {
   const auto unwanted = [&names](const auto& item) { return !names.contains(item.first); };
   std::erase_if(lookup_errors_, unwanted);
+  std::erase_if(kept_addresses_, unwanted);
   Answers answers = membership_.answers();
   if (std::erase_if(answers, unwanted) > 0) membership_.SetAnswers(std::move(answers));
 }
@@ -355,7 +424,7 @@ Listings Registry::List(const Membership& membership) const {
     }
     return true;
   });
-  ApplyFleetDrains(membership, backends(), failing_clients_.holds(), listings);
+  ApplyFleetDrains(membership, table_, failing_clients_.holds(), listings);
   return listings;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "control/backends/backend_table.h"
 #include "control/backends/fleet_drains.h"
 #include "control/backends/membership.h"
+#include "control/backends/order_outcome.h"
 #include "control/backends/port_tables.h"
 #include "control/backends/rebalancer.h"
 #include "control/backends/tracked_backend.h"
@@ -59,7 +61,9 @@ class Registry {
            const RegistrySnapshot& snapshot, Time now);
 
   // Returns whether anything changed. Server lists the errors.
-  absl::StatusOr<bool> Apply(const Order& order, Time now);
+  absl::StatusOr<bool> Apply(const Order& order, Time now, const Candidates& candidates = {});
+  // What the order would do to clients. It changes nothing.
+  OrderOutcome Foresee(const Order& order, const Candidates& candidates) const;
   // Returns how many connections it is going to close.
   absl::StatusOr<uint32_t> Rebalance(Duration over, Time now,
                                      RebalanceScope scope = RebalanceScope::kBestPriority);
@@ -115,6 +119,11 @@ class Registry {
   const Listings& listings() const { return listings_; }
   // By name. Empty for one whose last look-up worked.
   const std::map<std::string, std::string>& lookup_errors() const { return lookup_errors_; }
+  // By name, the addresses that stay although its latest answer lacks them. See AddressesToKeep.
+  const Answers& kept_addresses() const { return kept_addresses_; }
+  // Whether the cluster's list has been read since the start or the reload.
+  bool has_cluster_list() const { return cluster_list_.has_value(); }
+  bool ever_admitted() const { return ever_admitted_; }
   bool HasAddresses(const BackendSpec& spec) const {
     return !membership_.AddressesOf(spec).empty();
   }
@@ -125,7 +134,13 @@ class Registry {
   Listings List(const Membership& membership) const;
   void Reconcile(std::string_view reason, Time now);
   absl::Status CheckTargets(const Order& order, Time now) const;
-  absl::Status CheckOutcome(const Order& order, const Listings& next) const;
+  Membership After(const Order& order) const;
+  absl::Status CheckOutcome(const Order& order, const Listings& next,
+                            const Candidates& candidates) const;
+  void UseAnswer(const std::string& name, const std::vector<Address>& latest, Time now);
+  void ReviewKeptAddresses(Time now);
+  void DropUntrustedDiscoveries(Time now);
+  void ForgetDiscoveries(const std::vector<Address>& foreign, Time now);
   std::vector<Address> BackendsOf(const BackendSpec& spec) const;
   BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
   BackendRow RowOf(const TrackedBackend& tracked, Time now) const;
@@ -139,6 +154,8 @@ class Registry {
   Listings listings_;  // Of `membership_`.
   std::set<std::string> names_;
   std::map<std::string, std::string> lookup_errors_;
+  Answers kept_addresses_;
+  std::optional<std::vector<Address>> cluster_list_;  // The latest.
   // Holds each of `listings_.resolved`, and removed backends that still have connections.
   BackendTable table_;
   PortTables ports_;

@@ -15,6 +15,7 @@ TEST(Pool, TwoHaveTheirOwnViewOfOneBackend) {
   const auto first = Pool::Start(options, host, {"first"}, now).value();
   const auto second = Pool::Start(options, host, {"second"}, now).value();
 
+  first->Advance({}, now);  // An order would wait for the probes that this starts.
   std::optional<absl::StatusOr<Change>> outcome;
   first->Give(
       {Order::Kind::kDrain, ParseTargets({{"127.0.0.1"}}, 6443).value()},

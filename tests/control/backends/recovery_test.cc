@@ -98,6 +98,7 @@ TEST_F(RecoveryTest, AddressOfAnySourceIsOutWhileItIsOurOwn) {
 
 TEST_F(RecoveryTest, RestartCountsOnlyWithinTheDrain) {
   Start({kA, kB});
+  Probe(kB, {Found::kReady});
   Probe(kA, {Found::kRefused});
   Probe(kA, {Found::kReady});
   EXPECT_EQ(StatusAt(kA).restarted, std::nullopt);

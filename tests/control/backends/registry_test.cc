@@ -69,6 +69,85 @@ TEST_F(RegistryTest, LastUsableBackendGoesOnlyByForce) {
   EXPECT_TRUE(Do(OrderKind::kRemove, kB));
 }
 
+TEST_F(RegistryTest, OrderMayNotLeaveOnlyWorseBackends) {
+  const Verdict ready{Found::kReady}, unready{Found::kUnready};
+  const Verdict unverified{.kind = Found::kReady, .distrust = "unknown issuer"};
+  const Verdict unverified_unready{.kind = Found::kUnready, .distrust = "unknown issuer"};
+  const std::vector<Verdict> best_first = {
+      ready, unready, unverified, unverified_unready, {Found::kRefused}};
+  for (size_t taken = 0; taken < best_first.size(); ++taken) {
+    for (size_t left = 0; left < best_first.size(); ++left) {
+      for (const OrderKind kind :
+           {OrderKind::kDrain, OrderKind::kRemove, OrderKind::kSet, OrderKind::kReset}) {
+        Start({kB});
+        Do(OrderKind::kAdd, kA);
+        Probe(kA, best_first[taken]);
+        Probe(kB, best_first[left]);
+        const absl::Status status = Give({kind}, {{kind == OrderKind::kSet ? kB : kA}}).status();
+        EXPECT_EQ(absl::IsFailedPrecondition(status), left > taken) << taken << left << status;
+      }
+    }
+  }
+}
+
+TEST_F(RegistryTest, SuspectBackendIsNoReplacementForAWellOne) {
+  Start({kA, kB});
+  Probe(kA, {Found::kReady});
+  Probe(kB, {Found::kReady});
+  RegistrySnapshot snapshot = registry_->Snapshot();
+  snapshot.backends[1].suspicion.reason = "it drops clients";
+  Start({kA, kB}, snapshot);
+  EXPECT_TRUE(absl::IsFailedPrecondition(Give({OrderKind::kDrain}, {{kA}}).status()));
+  EXPECT_TRUE(Do(OrderKind::kDrain, kB));
+}
+
+TEST_F(RegistryTest, AddressThatWorksStaysUntilANewOneOfItsNameDoes) {
+  Start({"cp"});
+  Resolve("cp", {kA});
+  Probe(kA, {Found::kReady});
+  Resolve("cp", {kB});
+  for (const Found found : {Found::kRefused, Found::kUnready}) {
+    Probe(kB, {found});
+    Reload();
+    Resolve("cp", {kB});
+    EXPECT_EQ(Table(), "127.0.0.1:1 config active, 127.0.0.2:1 config active");
+  }
+  Probe(kB, {Found::kReady});
+  EXPECT_EQ(Table(), "127.0.0.2:1 config active");
+
+  Resolve("cp", {kC});
+  Probe(kC, {Found::kRefused});
+  Probe(kB, {Found::kRefused});
+  EXPECT_EQ(Table(), "127.0.0.3:1 config active") << "one that has failed is not kept";
+}
+
+TEST_F(RegistryTest, DiscoveryOfAnotherCaIsForgottenOnceABackendVerifies) {
+  options_.discover = true;
+  const Verdict unverified{.kind = Found::kReady, .distrust = "unknown issuer"};
+  Start({kA}, {.saved = {.discovered = {At(kB)}}});
+  Probe(kB, unverified);
+  Probe(kA, unverified);
+  EXPECT_EQ(registry_->saved().discovered.size(), 1U) << "apilb's copy of the CA may be stale";
+  Probe(kA, {Found::kReady});
+  EXPECT_EQ(registry_->saved(), SavedState());
+
+  Discover({At(kA), At(kC)});
+  Probe(kC, unverified);
+  EXPECT_EQ(StatusAt(kC).health, "untrusted") << "the cluster lists it";
+}
+
+TEST_F(RegistryTest, SavedDiscoveriesAreForgottenIfTheFirstListHasNoneOfThem) {
+  options_.discover = true;
+  const RegistrySnapshot saved{.saved = {.discovered = {At(kB), At(kC)}}};
+  for (const char* listed : {kA, kB}) {
+    Start({kA}, saved);
+    for (const char* address : {kA, kB, kC}) Probe(address, {Found::kReady});
+    Discover({At(listed)});
+    EXPECT_EQ(registry_->backends().size(), At(listed) == At(kA) ? 1U : 3U);
+    EXPECT_TRUE(registry_->saved().dropped.empty());
+  }
+}
+
 TEST_F(RegistryTest, OwnFrontendIsNeverABackend) {
   Start({"loop"});
   EXPECT_TRUE(absl::IsInvalidArgument(Give({OrderKind::kAdd}, {{kOwn}}).status()));
@@ -96,6 +175,7 @@ TEST_F(RegistryTest, NameKeepsItsLastAnswerAndFollowsAMove) {
   EXPECT_EQ(LogLines(), lines + 1) << "the end of the failure is news";
   Open(kA, 1);
   Resolve("cp", {kB});
+  Probe(kB, {Found::kReady});
   EXPECT_EQ(Table(), "127.0.0.1:1 config removed, 127.0.0.2:1 config active");
 }
 
@@ -140,6 +220,7 @@ TEST_F(RegistryTest, ClosesByNameReachAnAddressThatTheNameNoLongerGives) {
   Resolve("cp", {kA});
   Open(kA, 2);
   Resolve("cp", {kB});
+  for (const char* address : {kB, kC}) Probe(address, {Found::kReady});
   ASSERT_TRUE(Give({.kind = OrderKind::kDrain, .deadline = 0s}, {{"cp"}}).ok());
   EXPECT_EQ(closed_[CloseReason::kDrained], 2U);
 

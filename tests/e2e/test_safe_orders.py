@@ -1,0 +1,62 @@
+"""An order may not leave clients with only worse backends than they have."""
+
+import pytest
+
+from e2e.control import intents, unused_addresses
+from rig.certificates import authority
+from rig.client import get
+from rig.stand_in import NO_ETCD
+
+REFUSED = 5
+
+
+@pytest.fixture
+def dead():
+    with unused_addresses(2) as addresses:
+        yield addresses
+
+
+def test_only_ready_backend_is_not_drained_beside_an_unready_one(start_apilb, start_stand_in):
+    ready, unready = start_stand_in(), start_stand_in(failing=NO_ETCD)
+    apilb = start_apilb(backends=[ready, unready])
+    result = apilb.ctl("drain", ready.address, check=False)
+    assert result.returncode == REFUSED and f"{unready.address} is unready" in result.stderr
+    apilb.ctl("drain", ready.address, "--force")
+
+
+def test_set_probes_its_new_backends_first(start_apilb, start_stand_in, dead):
+    old, new, frozen = start_stand_in(), start_stand_in(), start_stand_in()
+    frozen.freeze()
+    apilb = start_apilb("--check-interval=1m", backends=[old])
+    for mistake in (dead[0], frozen.address):
+        result = apilb.ctl("set", mistake, check=False)
+        assert result.returncode == REFUSED and mistake in result.stderr
+        assert intents(apilb) == {old.address: "active"} and mistake not in apilb.log
+    apilb.ctl("set", dead[0], new.address)
+    assert get(apilb.address).server == new.name
+
+    old.kill()
+    assert apilb.ctl("reset", check=False).returncode == REFUSED
+    old.start()
+    apilb.ctl("reset")
+    assert get(apilb.address).server == old.name
+
+
+def test_empty_apilb_is_set_up_before_its_apiservers_exist(start_apilb, dead):
+    apilb = start_apilb()
+    for address in dead:
+        apilb.ctl("set", address)
+        assert intents(apilb) == {address: "active"}
+
+
+def test_pool_set_probes_with_the_settings_that_it_brings(start_apilb, start_stand_in, dead):
+    old, plain = start_stand_in(), start_stand_in(tls=False)
+    apilb = start_apilb()
+
+    def pool_set(*words):
+        return apilb.ctl("pool", "set", "a", *words, check=False).returncode
+
+    assert pool_set(old.address, f"--check-ca={authority().cert}") == 0
+    assert pool_set(dead[0], "--check-interval=2s") == REFUSED
+    assert pool_set(plain.address) == REFUSED
+    assert pool_set(plain.address, "--check=tcp", "--check-ca=") == 0
