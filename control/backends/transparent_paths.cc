@@ -4,6 +4,7 @@
 #include <set>
 
 #include "control/base/result.h"
+#include "control/listen/tcp_sockets.h"
 
 namespace apilb {
 namespace {
@@ -14,6 +15,19 @@ constexpr Duration kSoonAgain = std::chrono::milliseconds(250);
 constexpr Duration kTrialTick = std::chrono::milliseconds(10);
 
 }  // namespace
+
+// A trial cannot show this, since a rule may match only some addresses, such as those of pods. One
+// look is no proof: a connection that waits at a full listen queue has no other end either.
+void TransparentPaths::Entry::LookForNat(Time now) {
+  if (now < next_nat_look) return;
+  next_nat_look = now + kBetweenTrials;
+  std::optional<Address> source;
+  for (const Address& target : outcome.targets) {
+    if (!source) source = FindRewrittenSource(target);
+  }
+  rewritten_ip = source && nat_suspected ? source->ip() : "";
+  nat_suspected = source.has_value();
+}
 
 Time TransparentPaths::Advance(const Registry& registry, const Locality& locality, Time now) {
   std::set<Address> local;
@@ -34,6 +48,7 @@ Time TransparentPaths::Advance(const Registry& registry, const Locality& localit
       entry.doubted = worked && !outcome->fault.empty() && !entry.doubted;
       if (!entry.doubted && (outcome->conclusive || !worked)) entry.outcome = *outcome;
       entry.trial.reset();
+      entry.LookForNat(now);
       entry.next_trial =
           now + (outcome->backend_down || entry.doubted ? kSoonAgain : kBetweenTrials);
     }
@@ -83,6 +98,10 @@ void TransparentPaths::AddWarnings(const Registry& registry, Warnings& warnings)
   }
   for (const auto& [backend, entry] : entries_) {
     if (!entry.outcome.fault.empty()) warn(entry.outcome.fault);
+    if (!entry.rewritten_ip.empty()) {
+      warn("a NAT rule rewrites " + entry.rewritten_ip + " on its way to " + backend.ToString() +
+           "; run apilb --add-routes again, or exempt what leaves through lo from that rule");
+    }
     if (!entry.outcome.conclusive)
       warn(backend.ToString() + " takes no connection to try the path");
   }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -34,6 +35,13 @@ class TransparentPaths {
     std::optional<PathTrial> trial;
     Time next_trial = kLongAgo;
     bool doubted = false;  // The last trial found a fault, which the next is to confirm.
+
+    // Looks for a client whose address a NAT rule changes on its way to the backend.
+    void LookForNat(Time now);
+
+    Time next_nat_look = kLongAgo;
+    bool nat_suspected = false;  // The last look found such a client.
+    std::string rewritten_ip;    // Set once two looks in a row have found one.
   };
 
   std::map<Address, Entry> entries_;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/listen/netlink.h"
+#include "control/listen/tcp_sockets.h"
 #include "control/listen/transparent_routes.h"
 #include "dataplane/listen.h"
 #include "dataplane/socket_options.h"

@@ -14,6 +14,7 @@
 #include "control/config/extra_ports.h"
 #include "control/config/pool_settings.h"
 #include "control/listen/netlink.h"
+#include "control/listen/netlink_request.h"
 #include "dataplane/networks.h"
 
 namespace apilb {
@@ -22,85 +23,48 @@ namespace {
 // Early, since no other rule has a claim on these replies.
 constexpr uint32_t kRulePriority = 64;
 
-// A request to add a route or a rule.
-class RoutingChange {
- public:
-  template <typename Head>
-  RoutingChange(uint16_t type, const Head& head) : type_(type) {
-    Append(&head, sizeof head);
-  }
+constexpr uint16_t kCreateAndAcknowledge = NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL;
 
-  template <typename Value>
-  void Set(uint16_t attribute, const Value& value) {
-    Set(attribute, &value, sizeof value);
-  }
-  void Set(uint16_t attribute, const Address& address) {
-    Set(attribute, address.ip_bytes().data(), address.ip_bytes().size());
-  }
-
-  absl::Status Make(const std::string& what) const {
-    const nlmsghdr header{.nlmsg_len = static_cast<uint32_t>(NLMSG_LENGTH(body_.size())),
-                          .nlmsg_type = type_,
-                          .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL};
-    const std::string request =
-        std::string(reinterpret_cast<const char*>(&header), sizeof header) + body_;
-    struct {
-      nlmsghdr header;
-      nlmsgerr outcome;
-    } answer{};
-    if (AskKernel(NETLINK_ROUTE, request.data(), request.size(), &answer, sizeof answer)) {
-      errno = -answer.outcome.error;
-    }
-    if (errno == 0 || errno == EEXIST) return absl::OkStatus();
-    if (errno != EPERM) return ErrnoError("cannot add " + what);
-    return absl::PermissionDeniedError("adding routes takes root, or CAP_NET_ADMIN");
-  }
-
- private:
-  void Set(uint16_t attribute, const void* value, size_t size) {
-    const rtattr head{static_cast<uint16_t>(RTA_LENGTH(size)), attribute};
-    Append(&head, sizeof head);
-    Append(value, size);
-  }
-  void Append(const void* bytes, size_t size) {
-    body_.append(static_cast<const char*>(bytes), size).append(RTA_ALIGN(size) - size, '\0');
-  }
-
-  const uint16_t type_;
-  std::string body_;
-};
+absl::Status SendRoutingChange(const NetlinkRequest& request, const std::string& what) {
+  errno = request.Send(NETLINK_ROUTE).error;
+  if (errno == 0 || errno == EEXIST) return absl::OkStatus();
+  if (errno != EPERM) return ErrnoError("cannot add " + what);
+  return absl::PermissionDeniedError("adding routes takes root, or CAP_NET_ADMIN");
+}
 
 // systemd-networkd removes the routes and rules of others, unless they are marked as the kernel's.
 absl::Status AddLocalRoute(const Address& address, bool is_default, uint32_t table) {
-  RoutingChange route(
-      RTM_NEWROUTE,
-      rtmsg{.rtm_family = static_cast<uint8_t>(address.family()),
-            .rtm_dst_len = static_cast<uint8_t>(is_default ? 0 : Network::BitsOf(address)),
-            .rtm_protocol = RTPROT_KERNEL,
-            .rtm_scope = RT_SCOPE_HOST,
-            .rtm_type = RTN_LOCAL});
-  if (!is_default) route.Set(RTA_DST, address);
-  route.Set(RTA_TABLE, table);
-  route.Set(RTA_OIF, if_nametoindex("lo"));
-  return route.Make("the route for " + address.ip());
+  NetlinkRequest request;
+  request.Add(RTM_NEWROUTE, kCreateAndAcknowledge,
+              rtmsg{.rtm_family = static_cast<uint8_t>(address.family()),
+                    .rtm_dst_len = static_cast<uint8_t>(is_default ? 0 : Network::BitsOf(address)),
+                    .rtm_protocol = RTPROT_KERNEL,
+                    .rtm_scope = RT_SCOPE_HOST,
+                    .rtm_type = RTN_LOCAL});
+  if (!is_default) request.PutBytes(RTA_DST, address.ip_bytes());
+  request.Put(RTA_TABLE, table);
+  request.Put(RTA_OIF, if_nametoindex("lo"));
+  return SendRoutingChange(request, "the route for " + address.ip());
 }
 
 // For what this host sends from `source`, on any port if that has port 0.
 absl::Status AddReplyRule(const Address& source) {
-  RoutingChange rule(RTM_NEWRULE,
-                     fib_rule_hdr{.family = static_cast<uint8_t>(source.family()),
-                                  .src_len = static_cast<uint8_t>(Network::BitsOf(source)),
-                                  .action = FR_ACT_TO_TBL});
-  rule.Set(FRA_SRC, source);
-  rule.Set(FRA_IIFNAME, "lo");
-  rule.Set(FRA_PRIORITY, kRulePriority);
-  rule.Set(FRA_TABLE, kTransparentTable);
-  rule.Set(FRA_PROTOCOL, uint8_t{RTPROT_KERNEL});
+  NetlinkRequest request;
+  request.Add(RTM_NEWRULE, kCreateAndAcknowledge,
+              fib_rule_hdr{.family = static_cast<uint8_t>(source.family()),
+                           .src_len = static_cast<uint8_t>(Network::BitsOf(source)),
+                           .action = FR_ACT_TO_TBL});
+  request.PutBytes(FRA_SRC, source.ip_bytes());
+  request.PutText(FRA_IIFNAME, "lo");
+  request.Put(FRA_PRIORITY, kRulePriority);
+  request.Put(FRA_TABLE, kTransparentTable);
+  request.Put(FRA_PROTOCOL, uint8_t{RTPROT_KERNEL});
   if (source.port() != 0) {
-    rule.Set(FRA_IP_PROTO, uint8_t{IPPROTO_TCP});
-    rule.Set(FRA_SPORT_RANGE, fib_rule_port_range{source.port(), source.port()});
+    const fib_rule_port_range ports{source.port(), source.port()};
+    request.Put(FRA_IP_PROTO, uint8_t{IPPROTO_TCP});
+    request.Put(FRA_SPORT_RANGE, ports);
   }
-  return rule.Make("the rule for " + source.ip());
+  return SendRoutingChange(request, "the rule for " + source.ip());
 }
 
 void AddLoopbackBackends(const Options& pool, std::set<Address>& found) {

@@ -19,6 +19,20 @@ FLAGS = ("--listen=:443", "--check=none", "--transparent")
 # The rule that a kubelet makes.
 KUBELET = ("add table ip kubelet; add chain ip kubelet in { type filter hook input priority 0; }; "
            "add rule ip kubelet in ip daddr 127.0.0.0/8 ip saddr != 127.0.0.0/8 ct state new drop")
+# flannel's masquerade rules, for a pods' network and this node's part of it.
+FLANNEL = """
+table {ip} nat {{
+    chain POSTROUTING {{ type nat hook postrouting priority 100; jump FLANNEL-POSTRTG; }}
+    chain FLANNEL-POSTRTG {{
+        meta mark & 0x4000 == 0x4000 return
+        {ip} saddr {node} {ip} daddr {pods} return
+        {ip} saddr {pods} {ip} daddr {node} return
+        {ip} saddr != {pods} {ip} daddr {node} return
+        {ip} saddr {pods} {ip} daddr != {multicast} masquerade fully-random
+        {ip} saddr != {pods} {ip} daddr {pods} masquerade fully-random
+    }}
+}}
+"""
 
 
 class Witness:
@@ -162,3 +176,32 @@ def test_lost_routes_are_a_warning_and_fail_no_later_client(namespace, call, sta
 
 def test_with_no_backend_on_this_host_it_warns(call, start_apilb):
     assert "no backend is on this host" in warnings(start_apilb(*FLAGS, backends=[CLIENT]))[0]
+
+
+@pytest.mark.parametrize("pod, rules", [
+    ("10.244.1.7", FLANNEL.format(ip="ip", pods="10.244.0.0/16", node="10.244.0.0/24",
+                                  multicast="224.0.0.0/4")),
+    ("fd00:10:1::7", FLANNEL.format(ip="ip6", pods="fd00:10::/32", node="fd00:10::/64",
+                                    multicast="ff00::/8"))], ids=["ipv4", "ipv6"])
+def test_a_pod_keeps_its_address_under_flannel_or_apilb_warns(namespace, call, start_apilb, own,
+                                                              tmp_path, pod, rules):
+    def from_pod():
+        client = call()
+        client.send(version_2(join(pod, 1), join(pod, 2)))
+        return client
+
+    (tmp_path / "rules").write_text(rules)
+    namespace.run("nft", "-f", tmp_path / "rules")
+    witness = own(Witness("::"))
+    add_routes(HERE)
+    apilb = start_apilb(*FLAGS, f"--accept-proxy={CLIENT}", backends=[HERE])
+    assert witness.sees(from_pod()) == pod
+    assert warnings(apilb) == []
+
+    namespace.run("nft", "delete table ip apilb; delete table ip6 apilb")
+    assert witness.sees(from_pod()) != pod
+    lasting = from_pod()
+    lasting.send(b"!")
+    assert f"a NAT rule rewrites {pod}" in wait_until(lambda: warnings(apilb))[0]
+    add_routes(HERE)
+    assert witness.sees(from_pod()) == pod

@@ -1,0 +1,78 @@
+// Builds netlink requests, and reads what the kernel sends. Nothing else knows netlink's framing.
+#pragma once
+
+#include <linux/netlink.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "dataplane/descriptor.h"
+
+namespace apilb {
+
+using OnNetlinkMessage = std::function<void(const nlmsghdr&)>;
+
+// One or more messages that reach the kernel together. Together they must fit in kMaxBytes.
+class NetlinkRequest {
+ public:
+  static constexpr size_t kMaxBytes = 2048;
+
+  NetlinkRequest() = default;
+  NetlinkRequest(const NetlinkRequest&) = delete;
+  NetlinkRequest& operator=(const NetlinkRequest&) = delete;
+
+  // Starts a message with its family's own `head`.
+  template <typename Head>
+  void Add(uint16_t type, uint16_t flags, const Head& head) {
+    AddMessage(type, flags, &head, sizeof head);
+  }
+
+  // These four add an attribute to the latest message.
+  template <typename Value>
+  void Put(uint16_t attribute, const Value& value) {
+    PutAttribute(attribute, &value, sizeof value);
+  }
+  void PutBytes(uint16_t attribute, std::span<const uint8_t> bytes) {
+    PutAttribute(attribute, bytes.data(), bytes.size());
+  }
+  void PutText(uint16_t attribute, const std::string& text) {
+    PutAttribute(attribute, text.c_str(), text.size() + 1);
+  }
+  void PutNested(uint16_t attribute, const std::function<void()>& put_inside);
+
+  struct Outcome {
+    bool asked = false;  // False if the request did not reach the kernel.
+    int error = 0;       // An errno: why it did not, or the kernel's first refusal.
+  };
+
+  // It never waits, since the kernel answers within the calls that send and receive.
+  Outcome Send(int protocol, const OnNetlinkMessage& on_answer = {}) const;
+
+ private:
+  void AddMessage(uint16_t type, uint16_t flags, const void* head, size_t head_size);
+  void PutAttribute(uint16_t attribute, const void* value, size_t value_size);
+  size_t size() const;
+
+  alignas(nlmsghdr) std::array<char, kMaxBytes> bytes_{};
+  nlmsghdr* latest_ = nullptr;
+};
+
+// A socket that does not block, subscribed to the multicast `groups`. If it is invalid, see errno.
+Descriptor OpenNetlink(int protocol, uint32_t groups = 0);
+
+// Reads one datagram, and passes on its messages. Returns 0, or an errno: EAGAIN if nothing has
+// come, or the error that the datagram reports.
+int ReceiveNetlink(int socket, const OnNetlinkMessage& on_message);
+
+// The head of a message that the kernel sent, or null if the message is too short to have one.
+template <typename Head>
+const Head* NetlinkHead(const nlmsghdr& message) {
+  if (message.nlmsg_len < NLMSG_LENGTH(sizeof(Head))) return nullptr;
+  return reinterpret_cast<const Head*>(&message + 1);
+}
+
+}  // namespace apilb

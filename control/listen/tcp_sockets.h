@@ -1,0 +1,24 @@
+// Looks up the TCP sockets of this network namespace, whichever process has them. No call blocks,
+// or needs a privilege.
+#pragma once
+
+#include <optional>
+
+#include "dataplane/address.h"
+
+namespace apilb {
+
+// Whether connections to that IPv4 address of this host go to a listener of the IPv6 family, which
+// then takes both. False if the kernel could not be asked.
+bool HasDualStackListener(const Address& address);
+
+// Whether `socket` is the listener that connections to `address` reach. False if the kernel could
+// not be asked.
+bool IsListenerOf(const Address& address, int socket);
+
+// The source of a connection from this host to `target`, on this host too, that arrived there from
+// another address. That is the work of a NAT rule. It examines one connection of each of the first
+// 256 source addresses.
+std::optional<Address> FindRewrittenSource(const Address& target);
+
+}  // namespace apilb
