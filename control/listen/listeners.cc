@@ -84,9 +84,8 @@ absl::Status Listeners::OpenFrontends(const Options& options,
   APILB_ASSIGN_OR_RETURN(plan_, PlanFrontends(options));
   for (const auto& [spec, pool, extra_port] : plan_) {
     if (extra_port != 0) continue;
-    APILB_RETURN_IF_ERROR(
-        InPool(pool, spec.address ? OpenOne({Role::kFrontend, spec.name, spec.address}, previous)
-                                  : OpenActivated(spec.name, activated, previous)));
+    APILB_RETURN_IF_ERROR(InPool(
+        pool, OpenFrontend({Role::kFrontend, spec.name, spec.address}, activated, previous)));
   }
   std::multimap<std::string, Address> from_systemd;
   for (const Opened& opened : opened_) {
@@ -95,13 +94,22 @@ absl::Status Listeners::OpenFrontends(const Options& options,
   APILB_ASSIGN_OR_RETURN(plan_, PlanFrontends(options, from_systemd));
   for (const auto& [spec, pool, extra_port] : plan_) {
     if (extra_port == 0) continue;
-    const absl::Status status = OpenOne({Role::kFrontend, spec.name, spec.address}, previous);
+    const absl::Status status =
+        OpenFrontend({Role::kFrontend, spec.name, spec.address}, activated, previous);
     if (status.ok()) continue;
     return InPool(
         pool, {status.code(), absl::StrCat("--extra-ports: ", status.message(),
                                            ". Beside a backend, write OTHER_PORT:", extra_port)});
   }
   return absl::OkStatus();
+}
+
+absl::Status Listeners::OpenFrontend(const ListenerRecord& wanted,
+                                     std::multimap<std::string, Descriptor>& activated,
+                                     std::vector<ListenerRecord>& previous) {
+  if (!wanted.requested) return OpenActivated(wanted.name, activated, previous);
+  auto lent = activated.extract(wanted.requested->ToString());
+  return lent ? Keep(wanted, std::move(lent.mapped())) : OpenOne(wanted, previous);
 }
 
 absl::Status Listeners::OpenOne(const ListenerRecord& wanted,

@@ -36,7 +36,8 @@ class Listeners {
   ~Listeners();
 
   // Opens what `options` ask for. Where one of the `previous` fits, it takes a duplicate of that,
-  // so no client is refused and a failure leaves them as they were.
+  // so no client is refused and a failure leaves them as they were. `activated` has systemd's
+  // sockets by their names, and those that a temporary apilb has lent by their addresses.
   absl::Status Open(const Options& options, std::multimap<std::string, Descriptor> activated,
                     std::vector<ListenerRecord> previous);
   // Starts the sockets that share a port with one of the `previous`. They take clients from then
@@ -69,6 +70,9 @@ class Listeners {
   absl::Status OpenFrontends(const Options& options,
                              std::multimap<std::string, Descriptor>& activated,
                              std::vector<ListenerRecord>& previous);
+  absl::Status OpenFrontend(const ListenerRecord& wanted,
+                            std::multimap<std::string, Descriptor>& activated,
+                            std::vector<ListenerRecord>& previous);
   absl::Status OpenOne(const ListenerRecord& wanted, std::vector<ListenerRecord>& previous);
   absl::Status OpenActivated(const std::string& name,
                              std::multimap<std::string, Descriptor>& activated,

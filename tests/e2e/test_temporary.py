@@ -2,7 +2,9 @@
 
 import signal
 import socket
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from rig import needs
 from rig.apilb import APILB
 from rig.client import Client, get
 from rig.process import run
+from rig.wait import PATIENCE, holds_for, wait_until
 
 ADDRESS = "127.0.0.1:7443"
 MEETING_PLACE = f"\0apilb/temporary/{ADDRESS}"
@@ -24,10 +27,52 @@ def test_gives_way_and_lets_its_connections_finish(namespace, stand_ins, start_a
     if reloaded:
         temporary.ctl("reload")
     start_apilb(listen=ADDRESS, backends=[new])
-    assert get(ADDRESS).server == new.name
+    wait_until(lambda: temporary.status()["stopping"])
+    wait_until(lambda: get(ADDRESS).server == new.name)
     assert client.get().server == old.name
     client.close()
     assert temporary.wait() == 0
+
+
+@pytest.mark.parametrize("fault", ["--control-socket= --admin-listen={taken}",
+                                   "--control-socket={file}/socket",
+                                   "--control-socket= --transparent"])
+def test_serves_on_when_the_permanent_one_fails(namespace, stand_ins, start_apilb, tmp_path, fault):
+    old, new, _ = stand_ins
+    temporary = start_apilb("--temporary", listen=ADDRESS, backends=[old])
+    (tmp_path / "file").touch()
+    failed = run(APILB, f"--listen={ADDRESS}", f"--backends={new.address}",
+                 *fault.format(taken=old.address, file=tmp_path / "file").split(), check=False)
+    assert failed.returncode == 1, failed.stderr
+    assert get(ADDRESS).server == old.name
+    start_apilb(listen=ADDRESS, backends=[new])
+    assert temporary.wait() == 0
+    assert get(ADDRESS).server == new.name
+
+
+def test_gives_several_ports_to_root_without_cutting_a_client(namespace, stand_ins, start_apilb,
+                                                              own):
+    needs.require_root()
+    needs.require("setpriv")
+    old, new, _ = stand_ins
+    listen = f"a={ADDRESS},b=:7444"
+    with open(APILB, "rb") as program:  # The other user may be unable to enter its folder.
+        temporary = subprocess.Popen(
+            ["setpriv", "--reuid=65532", f"/proc/self/fd/{program.fileno()}", "--temporary",
+             f"--listen={listen}", f"--backends={old.address}", "--control-socket=",
+             "--shutdown-grace=1m"], pass_fds=[program.fileno()])
+    try:
+        wait_until(lambda: Path("/proc/thread-self/net/unix").read_text().count("@apilb/temp") == 2)
+        client = own(Client(ADDRESS))
+        assert client.get().server == old.name
+        start_apilb(listen=listen, backends=[new])
+        wait_until(lambda: "@apilb/temp" not in Path("/proc/thread-self/net/unix").read_text())
+        wait_until(lambda: get(ADDRESS).server == get("127.0.0.1:7444").server == new.name)
+        holds_for(0.2, lambda: client.get().server == old.name, "the old connection")
+        client.close()
+        assert temporary.wait(PATIENCE) == 0
+    finally:
+        temporary.kill()
 
 
 def test_stops_at_sigterm_too(namespace, start_apilb):

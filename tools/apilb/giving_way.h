@@ -1,36 +1,59 @@
 // How an apilb that runs with --temporary leaves its ports to the one that comes to stay.
 //
+// The permanent apilb first borrows the temporary one's listening sockets, and starts on those. It
+// tells the temporary one to stop only once it serves. So no client is refused, and the temporary
+// one serves on if the start fails, hangs or is killed at any step.
+//
 // The two may be in containers that share nothing but the network. So they meet on abstract Unix
-// sockets, one named after the address of each frontend, and connecting is the whole request.
+// sockets, one named after the address of each frontend. A request is one byte.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "control/base/log.h"
+#include "control/listen/listeners.h"
 #include "control/options.h"
 #include "dataplane/descriptor.h"
 
 namespace apilb {
 
-// Tells each temporary apilb that has a frontend of `options` to stop, and waits a few seconds at
-// most for it to hear. Its port closes a moment later, which Listen waits for.
-void AskTemporaryToGiveWay(const Options& options);
+// The temporary apilbs whose frontends a starting apilb takes over.
+class Predecessors {
+ public:
+  // Borrows the sockets that temporary apilbs have for the frontends of `options`, and returns them
+  // as Listeners::Open takes them. It waits a few seconds at most for each.
+  std::multimap<std::string, Descriptor> Borrow(const Options& options);
+  // Tells those that have lent a socket to stop.
+  void Dismiss() const;
 
-// While it lives, a request from root or from this process's user raises SIGTERM.
+ private:
+  std::vector<Address> borrowed_;
+};
+
+// While it lives, it answers the requests of root and of this process's user. A request to stop
+// raises SIGTERM.
 class GivingWay {
  public:
-  // `log` must outlive it.
-  static absl::StatusOr<std::unique_ptr<GivingWay>> Start(const Options& options, Log& log);
+  // `log` and the sockets of `listeners` must outlive it.
+  static absl::StatusOr<std::unique_ptr<GivingWay>> Start(
+      const std::vector<ListenerRecord>& listeners, Log& log);
   ~GivingWay();
 
  private:
+  struct Offer {
+    Descriptor meeting_place;
+    int frontend_socket = -1;
+  };
+
   GivingWay() = default;
   void Run(Log& log) const;
 
-  std::vector<Descriptor> listeners_;
+  std::vector<Offer> offers_;
   std::thread thread_;
 };
 

@@ -5,12 +5,14 @@
 
 #include <csignal>
 #include <cstdio>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "control/base/text.h"
 #include "control/base/version.h"
 #include "control/listen/transparent_routes.h"
+#include "control/listen/untracked_aliases.h"
 #include "control/runtime/balancer.h"
 #include "control/server.h"
 #include "tools/apilb/giving_way.h"
@@ -99,12 +101,39 @@ int Serve(const absl::StatusOr<std::unique_ptr<Server>>& server, Reloader& reloa
                 {{"reason", "this user can write neither /run/apilb nor $STATE_DIRECTORY"}});
   }
   absl::StatusOr<std::unique_ptr<GivingWay>> giving_way =
-      invocation.temporary ? GivingWay::Start(invocation.options, log) : nullptr;
+      invocation.temporary
+          ? GivingWay::Start(
+                (*server)->balancer().With([](Parts& parts) { return parts.listeners.records(); }),
+                log)
+          : nullptr;
   if (!giving_way.ok()) return Fail(kExitFailure, giving_way.status());
   NotifyReady();
   ServeUntilAskedToStop(**server, reloader);
   giving_way->reset();
   StopGracefully(**server);
+  return 0;
+}
+
+int StartAndServe(const Invocation& invocation, Reloader& reloader) {
+  // Before any descriptor is opened, since systemd's sockets are known by their numbers.
+  absl::StatusOr<std::multimap<std::string, Descriptor>> sockets = TakeActivatedSockets();
+  if (!sockets.ok()) return Fail(kExitFailure, sockets.status());
+  Predecessors predecessors;
+  if (!invocation.temporary) sockets->merge(predecessors.Borrow(invocation.options));
+  const auto server = reloader.Start(invocation, *std::move(sockets));
+  if (server.ok()) predecessors.Dismiss();
+  return Serve(server, reloader);
+}
+
+int AddRoutes(const Options& options) {
+  if (const absl::Status status = AddTransparentRoutes(options); !status.ok()) {
+    return Fail(kExitFailure, status);
+  }
+  // A host without nftables may well have no NAT rule either, and a running apilb warns if it has.
+  if (const absl::Status status = UntrackTransparentAliases(); !status.ok()) {
+    std::fprintf(stderr, "apilb: warning: %s\n", std::string(status.message()).c_str());
+  }
+  std::puts("the routes for --transparent are in place");
   return 0;
 }
 
@@ -121,17 +150,12 @@ int Main(const std::vector<std::string>& argv) {
   if (!invocation.ok()) return Fail(kExitUsage, invocation.status());
   switch (invocation->action) {
     case Invocation::Action::kServe:
-      if (!invocation->temporary) AskTemporaryToGiveWay(invocation->options);
-      return Serve(reloader.Start(*invocation), reloader);
+      return StartAndServe(*invocation, reloader);
     case Invocation::Action::kCheckConfig:
       std::puts("the configuration is valid");
       break;
     case Invocation::Action::kAddRoutes:
-      if (const absl::Status status = AddTransparentRoutes(invocation->options); !status.ok()) {
-        return Fail(kExitFailure, status);
-      }
-      std::puts("the routes for --transparent are in place");
-      break;
+      return AddRoutes(invocation->options);
     case Invocation::Action::kVersion:
       std::printf("apilb %s\n", std::string(Version()).c_str());
       break;

@@ -69,9 +69,9 @@ Reloader::~Reloader() {
   }
 }
 
-absl::StatusOr<std::unique_ptr<Server>> Reloader::Start(const Invocation& invocation) {
+absl::StatusOr<std::unique_ptr<Server>> Reloader::Start(
+    const Invocation& invocation, std::multimap<std::string, Descriptor> sockets) {
   invocation_ = invocation;
-  APILB_ASSIGN_OR_RETURN(auto sockets, TakeActivatedSockets());
   return Server::Start(invocation.options, {.listeners = std::move(sockets), .reload = hook()});
 }
 

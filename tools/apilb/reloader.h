@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -25,7 +26,8 @@ class Reloader {
   ~Reloader();
 
   // An ordinary start.
-  absl::StatusOr<std::unique_ptr<Server>> Start(const Invocation& invocation);
+  absl::StatusOr<std::unique_ptr<Server>> Start(const Invocation& invocation,
+                                                std::multimap<std::string, Descriptor> sockets);
   // A start that follows another apilb. After a rehearsal that passed, the Server is null.
   absl::StatusOr<std::unique_ptr<Server>> StartFromHandover(const Succession& succession);
 
