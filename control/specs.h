@@ -28,8 +28,13 @@ struct BackendSpec {
 };
 
 // Reads HOST[:PORT], [V6][:PORT], V6 or https://HOST[:PORT][/]. Without a port, a URL has 443 as
-// it does in a kubeconfig, and the others have `default_port`.
+// it does in a kubeconfig, and the others have `default_port`. It refuses text that a person could
+// have meant in another way, such as fd00::20:6443 and 192.0.2.11-13.
 absl::StatusOr<BackendSpec> ParseBackendSpec(std::string_view text, uint16_t default_port);
+
+// Like ParseBackendSpec, but takes such text as an address or a name. It is for what apilb itself
+// has stored, and for values that cannot have a port.
+absl::StatusOr<BackendSpec> ParseLiteralBackendSpec(std::string_view text, uint16_t default_port);
 
 struct FrontendSpec {
   std::string name;  // Empty if none was written.
@@ -39,12 +44,13 @@ struct FrontendSpec {
   friend bool operator==(const FrontendSpec&, const FrontendSpec&) = default;
 };
 
-// Reads [NAME=][HOST][:PORT] or NAME=systemd. HOST is an IP address or localhost; none is [::].
+// Reads [NAME=][HOST][:PORT], [NAME=]PORT or NAME=systemd. HOST is an IP address or localhost, and
+// no host means [::].
 absl::StatusOr<FrontendSpec> ParseFrontendSpec(std::string_view text, uint16_t default_port);
 
 inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 30);
 
-// Reads "0", "250ms", "1.5s", "1h30m", up to kMaxDuration. Any other number needs its unit.
+// Reads "0", "250ms", "1.5s", "1h30m" or "5 min", up to kMaxDuration. Only 0 needs no unit.
 absl::StatusOr<Duration> ParseDuration(std::string_view text);
 std::string FormatDuration(Duration duration);  // As ParseDuration reads it.
 

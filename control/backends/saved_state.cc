@@ -22,7 +22,7 @@ nlohmann::json SavedList(const Set& set) {
 }
 
 absl::StatusOr<BackendSpec> SavedSpec(const nlohmann::json& text) {
-  return ParseBackendSpec(text.get<std::string>(), /*default_port=*/6443);
+  return ParseLiteralBackendSpec(text.get<std::string>(), /*default_port=*/6443);
 }
 
 absl::StatusOr<Address> SavedAddress(const nlohmann::json& text) {

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "control/base/encoding.h"
 #include "control/base/result.h"
 
 namespace apilb {
@@ -35,9 +34,6 @@ absl::Status CheckJsonLimits(std::string_view text, JsonLimits limits) {
 }  // namespace
 
 absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text, JsonLimits limits) {
-  if (const Encoding encoding = EncodingOf(text); encoding.is_wide()) {
-    return absl::InvalidArgumentError("the JSON " + encoding.Refusal());
-  }
   APILB_RETURN_IF_ERROR(CheckJsonLimits(text, limits));
   try {
     nlohmann::json json = nlohmann::json::parse(text);
@@ -49,7 +45,8 @@ absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text, JsonLimits
     return absl::InvalidArgumentError(
         absl::StrCat("expected a JSON object, not ", json.type_name()));
   } catch (const nlohmann::json::parse_error& error) {
-    return absl::InvalidArgumentError(absl::StrCat("malformed JSON at byte ", error.byte));
+    return absl::InvalidArgumentError(
+        absl::StrCat("malformed JSON at byte ", error.byte, "; expected an object in UTF-8"));
   } catch (const nlohmann::json::out_of_range&) {
     return absl::InvalidArgumentError("a number in the JSON is out of range");
   }

@@ -52,6 +52,11 @@ std::string Quoted(std::string_view text) {
                       text.size() > kMaxQuoted ? "...'" : "'");
 }
 
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 std::string_view Nearest(std::string_view word, std::span<const std::string_view> candidates) {
   word = word.substr(0, kMaxQuoted);
   std::string_view nearest;

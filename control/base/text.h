@@ -15,6 +15,10 @@ std::string Printable(std::string_view text);
 // Printable, in single quotes, and cut to a length that suits a one-line error.
 std::string Quoted(std::string_view text);
 
+// Editors on Windows begin a UTF-8 file with a byte order mark. The YAML and JSON libraries skip
+// it themselves; this function is for plain text, such as a token.
+std::string_view WithoutByteOrderMark(std::string_view text);
+
 // The candidate that `word` is most likely a mistyping of. Empty if none is close.
 std::string_view Nearest(std::string_view word, std::span<const std::string_view> candidates);
 

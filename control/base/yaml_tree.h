@@ -1,5 +1,6 @@
-// One YAML document as a tree, with its aliases and merge keys resolved. YAML::Node would ignore
-// merge keys, hide repeated keys, and have no limits.
+// Reads one YAML document as a tree, with its aliases and merge keys resolved, in bounded time and
+// memory. The config file and kubeconfigs are both read this way. yaml-cpp's own YAML::Node would
+// ignore merge keys, hide repeated keys, and have no limits.
 #pragma once
 
 #include <cstddef>
@@ -7,15 +8,35 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace apilb {
 
-// These count an alias as all that it stands for, so they also bound a walk of the whole tree.
-inline constexpr size_t kMaxYamlValues = 256 * 1024;
-inline constexpr size_t kMaxYamlTextBytes = 16 * 1024 * 1024;
+inline constexpr int kMaxYamlDepth = 64;
+inline constexpr size_t kMaxYamlTagBytes = 256;
+inline constexpr size_t kMaxYamlTextBytes = 16 << 20;  // With the aliases written out.
+
+struct YamlLimits {
+  // Line ends and punctuation marks, wherever they stand.
+  int marks = 128 * 1024;
+  // Keys and values. An alias counts as all that it stands for, so this also bounds a walk of the
+  // whole tree.
+  size_t values = 256 * 1024;
+};
+
+// yaml-cpp can only be stopped by an exception, so the code that reads a tree reports by one too.
+struct YamlError : std::runtime_error {
+  YamlError(int at, const std::string& why) : std::runtime_error(why), line(at) {}
+  int line;  // Counts from 1.
+};
+
+// The message is yaml-cpp's own, and may quote the text.
+struct YamlSyntaxError : YamlError {
+  using YamlError::YamlError;
+};
 
 struct YamlNode {
   enum class Kind : uint8_t { kNull, kScalar, kSequence, kMapping };
@@ -36,9 +57,10 @@ struct YamlNode {
   std::map<std::string_view, Field> fields;  // Of a mapping, by the text of the key.
 };
 
-// Throws YamlError: past a limit, and for a repeated key, a cycle or a second document. Since the
-// text may hold secrets, only a YamlSyntaxError quotes any of it other than `public_keys`.
-YamlNode::Pointer ParseYamlTree(const std::string& text,
-                                std::span<const std::string_view> public_keys);
+// `text` is in UTF-8, UTF-16 or UTF-32. Throws YamlError past a limit, and for a repeated key, a
+// cycle or a second document. Since the text may hold secrets, only a YamlSyntaxError quotes any of
+// it other than `public_keys`.
+YamlNode::Pointer ParseYamlTree(std::string text, std::span<const std::string_view> public_keys,
+                                YamlLimits limits = {});
 
 }  // namespace apilb

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/base/yaml_tree.h"
 #include "control/config/config_section.h"
 #include "control/config/settings.h"
 
@@ -15,10 +16,14 @@ namespace apilb {
 
 // Both leave room for kMaxPools.
 inline constexpr size_t kMaxConfigBytes = 4 << 20;
-inline constexpr int kMaxConfigMarks = 512 * 1024;
+inline constexpr YamlLimits kConfigLimits{.marks = 512 * 1024, .values = 512 * 1024};
 
 struct Config : ConfigSection {
   std::map<std::string, ConfigSection> pools;
+  // Whether the file holds nothing but comments and white space. A file that says {} is not blank.
+  bool is_blank = false;
+
+  bool has_keys() const { return !settings.empty() || !pools.empty(); }
 };
 
 // An error starts with "PATH:LINE: " and ends with the remedy.
@@ -28,8 +33,8 @@ absl::StatusOr<Config> ReadConfig(const std::string& path);
 // In the order written.
 absl::StatusOr<std::vector<PoolOptions>> PoolsOf(const Config& config);
 
-// Points an error of Validate's kind at the line that caused it, if one did. The `overridden` flags
-// came from elsewhere.
+// Begins `error` with the line of the flag or pool that it is about (see bad_flag.h), if the file
+// has one. The `overridden` flags came from the command line.
 absl::Status Locate(const absl::Status& error, const std::string& path, const Config& config,
                     const Settings& overridden = {});
 

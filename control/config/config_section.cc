@@ -1,15 +1,14 @@
 #include "control/config/config_section.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "control/base/text.h"
 #include "control/config/client_rules.h"
 #include "control/config/configured_backend.h"
-#include "control/config/list_words.h"
 #include "control/config/pool_settings.h"
 
 namespace apilb {
@@ -20,133 +19,166 @@ absl::StatusOr<const Flag*> FindTopLevelFlag(const std::string& key) {
   std::vector<std::string_view> names = {"pools"};
   for (const Flag& flag : Flags()) names.push_back(flag.name);
   const std::string nearest(Nearest(key, names));
-  return absl::InvalidArgumentError(absl::StrCat("unknown key ", Quoted(key), "; ",
-                                                 nearest.empty()
-                                                     ? "the keys are the flags in 'apilb --help'"
-                                                     : "did you mean '" + nearest + "'?"));
+  return absl::InvalidArgumentError(absl::StrCat(
+      "unknown key ", Quoted(key), "; ",
+      nearest.empty() ? "the keys are the flags in 'apilb --help', and x-NAME for an anchor"
+                      : "did you mean '" + nearest + "'?"));
 }
+
+const Flag& FlagOfKey(const absl::StatusOr<const Flag*>& found, const YamlNode& key) {
+  if (!found.ok()) throw YamlError(key.line, std::string(found.status().message()));
+  return **found;
+}
+
+std::vector<YamlNode::Field> FieldsOfSection(const YamlNode& section) {
+  if (section.kind != YamlNode::Kind::kMapping && section.kind != YamlNode::Kind::kNull) {
+    throw YamlError(section.line, "expected 'flag-name: value', with a space after the colon");
+  }
+  return FieldsInOrder(section);
+}
+
+bool IsSingleValue(const YamlNode& node) {
+  return node.kind == YamlNode::Kind::kScalar || node.kind == YamlNode::Kind::kNull;
+}
+
+// Turns the value of one key into the text that its flag would have on the command line.
+class FlagTextReader {
+ public:
+  explicit FlagTextReader(const Flag& flag) : flag_(flag) {}
+
+  std::string Read(const YamlNode::Field& field) {
+    const YamlNode& value = *field.value;
+    std::string text = value.text;
+    if (!IsSingleValue(value)) {
+      const bool is_list = flag_.kind == Flag::Kind::kList;
+      if (!is_list || value.kind != YamlNode::Kind::kSequence) {
+        RefuseShape(value.line, is_list ? "a list" : "a single value");
+      }
+      AppendItems(value, text);
+    }
+    Check(field.key->line, text);
+    return text;
+  }
+
+  [[noreturn]] void Refuse(int line, const std::string& why) const {
+    throw YamlError(line, absl::StrCat(std::string(flag_.name), ": ", why));
+  }
+
+ private:
+  static constexpr const char* kBackendShape = "an item such as {address: dr-1, priority: 1}";
+
+  // A list inside a list gives its items, so that `[*office, *vpn]` joins two lists.
+  void AppendItems(const YamlNode& list, std::string& text) {
+    for (const YamlNode::Pointer& item : list.items) {
+      if (item->kind == YamlNode::Kind::kSequence && !item->items.empty()) {
+        AppendItems(*item, text);
+      } else {
+        absl::StrAppend(&text, text.empty() ? "" : ",", ItemText(*item));
+      }
+    }
+  }
+
+  std::string ItemText(const YamlNode& item) {
+    if (item.kind == YamlNode::Kind::kMapping) {
+      if (flag_.name != "backends") RefuseShape(item.line, "a flat list");
+      return BackendText(item);
+    }
+    if (item.text.empty() && flag_.name == "frontends") {
+      Refuse(item.line, "an item is empty, and no items would mean all frontends; name one");
+    }
+    Check(item.line, item.text);
+    return item.text;
+  }
+
+  // Writes {address: dr-1, priority: 1} as dr-1+priority=1.
+  std::string BackendText(const YamlNode& item) const {
+    std::optional<std::string> address;
+    std::string attributes;
+    for (const auto& [key, value] : FieldsInOrder(item)) {
+      if (!IsSingleValue(*value)) RefuseShape(value->line, kBackendShape);
+      const std::string name = absl::AsciiStrToLower(key->text);
+      const std::string text(absl::StripAsciiWhitespace(value->text));
+      if (name == "address") {
+        if (address) Refuse(key->line, "a backend has one address; begin the next with '- '");
+        Require(key->line, ParseBackendSpec(text, 1).status());
+        address = text;
+        continue;
+      }
+      // "- cp-1:", whose port is missing, is a mapping with one key and no value.
+      const bool is_lone_key = text.empty() && item.fields.size() == 1;
+      if (is_lone_key || name.find_first_of("+=") != name.npos || text.find('+') != text.npos) {
+        RefuseShape(key->line, kBackendShape);
+      }
+      absl::StrAppend(&attributes, "+", name, "=", text);
+      Require(key->line, ParseConfiguredBackend("any" + attributes, 1).status());
+    }
+    if (!address) {
+      Refuse(item.line, "this item has no address; write {address: dr-1, priority: 1}");
+    }
+    return *address + attributes;
+  }
+
+  void Check(int line, const std::string& text) {
+    if (flag_.name == "allow") Require(line, CheckAllowIsNotEmpty(text));
+    Require(line, flag_.read(text, scratch_));
+  }
+
+  void Require(int line, const absl::Status& status) const {
+    if (!status.ok()) Refuse(line, std::string(status.message()));
+  }
+
+  [[noreturn]] void RefuseShape(int line, const char* wanted) const {
+    Refuse(line, absl::StrCat("expected ", wanted, "; check brackets and indentation, and ",
+                              kQuotingAdvice));
+  }
+
+  const Flag& flag_;
+  Options scratch_;  // Receives the values that are read only to check them.
+};
 
 }  // namespace
 
-bool SectionBuilder::OnEvent(const YamlEvent& event) {
-  const int line = event.line;
-  switch (event.kind) {
-    case YamlEvent::Kind::kMapping:
-      if (expect_ == Expect::kItem && in_backends()) {
-        backend_ = {.line = line};
-        expect_ = Expect::kBackendKey;
-        return false;
-      }
-      if (expect_ != Expect::kMapping) RefuseShape(line);
-      expect_ = Expect::kKey;
-      return false;
-    case YamlEvent::Kind::kSequence:
-      if (expect_ != Expect::kValue || flag_->kind != Flag::Kind::kList) RefuseShape(line);
-      expect_ = Expect::kItem;
-      return false;
-    case YamlEvent::Kind::kEnd:
-      if (expect_ == Expect::kKey) return true;
-      expect_ == Expect::kItem ? Set(absl::StrJoin(std::exchange(items_, {}), ",")) : EndBackend();
-      return false;
-    case YamlEvent::Kind::kScalar:
-      OnScalar(line, std::string(event.text));
-      return false;
-    case YamlEvent::Kind::kNull:
-      if (expect_ == Expect::kKey || expect_ == Expect::kBackendKey) RefuseShape(line);
-      if (expect_ == Expect::kItem && flag_->name == "frontends") {
-        Refuse(line, "an item is empty, and no items would mean all frontends; name one");
-      }
-      if (expect_ == Expect::kItem) Check(line, "");
-      if (expect_ == Expect::kBackendValue) OnBackendValue(backend_.key_line, "");
-      if (expect_ == Expect::kValue) Set("");
-      return expect_ == Expect::kMapping;
-    default:
-      RefuseShape(line);
+ConfigSection SectionReader::ReadTopLevel(const YamlNode& mapping) {
+  ConfigSection section;
+  for (const YamlNode::Field& field : FieldsOfSection(mapping)) {
+    const std::string& key = field.key->text;
+    if (key == "pools" || key.starts_with("x-")) continue;
+    ReadSetting(FlagOfKey(FindTopLevelFlag(key), *field.key), field, section);
   }
+  return section;
 }
 
-void SectionBuilder::OnScalar(int line, const std::string& text) {
-  if (expect_ == Expect::kKey) return OnKey(line, text);
-  if (expect_ == Expect::kValue) return Set(text);
-  if (expect_ == Expect::kBackendValue) return OnBackendValue(line, text);
-  if (expect_ == Expect::kBackendKey) {
-    backend_.key = absl::AsciiStrToLower(text);
-    backend_.key_line = line;
-    expect_ = Expect::kBackendValue;
-    return;
+ConfigSection SectionReader::ReadPool(const YamlNode& mapping) {
+  ConfigSection section;
+  for (const YamlNode::Field& field : FieldsOfSection(mapping)) {
+    ReadSetting(FlagOfKey(FindPoolFlag(field.key->text), *field.key), field, section);
   }
-  if (expect_ != Expect::kItem) RefuseShape(line);
-  if (in_backends()) Require(line, CheckBackendItem(text));
-  Check(line, text);
-  items_.push_back(text);
+  return section;
 }
 
-void SectionBuilder::OnKey(int line, const std::string& key) {
-  const absl::StatusOr<const Flag*> flag =
-      of_ == Of::kPool ? FindPoolFlag(key) : FindTopLevelFlag(key);
-  if (!flag.ok()) throw YamlError(line, std::string(flag.status().message()));
-  flag_ = *flag;
-  const auto [first, is_new] = section_.lines.emplace(flag_->name, line);
-  if (!is_new)
-    Refuse(line, absl::StrCat("already set on line ", first->second, "; keep one of them"));
-  key_line_ = line;
-  expect_ = Expect::kValue;
-}
-
-void SectionBuilder::OnBackendValue(int line, const std::string& text) {
-  if (backend_.key == "address") {
-    if (backend_.address) Refuse(line, "a backend has one address; begin the next with '- '");
-    Require(line, ParseBackendSpec(text, 1).status());
-    backend_.address = std::string(absl::StripAsciiWhitespace(text));
-  } else {
-    // So yaml-cpp reads the last item of a list that is never closed.
-    const bool lone_key = text.empty() && !backend_.address && backend_.attributes.empty();
-    if (lone_key || absl::StrContains(backend_.key + text, '+') ||
-        absl::StrContains(backend_.key, '=')) {
-      RefuseShape(line);
-    }
-    absl::StrAppend(&backend_.attributes, "+", backend_.key, "=", absl::StripAsciiWhitespace(text));
-    Require(backend_.key_line, ParseConfiguredBackend("any" + backend_.attributes, 1).status());
+void SectionReader::ReadSetting(const Flag& flag, const YamlNode::Field& field,
+                                ConfigSection& section) {
+  FlagTextReader reader(flag);
+  const int line = field.key->line;
+  if (const auto [first, is_new] = section.lines.emplace(flag.name, line); !is_new) {
+    reader.Refuse(line, absl::StrCat("already set on line ", first->second, "; keep one of them"));
   }
-  expect_ = Expect::kBackendKey;
-}
-
-void SectionBuilder::EndBackend() {
-  if (!backend_.address) {
-    Refuse(backend_.line, "this item has no address; write {address: dr-1, priority: 1}");
+  std::string text = reader.Read(field);
+  items_ += std::ranges::count_if(text, [](char c) { return c == ',' || c == '\n' || c == '\r'; });
+  if (items_ > most_items_) {
+    reader.Refuse(line, absl::StrCat("with their aliases written out, the lists have more than ",
+                                     most_items_, " items in all; shorten them"));
   }
-  items_.push_back(*backend_.address + backend_.attributes);
-  expect_ = Expect::kItem;
+  section.settings.emplace(flag.name, std::move(text));
 }
 
-void SectionBuilder::Set(const std::string& text) {
-  Check(key_line_, text);
-  section_.settings.emplace(flag_->name, text);
-  expect_ = Expect::kKey;
-}
-
-void SectionBuilder::Check(int line, const std::string& text) const {
-  if (flag_->name == "allow") Require(line, CheckAllowIsNotEmpty(text));
-  Options scratch;
-  Require(line, flag_->read(text, scratch));
-}
-
-void SectionBuilder::Require(int line, const absl::Status& status) const {
-  if (!status.ok()) Refuse(line, std::string(status.message()));
-}
-
-void SectionBuilder::Refuse(int line, const std::string& why) const {
-  throw YamlError(line, absl::StrCat(std::string(flag_->name), ": ", why));
-}
-
-void SectionBuilder::RefuseShape(int line) const {
-  if (expect_ == Expect::kMapping || expect_ == Expect::kKey) {
-    throw YamlError(line, "expected 'flag-name: value', with a space after the colon");
-  }
-  const char* wanted = flag_->kind == Flag::Kind::kList ? "a flat list" : "a single value";
-  if (expect_ >= Expect::kBackendKey) wanted = "an item such as {address: dr-1, priority: 1}";
-  Refuse(line, absl::StrCat("expected ", wanted, "; check brackets and indentation, and ",
-                            kQuotingAdvice));
+std::vector<YamlNode::Field> FieldsInOrder(const YamlNode& mapping) {
+  std::vector<YamlNode::Field> fields;
+  fields.reserve(mapping.fields.size());
+  for (const auto& [key, field] : mapping.fields) fields.push_back(field);
+  std::ranges::stable_sort(fields, {},
+                           [](const YamlNode::Field& field) { return field.key->line; });
+  return fields;
 }
 
 }  // namespace apilb

@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/bad_flag.h"
 
 namespace apilb {
 namespace {
@@ -66,19 +67,16 @@ absl::StatusOr<ConfiguredBackend> ParseConfiguredBackend(std::string_view text,
 }
 
 absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const Options& options) {
-  const auto refusal = [](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat("--backends: ", parts...));
-  };
   ConfiguredBackends backends;
   for (const std::string& text : options.backends) {
     const auto backend = ParseConfiguredBackend(text, options.backend_port);
-    if (!backend.ok()) return refusal(backend.status().message());
+    if (!backend.ok()) return BadFlag("backends", backend.status().message());
     if (backends.emplace(backend->spec, backend->attributes).first->second != backend->attributes) {
-      return refusal(backend->spec.ToString(),
+      return BadFlag("backends", backend->spec.ToString(),
                      " is listed twice, with different attributes; keep one of them");
     }
     if (backends.size() > kMaxBackends) {
-      return refusal("at most ", kMaxBackends, " backends are allowed");
+      return BadFlag("backends", "at most ", kMaxBackends, " backends are allowed");
     }
   }
   return backends;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
+#include "control/config/bad_flag.h"
 
 namespace apilb {
 
@@ -20,20 +21,18 @@ absl::StatusOr<ExtraPort> ParseExtraPort(std::string_view text) {
 }
 
 absl::StatusOr<std::vector<ExtraPort>> ExtraPorts(const Options& options) {
-  const auto refusal = [](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat("--extra-ports: ", parts...));
-  };
   std::vector<ExtraPort> ports;
   for (const std::string& text : options.extra_ports) {
     const absl::StatusOr<ExtraPort> port = ParseExtraPort(text);
-    if (!port.ok()) return refusal(port.status().message());
+    if (!port.ok()) return BadFlag("extra-ports", port.status().message());
     const auto earlier = std::ranges::find(ports, port->frontend, &ExtraPort::frontend);
     if (earlier == ports.end()) {
       ports.push_back(*port);
     } else if (*earlier != *port) {
-      return refusal("port ", port->frontend, " is used twice; give each its own");
+      return BadFlag("extra-ports", "port ", port->frontend, " is used twice; give each its own");
     }
-    if (ports.size() > kMaxExtraPorts) return refusal("at most ", kMaxExtraPorts, " are allowed");
+    if (ports.size() > kMaxExtraPorts)
+      return BadFlag("extra-ports", "at most ", kMaxExtraPorts, " are allowed");
   }
   return ports;
 }
@@ -55,10 +54,10 @@ std::vector<FrontendSpec> ExtraFrontends(const std::vector<FrontendSpec>& fronte
 
 absl::Status TakesOwnPort(const Address& port) {
   const int suggested = port.port() < 55536 ? port.port() + 10000 : port.port() - 10000;
-  return absl::InvalidArgumentError(absl::StrCat(
-      "--extra-ports: apilb would itself listen on ", port.ToString(),
-      ", which the backend on this host needs; listen on another port, as in ", suggested, ":",
-      port.port(), ", or give --listen an address that the backend does not use"));
+  return BadFlag("extra-ports", "apilb would itself listen on ", port.ToString(),
+                 ", which the backend on this host needs; listen on another port, as in ",
+                 suggested, ":", port.port(),
+                 ", or give --listen an address that the backend does not use");
 }
 
 }  // namespace apilb

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -15,9 +17,11 @@
 namespace apilb {
 namespace {
 
-// So that IO-URING and round_robin are understood.
+constexpr size_t kMaxListItemBytes = 1024;
+
+// Choices are compared in this form, so IO-URING, round_robin and leastconn are all understood.
 std::string Folded(std::string_view text) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(std::string(text)), {{"_", "-"}});
+  return absl::StrReplaceAll(absl::AsciiStrToLower(std::string(text)), {{"_", ""}, {"-", ""}});
 }
 
 absl::StatusOr<int> IndexAmong(const std::vector<std::string>& choices, std::string_view text) {
@@ -27,19 +31,18 @@ absl::StatusOr<int> IndexAmong(const std::vector<std::string>& choices, std::str
       absl::StrCat(Quoted(text), " is not one of ", absl::StrJoin(choices, ", ")));
 }
 
-std::vector<std::string> ItemsOf(std::string_view text) {
-  return absl::StrSplit(std::string(text), absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty());
-}
-
 }  // namespace
 
 absl::StatusOr<bool> SwitchValue::Read(std::string_view text) {
-  const absl::StatusOr<int> index = IndexAmong({"true", "false", "yes", "no", "on", "off"}, text);
-  if (!index.ok()) return index.status();
-  return *index % 2 == 0;
+  const std::string word = absl::AsciiStrToLower(std::string(text));
+  if (word == "on" || word == "off") return word == "on";
+  if (bool on = false; absl::SimpleAtob(word, &on)) return on;
+  return absl::InvalidArgumentError(Quoted(text) +
+                                    " is not one of true, false, yes, no, on, off, 1, 0");
 }
 
 absl::StatusOr<int64_t> NumberValue::Read(std::string_view text) const {
+  if (zero_is_auto && Folded(text) == "auto") return 0;
   return ParseInteger(text, least, most);
 }
 
@@ -71,10 +74,27 @@ absl::StatusOr<std::string> TextValue::Read(std::string_view text) const {
 }
 
 absl::StatusOr<std::vector<std::string>> ListValue::Read(std::string_view text) const {
-  if (check_whole != nullptr) APILB_RETURN_IF_ERROR(check_whole(text));
-  std::vector<std::string> items = ItemsOf(text);
-  for (const std::string& item : items) {
+  std::vector<std::string> items;
+  for (const absl::string_view piece :
+       absl::StrSplit(absl::string_view(text.data(), text.size()), absl::ByAnyChar(",\r\n"),
+                      absl::SkipWhitespace())) {
+    std::string item(absl::StripAsciiWhitespace(piece));
+    if (std::ranges::any_of(item, absl::ascii_isspace)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          Quoted(item),
+          " has a blank in it; write each item without blanks, and commas between items",
+          example.empty() ? "" : ", as in ", std::string(example)));
+    }
+    if (item.size() > kMaxListItemBytes) {
+      return absl::InvalidArgumentError(absl::StrCat(Quoted(item), " is over the limit of ",
+                                                     kMaxListItemBytes, " bytes for an item"));
+    }
+    if (items.size() == kMaxListItems) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("at most ", kMaxListItems, " items are allowed"));
+    }
     if (check != nullptr) APILB_RETURN_IF_ERROR(check(item));
+    items.push_back(std::move(item));
   }
   return items;
 }
@@ -87,7 +107,8 @@ absl::StatusOr<FastPaths> FastPathsValue::Read(std::string_view text) {
   std::vector<std::string> names(kFastPathNames.size());
   std::ranges::transform(kFastPathNames, names.begin(), [](auto& entry) { return entry.first; });
   FastPaths fast_paths;
-  for (const std::string& item : ItemsOf(text)) {
+  APILB_ASSIGN_OR_RETURN(const std::vector<std::string> items, ListValue().Read(text));
+  for (const std::string& item : items) {
     const absl::StatusOr<int> index = IndexAmong(names, item);
     if (!index.ok()) return index.status();
     fast_paths.*kFastPathNames[*index].second = false;

@@ -2,6 +2,7 @@
 // limits, and writes it back. The errors are those of Flag::read.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -14,6 +15,10 @@
 
 namespace apilb {
 
+// No list is read past this many items. Most lists have a lower limit, which Validate checks.
+inline constexpr size_t kMaxListItems = kMaxNetworks;
+
+// A switch takes the same words on the command line, in the config file and through the API.
 struct SwitchValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kSwitch;
   std::string_view placeholder{};
@@ -26,6 +31,7 @@ struct NumberValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kValue;
   int64_t least, most;
   std::string_view placeholder = "N";
+  bool zero_is_auto = false;  // Whether "auto" may be written for 0.
 
   absl::StatusOr<int64_t> Read(std::string_view text) const;
   static std::string Write(int64_t number) { return std::to_string(number); }
@@ -40,7 +46,7 @@ struct DurationValue {
   static std::string Write(Duration duration);
 };
 
-// An enum, in any letter case.
+// An enum. Letter case, dashes and underscores make no difference.
 struct ChoiceValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kValue;
   std::string_view placeholder;  // The names of its values in their order, with '|' between.
@@ -65,12 +71,13 @@ struct TextValue {
   static std::string Write(const std::string& text) { return text; }
 };
 
-// Items with commas or white space between them.
+// Items with commas or line breaks between them. Blanks around an item are ignored. A blank inside
+// one is an error, since "127.0.0.1 :7443" and "cp-1 192.0.2.11" are not meant as two items.
 struct ListValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kList;
   std::string_view placeholder;
-  TextCheck check = nullptr;        // Of each item.
-  TextCheck check_whole = nullptr;  // Of the text before it is split.
+  TextCheck check = nullptr;   // Checks each item.
+  std::string_view example{};  // Shows how to write the list, in the error for a blank.
 
   absl::StatusOr<std::vector<std::string>> Read(std::string_view text) const;
   static std::string Write(const std::vector<std::string>& items);

@@ -35,10 +35,26 @@ absl::Status AddFrontend(PlannedFrontend added, std::vector<PlannedFrontend>& pl
   return absl::OkStatus();
 }
 
+// "127.0.0.1,7443" would open port 7443 on every address, although it was probably meant as one
+// frontend. So a bare port may not follow a host that has no port.
+absl::Status CheckPortIsNotSplitOff(const std::string& host, const std::string& next) {
+  const absl::StatusOr<int64_t> port = ParseInteger(next, 1, UINT16_MAX);
+  if (!port.ok()) return absl::OkStatus();
+  const absl::StatusOr<FrontendSpec> joined = ParseFrontendSpec(host, static_cast<uint16_t>(*port));
+  const bool has_own_port = joined == ParseFrontendSpec(host, 0);
+  if (!joined.ok() || has_own_port) return absl::OkStatus();
+  return BadFlag("listen", Quoted(host + "," + next), " is ambiguous; write ",
+                 joined->address->ToString(), " for one frontend, or :", *port,
+                 " for a second one on all addresses");
+}
+
 absl::StatusOr<std::vector<FrontendSpec>> OwnFrontends(const std::string& name,
                                                        const Options& pool) {
   if (pool.listen.size() > kMaxFrontends) {
     return BadFlag("listen", "at most ", kMaxFrontends, " frontends are allowed");
+  }
+  for (size_t i = 1; i < pool.listen.size(); ++i) {
+    APILB_RETURN_IF_ERROR(CheckPortIsNotSplitOff(pool.listen[i - 1], pool.listen[i]));
   }
   std::vector<PlannedFrontend> plan;
   std::vector<FrontendSpec> specs;

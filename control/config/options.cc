@@ -70,8 +70,9 @@ class PoolCensus {
     APILB_ASSIGN_OR_RETURN(const std::vector<std::string> server_names, ServerNames(pool));
     for (const std::string& server_name : server_names) {
       const auto [owner, is_new] = owners_.emplace(server_name, name);
-      if (!is_new)
-        return absl::InvalidArgumentError(NameIsClaimed(server_name, owner->second).message());
+      if (is_new) continue;
+      return AboutFlag("server-names", absl::InvalidArgumentError(
+                                           NameIsClaimed(server_name, owner->second).message()));
     }
     backends_ += pool.backends.size() * (1 + pool.extra_ports.size());
     if (name == kDefaultPool || backends_ <= kMaxBackendsInAll) return absl::OkStatus();

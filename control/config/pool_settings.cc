@@ -113,7 +113,7 @@ absl::StatusOr<std::string> ParseServerName(std::string_view text) {
   std::string name = absl::AsciiStrToLower(std::string(text));
   if (name.ends_with('.')) name.pop_back();
   const std::string host = name.substr(name.starts_with("*.") ? 2 : 0);
-  const absl::StatusOr<BackendSpec> spec = ParseBackendSpec(host, 1);
+  const absl::StatusOr<BackendSpec> spec = ParseLiteralBackendSpec(host, 1);
   if (spec.ok() && spec->address()) {
     return absl::InvalidArgumentError(
         Quoted(text) +
@@ -127,8 +127,7 @@ absl::StatusOr<std::string> ParseServerName(std::string_view text) {
 
 absl::StatusOr<std::vector<std::string>> ServerNames(const Options& options) {
   if (options.server_names.size() > kMaxServerNames) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--server-names: at most ", kMaxServerNames, " are allowed"));
+    return BadFlag("server-names", "at most ", kMaxServerNames, " are allowed");
   }
   std::vector<std::string> names;
   for (const std::string& text : options.server_names) {
@@ -139,14 +138,10 @@ absl::StatusOr<std::vector<std::string>> ServerNames(const Options& options) {
 }
 
 absl::Status NameIsClaimed(const std::string& server_name, const std::string& owner) {
-  return absl::FailedPreconditionError(absl::StrCat("--server-names: ", Quoted(server_name),
-                                                    " is claimed by the pool ", Quoted(owner),
-                                                    " too; a name leads to one pool"));
-}
-
-absl::Status InPool(std::string_view name, const absl::Status& status) {
-  if (status.ok() || name == kDefaultPool) return status;
-  return {status.code(), absl::StrCat("pool '", Printable(name), "': ", status.message())};
+  return AboutFlag("server-names",
+                   absl::FailedPreconditionError(absl::StrCat(
+                       "--server-names: ", Quoted(server_name), " is claimed by the pool ",
+                       Quoted(owner), " too; a name leads to one pool")));
 }
 
 }  // namespace apilb

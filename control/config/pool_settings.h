@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/config/bad_flag.h"
 #include "control/config/settings.h"
 #include "control/options.h"
 
@@ -34,8 +35,5 @@ absl::StatusOr<std::string> ParseServerName(std::string_view text);
 absl::StatusOr<std::vector<std::string>> ServerNames(const Options& options);
 // The refusal of a name that the pool `owner` has.
 absl::Status NameIsClaimed(const std::string& server_name, const std::string& owner);
-
-// Begins the message of an error with "pool 'NAME': ", unless that is the default pool.
-absl::Status InPool(std::string_view name, const absl::Status& status);
 
 }  // namespace apilb

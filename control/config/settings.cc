@@ -14,7 +14,6 @@
 #include "control/config/extra_ports.h"
 #include "control/config/flag_values.h"
 #include "control/config/fleet_name.h"
-#include "control/config/list_words.h"
 #include "control/config/pool_settings.h"
 #include "control/config/service_rules.h"
 #include "dataplane/relay_options.h"
@@ -55,7 +54,7 @@ absl::Status CheckProbePath(std::string_view text) {
 }
 
 absl::Status CheckServerName(std::string_view text) {
-  const absl::StatusOr<BackendSpec> spec = ParseBackendSpec(text, 1);
+  const absl::StatusOr<BackendSpec> spec = ParseLiteralBackendSpec(text, 1);
   if (spec.ok() && spec->host == absl::AsciiStrToLower(std::string(text))) return absl::OkStatus();
   return absl::InvalidArgumentError(
       Quoted(text) + " is not a host name; give one that the backends' certificates list");
@@ -76,21 +75,25 @@ absl::Status CheckInstanceName(std::string_view text) {
 std::vector<Flag> MakeFlags() {
   constexpr DurationValue kPositive{.least = std::chrono::milliseconds(10)};
   constexpr TextValue kFile{"FILE"};
+  constexpr std::string_view kNetworks = "192.0.2.0/24,2001:db8::/32";
   constexpr auto kCheck = &Options::check;
   constexpr auto kFromFile = &CredentialSource::file;
   // clang-format off
   std::vector<Flag> flags = {
-      MakeFlag("listen", ListValue{"[NAME=][HOST][:PORT],...", CheckFrontendText},
+      MakeFlag("listen", ListValue{"[NAME=][HOST][:PORT],...", CheckFrontendText,
+                                   "127.0.0.1:7443,192.0.2.10:443"},
                "The frontends. No host is all addresses, and no port is --backend-port. "
                "NAME=systemd takes a socket from systemd. May be empty.",
                &Options::listen),
-      MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText, CheckNoServerWords},
+      MakeFlag("backends", ListValue{"HOST[:PORT],...", CheckBackendText,
+                                     "192.0.2.11:6443,cp-2+weight=2,dr-1+priority=1 (a backup). "
+                                     "A backend has no label before its address"},
                "The apiservers, if any yet. [V6]:PORT and https://HOST:PORT work too. Each may "
                "be followed by +weight=N, +priority=N or +max-connections=N.",
                &Options::backends),
       MakeFlag("backend-port", NumberValue{1, 65535, "PORT"},
                "The port of a backend that is given without one.", &Options::backend_port),
-      MakeFlag("extra-ports", ListValue{"[FRONTEND_PORT:]PORT,...", CheckExtraPortText},
+      MakeFlag("extra-ports", ListValue{"[FRONTEND_PORT:]PORT,...", CheckExtraPortText, "9345,18132:8132"},
                "Also relay these ports of the backends' machines, such as RKE2's 9345.",
                &Options::extra_ports),
       MakeFlag("discover", SwitchValue{},
@@ -168,7 +171,7 @@ std::vector<Flag> MakeFlags() {
                "ports toward every backend.",
                &Options::source_addresses),
 
-      MakeFlag("allow", ListValue{"[FRONTEND=]CIDR,...", CheckNetworkItem},
+      MakeFlag("allow", ListValue{"[FRONTEND=]CIDR,...", CheckNetworkItem, kNetworks},
                "Only these may connect. An item with no name is for every frontend, and a frontend "
                "that no item covers is open.",
                &Options::allow),
@@ -176,7 +179,7 @@ std::vector<Flag> MakeFlags() {
                "Reset new connections from an address, or an IPv6 /64, that has this many. 0 is no "
                "limit.",
                &Options::max_connections_per_client),
-      MakeFlag("accept-proxy", ListValue{"[FRONTEND=]CIDR,...", CheckNetworkItem},
+      MakeFlag("accept-proxy", ListValue{"[FRONTEND=]CIDR,...", CheckNetworkItem, kNetworks},
                "These peers must send a PROXY header, which then names the client.",
                &Options::accept_proxy),
       MakeFlag("send-proxy", SwitchValue{},
@@ -213,15 +216,15 @@ std::vector<Flag> MakeFlags() {
       MakeFlag("services-names", ListValue{"PATTERN,...", CheckServicePattern},
                "The server names that such a Service may claim, as in *.{namespace}.example.com.",
                &Options::services_names),
-      MakeFlag("services-networks", ListValue{"NETWORK,...", CheckPlainNetwork},
+      MakeFlag("services-networks", ListValue{"NETWORK,...", CheckPlainNetwork, kNetworks},
                "Where its endpoints may lie.",
                &Options::services_networks),
       MakeFlag("services-kubeconfig", kFile,
                "Leads to the cluster of the Services. Empty is the pod's service account.",
                &Options::services_kubeconfig),
 
-      MakeFlag("workers", NumberValue{0, kMaxWorkers},
-               "Threads that relay. 0 is one for each CPU within affinity and quota, up to 4.",
+      MakeFlag("workers", NumberValue{.least = 0, .most = kMaxWorkers, .zero_is_auto = true},
+               "Threads that relay. 0 or auto is one for each CPU within affinity and quota, up to 4.",
                &Options::workers),
       MakeFlag("engine", ChoiceValue{"auto|io_uring|epoll"},
                "auto tries io_uring, falls back to epoll, and logs why.", &Options::engine),

@@ -9,10 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "control/base/encoding.h"
 #include "control/base/files.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/bad_flag.h"
 #include "control/credentials/kubeconfig.h"
 #include "control/credentials/pem.h"
 #include "control/specs.h"
@@ -69,21 +69,26 @@ absl::StatusOr<std::string> NameOfOwnServer(const Kubeconfig& config, const std:
 // One of the CA, the certificate, the key and the token.
 struct CredentialFiles::Part {
   CredentialSource source;
-  std::string label;  // How the user knows it.
+  std::string flag;                 // The flag that gives it, without dashes in front.
+  std::string label = "--" + flag;  // How the user knows it.
   std::string text;
-  Encoding encoding;  // Of the text as it was read, before any of it was stripped.
 
   void Inherit(CredentialSource from_kubeconfig, const std::string& field) {
     source = std::move(from_kubeconfig);
-    if (!source.empty()) label = "the " + field + " of --kubeconfig";
+    if (source.empty()) return;
+    flag = "kubeconfig";
+    label = "the " + field + " of --kubeconfig";
+  }
+
+  // Returns an error whose message is the label and then `rest`.
+  absl::Status Error(const std::string& rest) const {
+    return AboutFlag(flag, absl::InvalidArgumentError(label + rest));
   }
 
   absl::Status Blame(const absl::Status& problem) const {
     if (source.empty() || problem.ok()) return absl::OkStatus();
     const std::string file = source.file.empty() ? "" : " (" + Printable(source.file) + ")";
-    const std::string why =
-        encoding.is_wide() ? encoding.Refusal() : std::string(problem.message());
-    return absl::InvalidArgumentError(label + file + " " + why);
+    return Error(file + " " + std::string(problem.message()));
   }
 };
 
@@ -98,19 +103,21 @@ CredentialFiles::Loaded CredentialFiles::Load(const Credentials& previous) {
   const auto passes = [&loaded](const absl::Status& status) {
     if (!status.ok() &&
         (loaded.problem.ok() || (loaded.only_absent && !absl::IsNotFound(status)))) {
-      loaded.problem = absl::InvalidArgumentError(status.message());
+      loaded.problem =
+          AboutFlag(SubjectOf(status).flag, absl::InvalidArgumentError(status.message()));
       loaded.only_absent = absl::IsNotFound(status);
     }
     return status.ok();
   };
   Credentials& credentials = loaded.credentials;
-  Parts parts{{options_.ca, "--check-ca"},
-              {options_.cert, "--check-cert"},
-              {options_.key, "--check-key"},
-              {options_.token, "--check-token-file"}};
+  Parts parts{{options_.ca, "check-ca"},
+              {options_.cert, "check-cert"},
+              {options_.key, "check-key"},
+              {options_.token, "check-token-file"}};
   auto& [ca, cert, key, token] = parts;
   // While the kubeconfig does not load, only the parts that flags name are known.
-  const bool all_known = options_.kubeconfig.empty() || passes(ApplyKubeconfig(parts, credentials));
+  const bool all_known = options_.kubeconfig.empty() ||
+                         passes(AboutFlag("kubeconfig", ApplyKubeconfig(parts, credentials)));
 
   if ((all_known || !ca.source.empty()) && passes(LoadCa(ca, token))) {
     credentials.ca = ca.text;
@@ -159,10 +166,11 @@ absl::Status CredentialFiles::ApplyKubeconfig(Parts& parts, Credentials& credent
 absl::Status CredentialFiles::LoadCa(Part& ca, const Part& token) {
   const bool verified = options_.mode == CheckMode::kHttps && !ca.source.empty();
   if (!verified && (!ca_flag_.empty() || !token.source.empty())) {
-    return absl::InvalidArgumentError(
-        (ca_flag_.empty() ? token.label : ca_flag_) +
-        " needs verified backends: use --check=https, and give --check-ca or a --kubeconfig with "
-        "a certificate-authority");
+    const std::string need =
+        " needs verified backends: use --check=https, and give --check-ca or a --kubeconfig with a "
+        "certificate-authority";
+    if (ca_flag_.empty()) return token.Error(need);
+    return AboutFlag(ca_flag_.substr(2), absl::InvalidArgumentError(ca_flag_ + need));
   }
   APILB_RETURN_IF_ERROR(Fetch(ca));
   return ca.Blame(CheckCertificates(ca.text));
@@ -170,10 +178,10 @@ absl::Status CredentialFiles::LoadCa(Part& ca, const Part& token) {
 
 absl::Status CredentialFiles::LoadKeyPair(Part& cert, Part& key) {
   if (cert.source.empty() != key.source.empty()) {
-    return absl::InvalidArgumentError(
-        (key.source.empty() ? cert.label + " needs its key"
-                            : key.label + " needs its certificate") +
-        ": give both --check-cert and --check-key, or both in the kubeconfig");
+    const std::string remedy =
+        ": give both --check-cert and --check-key, or both in the kubeconfig";
+    return key.source.empty() ? cert.Error(" needs its key" + remedy)
+                              : key.Error(" needs its certificate" + remedy);
   }
   APILB_RETURN_IF_ERROR(Fetch(cert));
   APILB_RETURN_IF_ERROR(cert.Blame(CheckCertificates(cert.text)));
@@ -205,10 +213,8 @@ absl::StatusOr<std::string> CredentialFiles::Read(const std::string& path,
 
 absl::Status CredentialFiles::Fetch(Part& part) {
   auto text = part.source.file.empty() ? part.source.data : Read(part.source.file, part.label);
-  if (!text.ok()) return text.status();
-  part.encoding = EncodingOf(*text);
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  part.text = text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  if (!text.ok()) return AboutFlag(part.flag, text.status());
+  part.text = WithoutByteOrderMark(*text);
   return absl::OkStatus();
 }
 

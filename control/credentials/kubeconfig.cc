@@ -10,7 +10,6 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "control/base/bounded_yaml.h"
 #include "control/base/text.h"
 #include "control/base/yaml_tree.h"
 #include "control/specs.h"

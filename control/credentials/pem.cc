@@ -43,7 +43,8 @@ absl::Status CheckCertificates(const std::string& pem) {
   int count = 0;
   while (reader.NextCertificate()) ++count;
   if (!PemReader::AtEnd()) return absl::InvalidArgumentError("holds a damaged certificate");
-  if (count == 0) return absl::InvalidArgumentError("holds no certificate in PEM form");
+  if (count == 0)
+    return absl::InvalidArgumentError("holds no certificate in PEM form, as ASCII text");
   return absl::OkStatus();
 }
 
@@ -51,7 +52,8 @@ absl::Status CheckKey(const std::string& pem, const std::string& certificates) {
   PemReader keys(pem);
   const auto key = keys.NextKey();
   if (!key) {
-    return absl::InvalidArgumentError("holds no private key in PEM form without a passphrase");
+    return absl::InvalidArgumentError(
+        "holds no private key in PEM form without a passphrase, as ASCII text");
   }
   const auto certificate = PemReader(certificates).NextCertificate();
   if (!certificate || X509_check_private_key(certificate.get(), key.get()) != 1) {

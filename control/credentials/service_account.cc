@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "control/base/result.h"
+#include "control/config/bad_flag.h"
 #include "control/credentials/credential_watch.h"
 
 namespace apilb {
@@ -25,7 +26,8 @@ std::string ServicesAccess::Explain(const std::string& failure) const {
 }
 
 absl::Status ServicesAccess::Explain(const absl::Status& status) const {
-  return {status.code(), Explain(std::string(status.message()))};
+  return AboutFlag(server.empty() ? "services-kubeconfig" : "services",
+                   {status.code(), Explain(std::string(status.message()))});
 }
 
 absl::StatusOr<ServicesAccess> AccessToServices(const Options& options) {
@@ -38,16 +40,15 @@ absl::StatusOr<ServicesAccess> AccessToServices(const Options& options) {
   const char* host = std::getenv("KUBERNETES_SERVICE_HOST");
   const char* port = std::getenv("KUBERNETES_SERVICE_PORT");
   if (host == nullptr || port == nullptr) {
-    return absl::InvalidArgumentError(
-        "--services: this is no pod, since KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are "
-        "not set; give --services-kubeconfig");
+    return BadFlag("services",
+                   "this is no pod, since KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are "
+                   "not set; give --services-kubeconfig");
   }
   access.check.server_name = host;
   const bool is_ipv6 = access.check.server_name.find(':') != std::string::npos;
   access.server = absl::StrCat(is_ipv6 ? "[" : "", host, is_ipv6 ? "]:" : ":", port);
   if (const auto server = ParseBackendSpec(access.server, 443); !server.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--services: KUBERNETES_SERVICE_HOST and _PORT: ", server.status().message()));
+    return BadFlag("services", "KUBERNETES_SERVICE_HOST and _PORT: ", server.status().message());
   }
   access.check.ca.file = absl::StrCat(kAccountFolder, "ca.crt");
   access.check.token.file = absl::StrCat(kAccountFolder, "token");

@@ -98,7 +98,7 @@ class Version2Reader {
     address = Parsed(Address::Parse(std::string(Bytes(in))));
   }
   static void Take(In& in, BackendSpec& spec) {
-    spec = Parsed(ParseBackendSpec(std::string(Bytes(in)), 0));
+    spec = Parsed(ParseLiteralBackendSpec(std::string(Bytes(in)), 0));
   }
   static void Take(In& in, bool& flag) { flag = Unsigned(in) != 0; }
   static void Take(In& in, Duration& span) { span = std::chrono::nanoseconds(Signed(in)); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/base/result.h"
+#include "control/config/bad_flag.h"
 #include "control/config/extra_ports.h"
 #include "control/config/frontend_plan.h"
 #include "control/config/pool_settings.h"
@@ -22,9 +23,8 @@ absl::Status RefuseInOnePool(const Options& pool,
       if (is_frontend(beside)) return TakesOwnPort(beside);
     }
     if (is_frontend(*address)) {
-      return absl::InvalidArgumentError(
-          "--backends: " + backend.ToString() +
-          " is apilb's own frontend; give --listen another address or port");
+      return BadFlag("backends", backend.ToString(),
+                     " is apilb's own frontend; give --listen another address or port");
     }
   }
   return absl::OkStatus();

@@ -254,7 +254,7 @@ def test_check_config_names_what_is_wrong(tmp_path, flags, cause):
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
 @pytest.mark.parametrize("encoding", ["UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"])
-def test_a_wide_encoding_is_named(tmp_path, encoding, mark):
+def test_a_wide_encoding_is_refused(tmp_path, encoding, mark):
     cert, key = authority().client("old")
     files = {"--check-ca": authority().cert, "--check-cert": cert, "--check-key": key,
              "--check-token-file": put(tmp_path / "token", "\ns3cret\n")}
@@ -267,12 +267,12 @@ def test_a_wide_encoding_is_named(tmp_path, encoding, mark):
     def widened(path):
         return put(tmp_path / "wide", (mark + path.read_text()).encode(encoding))
 
-    cause = f"is in {encoding}; save it as UTF-8"
     for flag, path in files.items():
         wide = widened(path)
-        assert f"{flag} ({wide}) {cause}" in refusal({**files, flag: wide})
+        error = refusal({**files, flag: wide})
+        assert f"{flag} ({wide}) " in error and "ASCII" in error
     config = kubeconfig({"certificate-authority-data": inline(widened(authority().cert))}, {})
-    assert cause in refusal({"--kubeconfig": put(tmp_path / "config", config)})
+    assert "ASCII" in refusal({"--kubeconfig": put(tmp_path / "config", config)})
 
 
 def check_kubeconfig(path, text):

@@ -32,13 +32,16 @@ def test_help_and_version_succeed():
     (["--slow-start=1s", "--slow_start=2s"], "--slow-start is given twice"),
     (["--backends=a,", "b"], "unexpected argument 'b'"),
     (["--source-addresses=192.0.2.0/24"], "'192.0.2.0/24' is not one IP address"),
-    (["--backends=192.0.2.13 backup"], "'apilbctl add 192.0.2.13' with --weight=N or --priority=1"),
+    (["--backends=192.0.2.13 backup"], "dr-1+priority=1 (a backup)"),
+    (["--backends=cp-1 192.0.2.11:6443"], "no label before its address"),
+    (["--backends=192.0.2.11-13"], "list each address"),
+    (["--backends=fd00::20:6443"], "[fd00::20]:6443 for a port"),
+    (["--listen=127.0.0.1 :7443"], "as in 127.0.0.1:7443"),
     (["--prefer-local", "false"], "unexpected argument 'false'"),
     (["--prefer-local=maybe"], "true, false"),
     (["--backends"], "--backends needs a value"),
     (["--state-file", "--discover"], "--state-file needs a value"),
     (["--slow-start=10"], "with its unit"),
-    (["--listen=443"], "a port needs a colon"),
     (["--engine=\x1b[2J\n"], r"\x1b[2J\x0a"),
     (["--config=/nonexistent/apilb.yaml"], "No such file"),
     (["--config=/dev/zero"], "not a regular file"),
@@ -73,7 +76,7 @@ def test_flag_at_its_default_still_wins(start_apilb, tmp_path):
     ("# Two\n\nlisten: [a=:1, b=:1]\n", ":3: listen: [::]:1 and [::]:1 overlap"),
     ("listen: :6443\nbackends: 127.0.0.1\n", ":2: backends: 127.0.0.1:6443 is apilb's own"),
     ("\ncheck-ca: /nonexistent\n", ":2: check-ca (/nonexistent)"),
-    ("backends:\n- a\n- b backup\n", ":3: backends: 'b backup' has several words"),
+    ("backends:\n- a\n- b backup\n", ":3: backends: 'b backup' has a blank in it"),
     ("listen: [" + "," * 600_000 + "]", ":1: the YAML has more than 524288 lines and punctuation"),
     ("#" * (4 * 2**20 + 1), ": it is over the limit of 4 MiB"),
 ], ids=["key", "between-values", "loop", "credential", "words", "marks", "size"])
@@ -81,6 +84,47 @@ def test_config_error_names_the_file_and_line(tmp_path, text, where):
     config = tmp_path / "apilb.yaml"
     config.write_text(text)
     assert f"{config}{where}" in refusal(f"--config={config}")
+
+
+def in_every_pool(key, value):
+    return f"x-a: &a {value}\npools:\n" + "".join(f" p{i}: {{{key}: *a}}\n" for i in range(4000))
+
+
+HUGE_CONFIGS = {
+    "blanks": (lambda: "backends: " + "a " * 2_000_000, "has a blank in it"),
+    "commas": (lambda: "allow: " + "192.0.2.1," * 400_000, "at most 65536 items"),
+    "escapes": (lambda: 'frontends: "' + "a\\n" * 1_000_000 + '"', "at most 65536 items"),
+    "attributes": (lambda: "backends: a" + "+" * 4_000_000, "1024 bytes for an item"),
+    "aliased text": (lambda: in_every_pool("frontends", "a," * 60_000), "16 MiB of text"),
+    "aliased items": (lambda: in_every_pool("frontends", "a," * 2000), "524288 items in all"),
+    "aliased list": (lambda: in_every_pool("backends", ["a"] * 200), "524288 values"),
+}
+
+
+@pytest.mark.parametrize("shape", HUGE_CONFIGS)
+def test_huge_config_is_refused_at_a_limit(tmp_path, shape):
+    text, limit = HUGE_CONFIGS[shape]
+    config = tmp_path / "apilb.yaml"
+    config.write_text(text())
+    assert limit in refusal(f"--config={config}")
+
+
+@pytest.mark.parametrize("word, on", [("on", True), ("OFF", False), ("1", True), ("no", False)])
+def test_a_switch_takes_the_same_words_as_a_flag_and_in_the_file(tmp_path, word, on):
+    config = tmp_path / "apilb.yaml"
+    config.write_text(f"discover: {word}\n")
+    for flag in (f"--discover={word}", f"--config={config}"):
+        # Discovery cannot be on without a CA.
+        assert ("check-ca" in run(APILB, "--check-config", flag, check=False).stderr) == on
+
+
+def test_apilbctl_takes_no_label_or_keyword_for_a_backend(start_apilb):
+    apilb = start_apilb("--check=none")
+    for words in (["add", "cp-1", "127.0.0.2:1"], ["set", "127.0.0.2:1", "backup"],
+                  ["pool", "set", "a", "cp-1", "check"]):
+        result = apilb.ctl(*words, check=False)
+        assert result.returncode == 2 and f"write '{words[-2]},{words[-1]}'" in result.stderr
+    assert not apilb.backends()
 
 
 def test_check_config_touches_nothing(tmp_path, tcp_backend):

@@ -4,12 +4,10 @@
 #include <list>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/configured_backend.h"
 #include "control/config/fleet_name.h"
-#include "control/config/list_words.h"
 #include "control/specs.h"
 #include "dataplane/backend_attributes.h"
 #include "tools/apilbctl/columns.h"
@@ -99,7 +97,6 @@ absl::Status RunClose(const ControlClient& client, const CommandLine& line) {
 }
 
 absl::Status RunAdd(const ControlClient& client, const CommandLine& line) {
-  APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(line.operands, " ")));
   for (const std::string& address : line.operands) {
     const auto change =
         client.Order("PUT", ControlClient::BackendPath(address), ParametersOf(line));
@@ -130,7 +127,6 @@ absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
 }
 
 absl::Status RunSet(const ControlClient& client, const CommandLine& line) {
-  APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(line.operands, " ")));
   return Report(client.Set("/v1/backends", line.operands, ParametersOf(line)),
                 "set " + Counted(line.operands.size(), "backend"));
 }
@@ -204,7 +200,6 @@ absl::Status RunPools(const ControlClient& client, const CommandLine& line) {
 absl::Status RunPoolSet(const ControlClient& client, const CommandLine& line) {
   const std::string& name = line.operands.front();
   const std::vector<std::string> addresses(line.operands.begin() + 1, line.operands.end());
-  APILB_RETURN_IF_ERROR(CheckNoServerWords(absl::StrJoin(addresses, " ")));
   const std::string path = ControlClient::PoolPath(name);
   return Report(addresses.empty() ? client.Order("PUT", path, ParametersOf(line))
                                   : client.Set(path, addresses, ParametersOf(line)),

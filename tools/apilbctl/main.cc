@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
+#include <span>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -118,6 +121,23 @@ absl::StatusOr<const Command*> FindCommand(const std::string& name) {
                    nearest.empty() ? "see 'apilbctl --help'" : "did you mean " + nearest + "?"));
 }
 
+// The shell turns a pasted "cp-1 192.0.2.11:6443" or "192.0.2.13 backup" into two arguments, of
+// which one is a label or a keyword and no backend. So separate arguments must all have one form:
+// plain words, short names with a digit, or anything with a dot, a colon or a comma.
+absl::Status CheckBackendsAreAlike(std::span<const std::string> arguments) {
+  const auto form = [](const std::string& text) {
+    const bool is_short = text.find_first_of(".:,") == text.npos;
+    return std::pair(is_short, is_short && text.find_first_of("0123456789") != text.npos);
+  };
+  const auto first = std::ranges::adjacent_find(arguments, std::not_equal_to(), form);
+  if (first == arguments.end()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(Quoted(first[0] + " " + first[1]),
+                                                 " is ambiguous; for two backends write ",
+                                                 Quoted(first[0] + "," + first[1]),
+                                                 ". A backend has no label, and 'apilbctl add' "
+                                                 "takes --weight=N, or --priority=1 for a backup"));
+}
+
 // Leaves only the command's own flags, and one address in each operand. Nothing is sent unless the
 // whole line is good.
 absl::StatusOr<CommandLine> LineFor(const Command& command, const CommandLine& whole) {
@@ -167,6 +187,7 @@ absl::StatusOr<CommandLine> LineFor(const Command& command, const CommandLine& w
     return absl::InvalidArgumentError(
         absl::StrCat("expected 'apilbctl ", Synopsis(command), "'", advice));
   }
+  APILB_RETURN_IF_ERROR(CheckBackendsAreAlike(std::span(whole.operands).subspan(1 + names)));
   return line;
 }
 

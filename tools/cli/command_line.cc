@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/config/flag_values.h"
 
 namespace apilb {
 namespace {
@@ -68,10 +69,14 @@ absl::StatusOr<std::string> SetFlag(const Flag& flag, const std::optional<std::s
   if (!value) {
     return BadUsage(name, " needs a value; write ", name, "=", std::string(flag.placeholder));
   }
-  // Only a switch can fail, since every other flag is a string to gflags.
-  if (gflags::SetCommandLineOption(key.c_str(), value->c_str()).empty()) {
-    return BadUsage(name, ": ", Quoted(*value), " is not one of true, false");
+  std::string text = *value;
+  if (flag.kind == Flag::Kind::kSwitch) {
+    // gflags knows neither "on" nor "off", which the config file takes.
+    const absl::StatusOr<bool> on = SwitchValue::Read(text);
+    if (!on.ok()) return BadUsage(name, ": ", on.status().message());
+    text = SwitchValue::Write(*on);
   }
+  gflags::SetCommandLineOption(key.c_str(), text.c_str());
   return gflags::GetCommandLineFlagInfoOrDie(key.c_str()).current_value;
 }
 

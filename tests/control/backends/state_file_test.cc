@@ -52,6 +52,14 @@ TEST(SavedState, ReadsTheSampleWithAFleetAndAService) {
   EXPECT_EQ(DecodePools(EncodePools(pools)).value(), pools);
 }
 
+TEST(SavedState, KeepsNamesThatAPersonMayNoLongerWrite) {
+  const SavedPools pools = {
+      {"a",
+       {{.added = {{{"192.0.2.11-13", 6443}, {}}}},
+        {{{"check-server-name", "fd00::20:6443"}, {"server-names", "192.0.2.x,b.example"}}}}}};
+  EXPECT_EQ(DecodePools(EncodePools(pools)).value(), pools);
+}
+
 TEST(SavedState, RefusesWrongValuesAndEveryTruncation) {
   const std::string text = EncodeState(SampleState());
   for (size_t size = 0; size < text.size() - 1; ++size) {

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "control/base/bounded_yaml.h"
 
 namespace apilb {
 namespace {
@@ -61,7 +60,7 @@ TEST(YamlTreeTest, RefusesWhatIsAmbiguous) {
       {"x: &x\n  <<: *x", "2: an alias stands inside its own anchor"},
       {"x: &x [[*x]]", "1: an alias stands inside its own anchor"},
       {"[a]: 1", "1: a key must be a string"},
-      {"a: 1\n---\na: 2", "3: expected one YAML document"},
+      {"a: 1\n---\na: 2", "2: expected one YAML document"},
       {",", "1: "},
   };
   for (const auto& [yaml, start] : kCases) {
@@ -79,8 +78,8 @@ TEST(YamlTreeTest, HasLimits) {
   for (int i = 0; i < 5000; ++i) wide += "k" + std::to_string(i) + ": v, ";
   wide += "}";
   const std::pair<std::string, const char*> kCases[] = {
-      {"x: [" + std::string(kMaxYamlMarks, ',') + "]", "131072 lines and punctuation marks"},
-      {Times(kMaxYamlMarks + 1, "-\r"), "131072 lines and punctuation marks"},
+      {"x: [" + std::string(YamlLimits().marks, ',') + "]", "131072 lines and punctuation marks"},
+      {Times(YamlLimits().marks + 1, "-\r"), "131072 lines and punctuation marks"},
       {Times(kMaxYamlDepth + 1, "- "), "deeper than 64"},
       {"%TAG ! " + std::string(kMaxYamlTagBytes, 't') + "\n---\n!a b", "more than 256 bytes"},
       {laughs, "262144 values"},
@@ -92,7 +91,7 @@ TEST(YamlTreeTest, HasLimits) {
     EXPECT_NE(FieldsOfX(yaml).find(limit), std::string::npos) << yaml.substr(0, 40);
   }
   EXPECT_EQ(FieldsOfX(Times(kMaxYamlDepth, "- ")), "");
-  EXPECT_EQ(FieldsOfX(std::string(kMaxYamlMarks, '\n')), "");
+  EXPECT_EQ(FieldsOfX(std::string(YamlLimits().marks, '\n')), "");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
+#include "control/config/bad_flag.h"
 #include "control/config/config_file.h"
 #include "control/config/settings.h"
 #include "tests/control/wide_text.h"
@@ -167,7 +168,7 @@ TEST(ConfigTest, EveryWayOfSavingAFileMeansTheSame) {
            "---\n# Note\nlisten:\n- :1\n\nbackends:\n - a # One\n - '[::1]:2'\nprefer_local: Yes",
            "\xef\xbb\xbflisten: ':1'\r\nbackends: [a, '[::1]:2']\r\nprefer-local: on\r\n",
            "listen: :1\nbackends: |\n  a\n  [::1]:2\nprefer-local: TRUE\n...\n",
-           "# Note\rlisten: [:1]\rbackends: a [::1]:2\rprefer-local: true\r",
+           "# Note\rlisten: [:1]\rbackends: a, [::1]:2\rprefer-local: true\r",
            R"({"listen": [":1"], "backends": "a, [::1]:2", "prefer-local": true})",
        }) {
     EXPECT_EQ(ToSettings(OptionsIn(yaml)), expected) << yaml;
@@ -190,7 +191,7 @@ TEST(ConfigTest, EmptyValueIsNone) {
 TEST(ConfigTest, ErrorPointsAtTheLine) {
   const std::pair<std::string, const char*> kCases[] = {
       {"workers: 1\nbakends: a", "f:2: unknown key 'bakends'; did you mean 'backends'?"},
-      {"workers: 1\n\nworkers: 2", "f:3: workers: already set on line 1"},
+      {"workers: 1\n\nworkers: 2", "f:3: 'workers' is already set on line 1"},
       {"slow-start: 1s\nslow_start: 2s", "f:2: slow-start: already set on line 1"},
       {"backends:\n- a\n- b:0\n", "f:3: backends: 'b:0' is not a backend"},
       {"\r\n\r\nslow-start: 5\r\n", "f:3: slow-start: '5' is not a duration"},
@@ -198,19 +199,73 @@ TEST(ConfigTest, ErrorPointsAtTheLine) {
       {"workers: [1]", "f:1: workers: expected a single value"},
       {"check:\n  path: /", "f:2: check: expected a single value"},
       {"listen:\n- address: a", "f:2: listen: expected a flat list"},
-      {"backends: " + std::string(100'000, '['), "f:1: backends: expected "},
+      {"backends: " + std::string(100'000, '['), "f:1: the YAML nests deeper than 64"},
       {"workers:1", "f:1: expected 'flag-name: value'"},
       {"- a", "f:1: expected 'flag-name: value'"},
       {"workers: 1\n---\nworkers: 2", "f:2: expected one YAML document"},
       {",", "f:1: expected one YAML document"},
-      {"check-rise: &n 1\ncheck-fall: *n", "f:2: aliases are not supported"},
+      {"check-rise: &n 1\nslow-start: *n", "f:2: slow-start: '1' is not a duration"},
       {"workers: 1\nlisten: [::1]:443", "f:2: "},
-      {"workers: 1\nbackends: [a", "f:2: backends: expected an item such as"},
+      {"workers: 1\nbackends: [a", "f:2: not valid YAML"},
       {"workers: 1\nbackends: a: b", "f:2: not valid YAML"},
   };
   for (const auto& [yaml, expected] : kCases) {
     EXPECT_EQ(StartOf(ParseConfig(yaml, "f").status(), expected), expected);
   }
+}
+
+TEST(ConfigTest, OnlyAFileWithoutAMappingIsBlank) {
+  for (const char* yaml :
+       {"", " \r\n", "# allow: 192.0.2.1\n", "---\n", "\xef\xbb\xbf", "\xff\xfe"}) {
+    EXPECT_TRUE(ParseConfig(yaml, "f").value().is_blank) << yaml;
+  }
+  for (const char* yaml : {"{}", "# Note\n{}\n", "workers: 0"}) {
+    EXPECT_FALSE(ParseConfig(yaml, "f").value().is_blank) << yaml;
+  }
+}
+
+TEST(ConfigTest, AliasesAndMergesAreWrittenOut) {
+  const Config config = ParseConfig(R"(
+x-office: &office [192.0.2.0/24]
+x-common: &common {check-interval: 7s, check-rise: 3}
+<<: *common
+allow: [*office, 198.51.100.1]
+pools:
+  a: &a
+    <<: *common
+    check-rise: 4
+    backends: [&b {address: b, weight: 2}, {<<: *b, address: c}]
+  b: *a
+)",
+                                    "f")
+                            .value();
+  EXPECT_EQ(config.settings, (Settings{{"allow", "192.0.2.0/24,198.51.100.1"},
+                                       {"check-interval", "7s"},
+                                       {"check-rise", "3"}}));
+  const Settings pool = {
+      {"backends", "b+weight=2,c+weight=2"}, {"check-interval", "7s"}, {"check-rise", "4"}};
+  EXPECT_EQ(config.pools.at("a").settings, pool);
+  EXPECT_EQ(config.pools.at("b").settings, pool);
+}
+
+TEST(ConfigTest, AnErrorIsLocatedByItsSubjectAndNotByItsWords) {
+  const Config config =
+      ParseConfig("workers: 1\nengine: auto\npools:\n  a:\n    check: tcp", "f").value();
+  const absl::Status vague = absl::InvalidArgumentError("pool 'a': --workers: why");
+  EXPECT_EQ(Locate(vague, "f", config), vague);
+  EXPECT_EQ(Locate(AboutFlag("engine", vague), "f", config).message(),
+            "f:2: pool 'a': --workers: why");
+  EXPECT_EQ(Locate(InPool("a", BadFlag("check", "why")), "f", config).message(),
+            "f:5: pool 'a': check: why");
+  EXPECT_EQ(Locate(BadFlag("engine", "why"), "f", config, {{"engine", "epoll"}}).message(),
+            "--engine: why");
+}
+
+TEST(ConfigTest, AWideCharacterThatHoldsTheByteOfACarriageReturnIsKept) {
+  std::string bytes = "\xff\xfe";
+  for (const char c : std::string("state-file: a")) bytes += {c, '\0'};
+  bytes += "\x0d\x01";
+  EXPECT_EQ(ParseConfig(bytes, "f").value().settings.at("state-file"), "a\xc4\x8d");
 }
 
 TEST(ConfigTest, WideTextHasTheSameValuesAndLines) {

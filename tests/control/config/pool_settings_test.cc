@@ -79,11 +79,11 @@ TEST(PoolSettingsTest, AnErrorNamesTheLineAndThePool) {
       {"  a:\n    backends: [{address: b, weight: 0}]", "f:3: pool 'a': backends: weight:"},
       {"  a:\n    frontends: [~]", "f:3: pool 'a': frontends: an item is empty"},
       {"  a: b", "f:2: pool 'a': expected 'flag-name: value'"},
-      {"  a:\n  a:", "f:3: pool 'a': already described on line 2"},
+      {"  a:\n  a:", "f:3: a key is already set on line 2"},
       {"  default:", "f:2: pools: 'default' is the pool that the top-level flags describe"},
       {"  a/b:", "f:2: pools: 'a/b' is not a name for a pool"},
       {"- name: a", "f:2: pools: expected 'NAME:' for each pool"},
-      {"  a:\npools:", "f:3: pools: already set on line 1"},
+      {"  a:\npools:", "f:3: 'pools' is already set on line 1"},
   };
   for (const auto& [pools, expected] : kCases) {
     const absl::Status error = WithPoolsIn(absl::StrCat("pools:\n", pools)).status();

@@ -19,6 +19,12 @@ TEST(BackendSpecTest, EverySpellingHasOneCanonicalForm) {
       {" 127.0.0.1:80\r\n", "127.0.0.1:80"},
       {"CP-1.Example.COM", "cp-1.example.com:6443"},
       {"cp-1.example.com.:1", "cp-1.example.com.:1"},
+      {"192.0.2.11.example.com", "192.0.2.11.example.com:6443"},
+      {"192-0-2-11", "192-0-2-11:6443"},
+      {"2001:db8::11", "[2001:db8::11]:6443"},
+      {"fd00::1:a", "[fd00::1:a]:6443"},
+      {"fd00:1:2:3:4:5:6:443", "[fd00:1:2:3:4:5:6:443]:6443"},
+      {"[fd00::20:6443]", "[fd00::20:6443]:6443"},
       {"3com", "3com:6443"},
       {"[0:0::1]:443", "[::1]:443"},
       {"[FD00::A]", "[fd00::a]:6443"},
@@ -47,14 +53,26 @@ TEST(BackendSpecTest, RefusesWhatNamesNoSingleHost) {
 }
 
 TEST(BackendSpecTest, MistypedAddressIsNotTakenForAName) {
-  for (const char* text : {"127.1", "127.0.0.256", "127.0.0.01", "6443", "0x7f000001"}) {
+  for (const char* text : {"127.1", "127.0.0.256", "127.0.0.01", "6443", "0x7f000001",
+                           "192.0.2.11-13", "192.0.2.11-13:6443", "192.0.2-4", "192.0.2.x",
+                           "192.0.2.11_6443", "https://192.0.2.11-13"}) {
     EXPECT_FALSE(ParseBackendSpec(text, 6443).ok()) << text;
+  }
+}
+
+TEST(BackendSpecTest, ALastGroupThatCouldBeAPortShowsBothWays) {
+  for (const char* text : {"fd00::20:6443", "https://FD00::20:6443/"}) {
+    EXPECT_TRUE(
+        std::string(ParseBackendSpec(text, 1).status().message())
+            .ends_with("write [fd00::20]:6443 for a port, or [fd00::20:6443] for an address"));
   }
 }
 
 TEST(FrontendSpecTest, FillsInWhatIsLeftOut) {
   const std::tuple<const char*, const char*, const char*> kCases[] = {
       {":443", "", "[::]:443"},
+      {"443", "", "[::]:443"},
+      {"public=443", "public", "[::]:443"},
       {"*:443", "", "[::]:443"},
       {"0.0.0.0:0", "", "0.0.0.0:0"},
       {"Public=", "Public", "[::]:6443"},
@@ -66,7 +84,8 @@ TEST(FrontendSpecTest, FillsInWhatIsLeftOut) {
               (FrontendSpec{name, *Address::Parse(address)}));
   }
   EXPECT_EQ(ParseFrontendSpec("api=systemd", 6443).value(), FrontendSpec{.name = "api"});
-  for (const char* text : {"443", "systemd", "=:443", "a b=:443", "a=b=:1", "example.com:443"}) {
+  for (const char* text : {"0", "65536", "fd00::20:6443", "systemd", "=:443", "a b=:443", "a=b=:1",
+                           "example.com:443"}) {
     EXPECT_FALSE(ParseFrontendSpec(text, 6443).ok()) << text;
   }
 }
@@ -75,8 +94,12 @@ TEST(DurationTest, NeedsAUnitAndStaysInRange) {
   EXPECT_EQ(ParseDuration("0").value(), 0s);
   EXPECT_EQ(ParseDuration("1.5S").value(), 1500ms);
   EXPECT_EQ(ParseDuration("1h30m").value(), 90min);
+  EXPECT_EQ(ParseDuration("5min").value(), 5min);
+  EXPECT_EQ(ParseDuration("1 hour 30 Sec").value(), 3630s);
+  EXPECT_EQ(ParseDuration("1.5d").value(), 36h);
   EXPECT_EQ(ParseDuration("720h").value(), kMaxDuration);
-  for (const char* text : {"", "5", "-1s", "inf", "721h", "1d", "1,5s", "99999999999999999999h"}) {
+  for (const char* text : {"", "5", "-1s", "inf", "721h", "31d", "1h30", "1 5s", "min", "5 months",
+                           "1..5s", "1,5s", "99999999999999999999h"}) {
     EXPECT_FALSE(ParseDuration(text).ok()) << text;
   }
 }

@@ -60,7 +60,7 @@ struct ServiceObjectsTest : testing::Test {
 TEST_F(ServiceObjectsTest, ReadsNamesAsPeopleWriteThem) {
   const Service service = Named(
       "\xEF\xBB\xBF"
-      "A.Red.example.com.,\r\n\r\n b.c.red.example.com api.example.org,a.red.example.com\n");
+      "A.Red.example.com.,\r\n\r\n b.c.red.example.com , api.example.org,a.red.example.com\n");
   EXPECT_THAT(service.server_names,
               ElementsAre("a.red.example.com", "b.c.red.example.com", "api.example.org"));
   EXPECT_THAT(service.problems, IsEmpty());

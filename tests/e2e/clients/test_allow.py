@@ -141,7 +141,7 @@ def test_the_longest_list_works_through_a_reload_and_one_more_is_refused(start, 
     apilb.ctl("reload")
     assert who_gets_in(apilb.address) == {FRIEND}
     installed.configure(allow=[*networks, FRIEND, OTHER])
-    assert "at most 65536 networks" in apilb.ctl("reload", check=False).stderr
+    assert "at most 65536 items" in apilb.ctl("reload", check=False).stderr
 
 
 @pytest.mark.parametrize("key", ["allow", "accept-proxy"])
