@@ -9,6 +9,7 @@ import json
 import re
 import shutil
 import socket
+import ssl
 import textwrap
 from collections import Counter
 
@@ -24,6 +25,7 @@ from rig.wait import PATIENCE, holds_for, wait_until
 from rig.watch import Watch, watch_each
 
 BALANCER = "192.0.2.1"
+OUTSIDER = "203.0.113.9"
 PLANES = ["192.0.2.11", "192.0.2.12", "192.0.2.13"]
 QUICK = ("--check-interval=100ms", "--slow-start=0")
 
@@ -48,6 +50,20 @@ def reached_in_plain_http(address):
 
 def spread(port, reach=reached):
     return Counter(reach(at(port)) for _ in range(6))
+
+
+def admits_an_outsider(namespace, port):
+    """Whether a client from beyond the cluster's network is relayed, and not reset."""
+    namespace.run("ip", "address", "replace", f"{OUTSIDER}/32", "dev", "lo")
+    try:
+        with socket.create_connection((BALANCER, port), PATIENCE, (OUTSIDER, 0)) as peer:
+            if port in (80, 1936):
+                peer.sendall(b"GET / HTTP/1.1\r\n\r\n")
+                return bool(peer.recv(1))
+            authority().context().wrap_socket(peer, server_hostname="kubernetes").close()
+            return True
+    except (ConnectionError, ssl.SSLEOFError):
+        return False
 
 
 def wait_spread(port, *servers, reach=reached):
@@ -202,7 +218,7 @@ def test_k0s(serve, read, start_with, config, own, tmp_path):
         {"api-2": 6}, {"tunnel-2": 6}, {"join-2": 6}]
 
 
-def test_openshift(serve, read, start_with, own):
+def test_openshift(namespace, serve, read, start_with, own):
     [layout] = read("openshift.md", "yaml")
     add_bootstrap, remove_bootstrap, drain = read("openshift.md", "sh")
     apilb = start_with(layout, *QUICK)
@@ -234,6 +250,8 @@ def test_openshift(serve, read, start_with, own):
     wait_until(lambda: early.ended, "the bootstrap machine's client to be freed")
     wait_spread(443, "https-1", "https-2")
     wait_spread(80, "http-1", "http-2", reach=reached_in_plain_http)
+    assert [port for port in (6443, 22623, 1936, 80, 443)
+            if admits_an_outsider(namespace, port)] == [6443, 80, 443]
     assert "/healthz/ready" in [request["path"] for request in routers[0].record().requests]
 
     routers[1].set(failing=STARTING)
