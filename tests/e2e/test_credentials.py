@@ -16,7 +16,7 @@ from rig.process import Process, run
 from rig.wait import wait_until
 
 QUICK = "--check-interval=50ms"
-SERVICES = "--services=a=b", "--services-names=*.{namespace}.test"
+SERVICES = "--services=a=b", "--services-names=*.{namespace}.test", "--services-networks=10.0.0.0/8"
 
 
 @pytest.fixture(scope="module")
@@ -382,7 +382,8 @@ def test_a_token_waits_for_its_late_ca(start_apilb, start_stand_in, tmp_path):
     [*SERVICES, "--services-kubeconfig={}"]])
 def test_a_check_excuses_only_files_that_do_not_exist_yet(tmp_path, flags):
     path = tmp_path / "late"
-    command = APILB, "--check-config", "--late-credentials", *(each.format(path) for each in flags)
+    flags = [each.replace("{}", str(path)) for each in flags]
+    command = APILB, "--check-config", "--late-credentials", *flags
     run(*command)
     put(path, "garbage")
     result = run(*command, check=False)
