@@ -48,7 +48,9 @@ paths:
         The named pool must have a usable backend. Without `pool`, the default pool must have one
         if it has backends, and otherwise any pool. With `--services`, the Services must have been
         listed or their pools restored, and only the default pool's backends count.
-      parameters: [{$ref: "#/components/parameters/pool"}]
+      parameters:
+        - {$ref: "#/components/parameters/pool"}
+        - {$ref: "#/components/parameters/movesAddress"}
       responses:
         "200": {$ref: "#/components/responses/Ok"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -59,7 +61,9 @@ paths:
       operationId: getHealth
       tags: [admin]
       summary: The same as /readyz.
-      parameters: [{$ref: "#/components/parameters/pool"}]
+      parameters:
+        - {$ref: "#/components/parameters/pool"}
+        - {$ref: "#/components/parameters/movesAddress"}
       responses:
         "200": {$ref: "#/components/responses/Ok"}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -395,6 +399,13 @@ components:
         The pool that this is about. Left out, that is `default` for backends and orders, and all
         pools for the rest. For `/livez` and a reload it only has to exist.
       schema: {$ref: "#/components/schemas/PoolName"}
+    movesAddress:
+      name: moves-address
+      in: query
+      description: >-
+        The caller moves a virtual IP away when this check fails. If it is on apilb's own machine
+        and apilb is stopping, apilb closes its connections and exits at once.
+      schema: {type: boolean, default: false}
     samePool:
       name: pool
       in: query

@@ -33,8 +33,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/", Access::kAdmin, Call::kPage},
     {"GET", "/metrics", Access::kAdmin, Call::kMetrics},
     {"GET", "/livez", Access::kAdmin, Call::kLivez},
-    {"GET", "/readyz", Access::kAdmin, Call::kReadyz},
-    {"GET", "/healthz", Access::kAdmin, Call::kReadyz},
+    {"GET", "/readyz", Access::kAdmin, Call::kReadyz, {}, {"moves-address"}},
+    {"GET", "/healthz", Access::kAdmin, Call::kReadyz, {}, {"moves-address"}},
     {"GET", "/v1/status", Access::kAdmin, Call::kStatus},
     {"GET", "/v1/connections", Access::kControl, Call::kConnections, {}, {"client", "backend", "frontend"}},
     {"GET", "/v1/clients", Access::kControl, Call::kClients, {}, {"client", "backend", "frontend"}},
@@ -93,7 +93,7 @@ std::vector<std::string_view> WithAttributeNames(std::vector<std::string_view> n
 
 // A query has no types, so its values get the ones that they would have in a body.
 nlohmann::json QueryValue(const std::string& key, const std::string& text) {
-  if (key == "force" || key == "close" || key == "fail-back") {
+  if (key == "force" || key == "close" || key == "fail-back" || key == "moves-address") {
     if (text.empty() || text == "true" || text == "1") return true;
     if (text == "false" || text == "0") return false;
   }
@@ -217,6 +217,9 @@ absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
     // Monitors add parameters of their own, such as ?verbose, and a reading can do no harm.
     for (const auto& [key, value] : request.query) {
       if (key == "pool") parameters[key] = PercentDecoded(value);
+      if (std::ranges::count(route.parameters, key) > 0 && !key.empty()) {
+        parameters[key] = QueryValue(key, PercentDecoded(value));
+      }
     }
   } else {
     APILB_RETURN_IF_ERROR(ReadParameters(request, parameters));
@@ -232,6 +235,7 @@ absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route,
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "force", call.order.force));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "close", call.order.close));
   APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "fail-back", call.fail_back));
+  APILB_RETURN_IF_ERROR(ReadSwitch(parameters, "moves-address", call.moves_address));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "deadline", call.order.deadline));
   APILB_RETURN_IF_ERROR(ReadSpan(parameters, "over", call.over));
   APILB_RETURN_IF_ERROR(ReadFilter(parameters, call.filter));

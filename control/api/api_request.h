@@ -46,6 +46,7 @@ struct ApiCall {
   ConnectionFilter filter;                            // For kConnections and the two after it.
   Duration over = std::chrono::seconds(60);           // For kRebalance.
   bool fail_back = false;                             // Likewise.
+  bool moves_address = false;  // For kReadyz: the caller takes the address away if this fails.
 };
 
 // Gives the call, or the reply that refuses the request.

@@ -74,6 +74,9 @@ void ControlApi::Handle(const HttpRequest& request, Access access, HttpServer::E
   }
   const absl::StatusOr<Pool*> pool = pools.Find(call->pool.empty() ? kDefaultPool : call->pool);
   if (!pool.ok()) return exchange.Reply(ErrorReply(pool.status()));
+  // Once the address has left, not even a reset can reach the clients. The admin port has no
+  // authentication, so only a checker on this machine may shorten a stop.
+  if (call->moves_address && exchange.IsFromThisHost()) hooks_.cut_stop_short(now);
   if (call->kind == ApiCall::Kind::kReload) return Reload(exchange);
   if (call->kind != ApiCall::Kind::kOrder)
     return exchange.Reply(Answer(*call, access, **pool, now));

@@ -26,7 +26,8 @@ class ControlApi {
     std::function<absl::StatusOr<uint32_t>(const ConnectionFilter&)> close;
     std::function<const char*(Time now)> why_not_live;
     std::function<bool()> stopping;
-    std::function<void(Descriptor)> reload;  // See Surroundings.
+    std::function<void(Time now)> cut_stop_short;  // See StopSequence::CutShort.
+    std::function<void(Descriptor)> reload;        // See Surroundings.
   };
 
   explicit ControlApi(Hooks hooks) : hooks_(std::move(hooks)) {}

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "absl/strings/numbers.h"
+#include "dataplane/address.h"
 
 namespace apilb {
 namespace {
@@ -166,6 +167,13 @@ struct HttpServer::Callbacks {
   }
 };
 
+bool HttpServer::Exchange::IsFromThisHost() const {
+  const sockaddr* peer =
+      MHD_get_connection_info(client_->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+  const std::optional<Address> address = Address::FromSockaddr(peer);
+  return address ? address->is_loopback() : peer->sa_family == AF_UNIX;
+}
+
 void HttpServer::Exchange::Reply(HttpResponse response) const {
   client_->response = std::move(response);
   client_->Resume(Client::State::kReplying);
@@ -215,10 +223,10 @@ void HttpServer::Turn(Time now) {
   if (listening()) Accept(now);
   std::vector<Descriptor> ready = arrivals_.TakeReady(now);
   for (Descriptor& socket : ready) {
-    sockaddr_storage own{};
-    socklen_t length = sizeof own;
-    auto* address = reinterpret_cast<sockaddr*>(&own);
-    getsockname(socket.get(), address, &length);  // The library wants only the address's family.
+    sockaddr_storage peer{};
+    socklen_t length = sizeof peer;
+    auto* address = reinterpret_cast<sockaddr*>(&peer);
+    if (getpeername(socket.get(), address, &length) != 0) continue;  // It has been reset.
     MHD_add_connection(daemon_, socket.Release(), address, length);  // Closes it on failure.
   }
   // Newer libraries announce an added client only at their next run.

@@ -24,10 +24,13 @@ class HttpServer {
   struct Client;
 
  public:
-  // A request's client. The handler calls one method, once, at any time while the server exists.
+  // A request's client. The handler calls Reply or Detach, once, at any time while the server
+  // exists.
   class Exchange {
    public:
     explicit Exchange(Client& client) : client_(&client) {}
+    // Whether it came over a Unix socket or from a loopback address.
+    bool IsFromThisHost() const;
     void Reply(HttpResponse response) const;
     // Takes the socket away from the server. Empty if there is no descriptor to spare, and a Reply
     // is then still owed.

@@ -45,6 +45,7 @@ Balancer::Balancer(const Options& options, std::function<void(Descriptor)> reloa
             .close = std::bind_front(CloseClients, std::ref(parts_)),
             .why_not_live = std::bind_front(WhyNotLive, std::cref(parts_)),
             .stopping = [this] { return parts_.stop.begun(); },
+            .cut_stop_short = [this](Time now) { parts_.stop.CutShort(now); },
             .reload = std::move(reload)}) {}
 
 absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(const Options& options,

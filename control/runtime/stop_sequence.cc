@@ -17,6 +17,12 @@ bool StopSequence::Begin(Time now) {
   return true;
 }
 
+void StopSequence::CutShort(Time now) {
+  if (!begun() || over()) return;
+  phase_ends_ = now;
+  grace_ = Duration::zero();
+}
+
 StopSequence::Step StopSequence::Advance(bool has_connections, Time now) {
   if (phase_ == Phase::kDelaying && now >= phase_ends_) {
     phase_ = Phase::kFinishing;

@@ -19,6 +19,8 @@ class StopSequence {
 
   // Returns false if it had begun already.
   bool Begin(Time now);
+  // If it has begun, leaves out what remains of the delay and of the wait for connections.
+  void CutShort(Time now);
   Step Advance(bool has_connections, Time now);
 
   bool begun() const { return phase_ != Phase::kServing; }
@@ -28,7 +30,7 @@ class StopSequence {
   enum class Phase : uint8_t { kServing, kDelaying, kFinishing, kOver };
 
   const Duration delay_;
-  const Duration grace_;
+  Duration grace_;
   Phase phase_ = Phase::kServing;
   Time phase_ends_ = kNever;
 };

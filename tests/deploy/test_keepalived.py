@@ -11,6 +11,7 @@ from rig.apilb import ROOT
 from rig.namespace import Namespace
 from rig.process import Process, run
 from rig.wait import holds_for, wait_until
+from rig.watch import Watch
 
 VIRTUAL_IP = "192.0.2.10"
 ENDPOINT = f"{VIRTUAL_IP}:443"
@@ -42,10 +43,19 @@ class Balancer:
         with self.namespace.entered():
             run("ip", "address", "add", f"192.0.2.{number}/24", "dev", "eth0")
             run("ip", "link", "set", "eth0", "up")
-            run("ip", "route", "add", "default", "via", "192.0.2.254")
-            self.apilb = start_apilb("--admin-listen=127.0.0.1:9643", listen=":443",
-                                     backends=cluster.apiservers)
             own(Keepalived(directory / self.port))
+        self.reach_apiservers(True)
+        self._start = lambda: start_apilb("--admin-listen=127.0.0.1:9643", listen=":443",
+                                          backends=cluster.apiservers, shutdown_grace=None)
+        self.start()
+
+    def start(self):
+        with self.namespace.entered():
+            self.apilb = self._start()
+
+    def reach_apiservers(self, can):
+        self.namespace.run("ip", "route", "add" if can else "delete", "default",
+                           "via", "192.0.2.254")
 
     def active(self):
         return f" {VIRTUAL_IP}/" in self.namespace.run("ip", "address", "show", "eth0")
@@ -97,3 +107,42 @@ def test_kubectl_works_again_within_five_seconds(cluster, balancers, own, fault)
     assert elapsed < 5
     assert standby.active()
     assert standby.apilb.status()["frontends"][0]["connections_total"] > 0
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_restart_frees_the_watches_and_leaves_the_address(cluster, balancers, own, ending):
+    active, standby = balancers
+    watch = own(Watch(ENDPOINT))
+    started = time.monotonic()
+    if ending == "stop":
+        active.apilb.stop()
+    else:
+        active.apilb.kill()
+        time.sleep(1)  # The unit's RestartSec.
+    active.start()
+    wait_until(lambda: watch.ended, "the watch to end", timeout=2)
+    again = own(Watch(ENDPOINT))
+    elapsed = time.monotonic() - started
+
+    print(f"{ending}: the watch was open again after {elapsed:.1f} s")
+    assert elapsed < 2
+    holds_for(6, lambda: active.active() and not standby.active() and not again.ended,
+              "the same holder")
+
+
+def test_the_address_goes_to_a_machine_that_can_serve_and_stays_if_none_can(cluster, balancers):
+    def only(holder):
+        return [each.active() for each in balancers] == [each is holder for each in balancers]
+    first, second = balancers
+    first.reach_apiservers(False)
+    wait_until(lambda: only(second), "the address to move", timeout=12)
+    cluster.kubectl("get", "--raw=/version", via=ENDPOINT)
+
+    second.reach_apiservers(False)
+    wait_until(lambda: second.apilb.request("GET", "/readyz").status == 503)
+    holds_for(6, lambda: only(second), "the last holder")
+
+    second.reach_apiservers(True)
+    wait_until(lambda: second.apilb.request("GET", "/readyz").status == 200)
+    first.reach_apiservers(True)
+    holds_for(6, lambda: only(second), "the holder, after the other's return")

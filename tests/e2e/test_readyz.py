@@ -1,5 +1,6 @@
 """/readyz moves a virtual IP, so it must say whether clients can be served."""
 
+import signal
 import socket
 import time
 
@@ -112,3 +113,19 @@ def test_a_health_check_may_begin_with_a_proxy_header(start_apilb, tcp_backend, 
         assert checker.makefile("rb").readline().split()[1] == b"200"
     # These begin with the same letter as a header of version 1.
     assert http_request(admin, "POST", "/readyz").status == 405
+
+
+def test_a_local_check_that_moves_the_address_cuts_a_stop_short(namespace, start_apilb,
+                                                                start_stand_in, own):
+    namespace.add_address("192.0.2.1")
+    apilb = start_apilb("--admin-listen=:9643", "--shutdown-delay=1m", shutdown_grace="1m",
+                        backends=[start_stand_in()])
+    watch = own(Watch(apilb.address))
+    assert http_request("127.0.0.1:9643", "GET", "/readyz?moves-address").status == 200
+    apilb.signal(signal.SIGTERM)
+    wait_until(lambda: not ready(apilb))
+    assert http_request("192.0.2.1:9643", "GET", "/readyz?moves-address").status == 503
+    holds_for(0.5, lambda: not watch.ended, "the watch")
+    assert http_request("127.0.0.1:9643", "GET", "/readyz?moves-address").status == 503
+    assert apilb.wait(timeout=5) == 0
+    wait_until(lambda: watch.ended, timeout=1)
