@@ -23,14 +23,21 @@ void PublishedSet::Publish(BackendSet set) {
   Published::Publish(std::move(set));
 }
 
-bool PublishedSet::Admit(int lane, uint32_t share) {
-  const bool within_share = by_lane_[lane].load(std::memory_order_relaxed) < share;
-  const uint32_t most = within_share ? limit_.load(std::memory_order_relaxed) : 0;
+Occupancy PublishedSet::OccupancyOf(int lane, uint32_t share) const {
+  const auto within = [](uint32_t most, uint32_t taken) {
+    return Occupancy{taken, most - std::min(most, taken)};
+  };
+  const Occupancy of_pool = within(limit(), connections_.load(std::memory_order_relaxed));
+  const Occupancy of_lane = within(share, by_lane_[lane].load(std::memory_order_relaxed));
+  return of_lane.free < of_pool.free ? of_lane : of_pool;
+}
+
+bool PublishedSet::Admit(int lane) {
+  const uint32_t most = limit();
   uint32_t open = connections_.load(std::memory_order_relaxed);
   while (open < most && !connections_.compare_exchange_weak(open, open + 1)) {
   }
   if (open < most) by_lane_[lane].fetch_add(1, std::memory_order_relaxed);
-  Count(open < most ? PoolEvent::kAdmit : PoolEvent::kShed);
   return open < most;
 }
 

@@ -15,6 +15,7 @@
 #include "dataplane/balance.h"
 #include "dataplane/clock.h"
 #include "dataplane/counter.h"
+#include "dataplane/last_places.h"
 #include "dataplane/networks.h"
 #include "dataplane/published.h"
 
@@ -109,8 +110,10 @@ class PublishedSet : public Published<BackendSet> {
   uint32_t most_silent() const {
     return std::min(limit(), least_backend_limit_.load(std::memory_order_relaxed)) / 2;
   }
-  // Holds a new client, unless the pool has `share` of them in that lane, or is at its limit.
-  bool Admit(int lane, uint32_t share = UINT32_MAX);
+  // How full it is for a client of a lane that may hold `share` of its clients.
+  Occupancy OccupancyOf(int lane, uint32_t share) const;
+  // Holds a new client, unless the pool is at its limit.
+  bool Admit(int lane);
   void Hold(int lane) {
     by_lane_[lane].fetch_add(1, std::memory_order_relaxed);
     connections_.fetch_add(1, std::memory_order_relaxed);

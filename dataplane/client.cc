@@ -10,6 +10,10 @@ namespace apilb {
 Client::Client(Context& context, const ConnectionRecord& record)
     : address_(record.client.value_or(Address())),
       origin_(record.origin.value_or(ClientOrigin::kSocket)) {
+  if (record.holds_last_place.value_or(false) &&
+      Learn(context, record.client_socket) != Address()) {
+    TakeLastPlace(context, UINT32_MAX);
+  }
   if (record.pool == nullptr || context.crew.clients() == nullptr) return;
   Learn(context, record.client_socket);
   if (origin_ != ClientOrigin::kProxyItself) Count(context, UINT32_MAX);
@@ -64,7 +68,22 @@ bool Client::MayEnter(Context& context, PublishedSet& pool, int socket) {
   return set->allow == nullptr || set->allow->Contains(address_);
 }
 
+bool Client::MayTakePlace(Context& context, Occupancy occupancy, int socket) {
+  if (!OnlyLastPlacesAreFree(occupancy) || origin_ == ClientOrigin::kProxyItself) return true;
+  return Learn(context, socket) == Address() || TakeLastPlace(context, occupancy.free);
+}
+
+bool Client::TakeLastPlace(Context& context, uint32_t limit) {
+  ClientCounts& holders = context.crew.last_place_holders();
+  // One connection may get a last place of both its pool and its frontend. It counts once.
+  if (holds_last_place_) holders.Remove(address_);
+  const ClientCounts::Outcome outcome = holders.Add(address_, limit);
+  holds_last_place_ = outcome == ClientCounts::Outcome::kCounted;
+  return outcome != ClientCounts::Outcome::kOverLimit;
+}
+
 void Client::Leave(Context& context) {
+  if (std::exchange(holds_last_place_, false)) context.crew.last_place_holders().Remove(address_);
   if (std::exchange(counted_, false)) context.crew.clients()->Remove(address_);
 }
 

@@ -5,6 +5,7 @@
 
 #include "dataplane/address.h"
 #include "dataplane/connection_record.h"
+#include "dataplane/last_places.h"
 #include "dataplane/reasons.h"
 
 namespace apilb {
@@ -33,6 +34,9 @@ class Client {
   // Greet or OnHeader, for one that had no pool at a handover.
   std::optional<CloseReason> ScreenAgain(Context& context, Frontend& frontend, int socket);
   bool MayEnter(Context& context, PublishedSet& pool, int socket);
+  // Whether it may have a place in a frontend or a pool that is so full; see last_places.h.
+  bool MayTakePlace(Context& context, Occupancy occupancy, int socket);
+  bool holds_last_place() const { return holds_last_place_; }
   void Leave(Context& context);
 
   // Asks the kernel if need be. It gives [::]:0 for a client that has reset its connection.
@@ -43,10 +47,12 @@ class Client {
  private:
   std::optional<CloseReason> Screen(Context& context, Frontend& frontend, int socket);
   bool Count(Context& context, uint32_t limit);
+  bool TakeLastPlace(Context& context, uint32_t limit);
 
   Address address_;
   ClientOrigin origin_ = ClientOrigin::kSocket;
   bool counted_ = false;
+  bool holds_last_place_ = false;
 };
 
 }  // namespace apilb

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <new>
 
 namespace apilb {
 namespace {
@@ -27,15 +28,18 @@ bool Holds(uint64_t word, uint64_t fingerprint) {
 
 ClientCounts::ClientCounts(uint32_t connections, uint64_t key)
     : key_(key),
-      buckets_(std::bit_ceil(std::max(connections / kClientsPerBucket, kFewestBuckets))) {}
+      size_(std::bit_ceil(std::max(connections / kClientsPerBucket, kFewestBuckets))),
+      buckets_(static_cast<Bucket*>(std::calloc(size_, sizeof(Bucket))), std::free) {
+  if (buckets_ == nullptr) throw std::bad_alloc();
+}
 
 ClientCounts::Place ClientCounts::PlaceOf(const Address& client) {
   // The second half of a mapped IPv4 address is no /64 that is in use.
   uint64_t bits = 0;
   std::memcpy(&bits, &client.bytes()[client.family() == AF_INET ? 8 : 0], sizeof bits);
   const uint64_t hash = Scrambled(bits ^ key_);
-  const size_t first = hash & (buckets_.size() - 1);
-  const size_t second = first ^ ((Scrambled(hash) & (buckets_.size() - 1)) | 1);
+  const size_t first = hash & (size_ - 1);
+  const size_t second = first ^ ((Scrambled(hash) & (size_ - 1)) | 1);
   return {hash & ~kCountMask, {&buckets_[first], &buckets_[second]}};
 }
 
@@ -43,7 +47,7 @@ ClientCounts::Place ClientCounts::PlaceOf(const Address& client) {
 ClientCounts::Outcome ClientCounts::Add(const Address& client, uint32_t limit) {
   const Place place = PlaceOf(client);
   struct Seen {
-    Word* word = nullptr;
+    uint64_t* word = nullptr;
     uint64_t value = 0;
   };
   for (;;) {
@@ -52,8 +56,8 @@ ClientCounts::Outcome ClientCounts::Add(const Address& client, uint32_t limit) {
     int most_vacancies = 0;
     for (Bucket* bucket : place.buckets) {
       int vacancies = 0;
-      for (Word& word : bucket->words) {
-        const uint64_t value = word.load(std::memory_order_relaxed);
+      for (uint64_t& word : *bucket) {
+        const uint64_t value = Word(word).load(std::memory_order_relaxed);
         if (Holds(value, place.fingerprint)) {
           own = {&word, value};
           count += value & kCountMask;
@@ -67,7 +71,7 @@ ClientCounts::Outcome ClientCounts::Add(const Address& client, uint32_t limit) {
     Seen& chosen = own.word != nullptr ? own : vacant;
     if (chosen.word == nullptr) return Outcome::kNoPlace;
     const uint64_t next = (own.word != nullptr ? own.value : place.fingerprint) + 1;
-    if (chosen.word->compare_exchange_weak(chosen.value, next)) return Outcome::kCounted;
+    if (Word(*chosen.word).compare_exchange_weak(chosen.value, next)) return Outcome::kCounted;
   }
 }
 
@@ -75,9 +79,10 @@ void ClientCounts::Remove(const Address& client) {
   const Place place = PlaceOf(client);
   for (;;) {
     for (Bucket* bucket : place.buckets) {
-      for (Word& word : bucket->words) {
-        uint64_t value = word.load(std::memory_order_relaxed);
-        if (Holds(value, place.fingerprint) && word.compare_exchange_weak(value, value - 1)) return;
+      for (uint64_t& word : *bucket) {
+        uint64_t value = Word(word).load(std::memory_order_relaxed);
+        if (Holds(value, place.fingerprint) && Word(word).compare_exchange_weak(value, value - 1))
+          return;
       }
     }
   }

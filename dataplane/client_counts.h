@@ -3,7 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <vector>
+#include <cstdlib>
+#include <memory>
 
 #include "dataplane/address.h"
 #include "dataplane/counter.h"
@@ -33,10 +34,8 @@ class ClientCounts {
 
  private:
   // A fingerprint above a count. It is free while the count is 0.
-  using Word = std::atomic<uint64_t>;
-  struct alignas(kCacheLine) Bucket {
-    std::array<Word, kCacheLine / sizeof(Word)> words{};
-  };
+  using Word = std::atomic_ref<uint64_t>;
+  using Bucket = std::array<uint64_t, kCacheLine / sizeof(uint64_t)>;
   struct Place {
     uint64_t fingerprint;
     std::array<Bucket*, 2> buckets;
@@ -45,7 +44,9 @@ class ClientCounts {
   Place PlaceOf(const Address& client);
 
   const uint64_t key_;
-  std::vector<Bucket> buckets_;
+  const size_t size_;  // Of `buckets_`. It is a power of two.
+  // From calloc, whose pages take no memory until a client is counted there.
+  const std::unique_ptr<Bucket[], decltype(&std::free)> buckets_;
 };
 
 }  // namespace apilb

@@ -93,6 +93,7 @@ Connection::Connection(Context& context, ConnectionRecord record)
     const Time began = record.routed_at.value_or(accepted_at_);
     if (pool_ != nullptr) dial_->Begin(*pool_, began + context.options.connect_timeout);
     dial_->Restore(record);
+    place_secured_ = pool_ != nullptr && !dial_->unspoken();
     return;
   }
   context.questions.Join(*backend_);
@@ -128,6 +129,7 @@ void Connection::Handle(Context& context, const Completion& done, std::optional<
   }
 
   if (dial_) {
+    if (!BytesOf(done).empty() && !SecurePlace(context)) return;
     std::optional<Dial::Winner> winner = dial_->OnAttemptEvent(context, done);
     if (!winner) return;
     Commit(context, std::move(*winner));
@@ -265,7 +267,9 @@ ClosingRules Connection::Rules(Context& context) {
 
 Connection::Next Connection::AdvanceDial(Context& context) {
   if (client_.failed()) return {.close = CloseReason::kClientReset};
+  if (refusal_) return {.close = refusal_};
   const std::optional<Next> outside = pool_ == nullptr ? EnterPool(context) : std::nullopt;
+  if (!outside && !dial_->unspoken() && !SecurePlace(context)) return {.close = refusal_};
   SetSilent(context, dial_->unspoken());
   if (outside) return *outside;
   Dial::Progress progress = dial_->Advance(context);
@@ -392,6 +396,7 @@ ConnectionRecord Connection::Describe(Context& context) {
     record.origin = who_.origin();
     record.client = who_.address();
   }
+  if (who_.holds_last_place()) record.holds_last_place = true;
   context.kernel.Close(client_.socket(), Ending::kKeepOpen);
   if (dial_) {
     dial_->Describe(context, record);

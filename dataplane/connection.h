@@ -91,6 +91,9 @@ class Connection {
   void Commit(Context& context, Dial::Winner winner);
   void LeaveBackend(Context& context);
   void SetSilent(Context& context, bool silent);
+  // Called when the client or its backend first speaks, after which the connection can no longer be
+  // displaced. Returns false, and sets `refusal_`, if the place is kept for other addresses.
+  bool SecurePlace(Context& context);
   // These two return nothing once that step is done.
   std::optional<Next> AwaitProxyHeader(Context& context);
   std::optional<Next> EnterPool(Context& context);
@@ -116,10 +119,11 @@ class Connection {
   uint16_t ticket_;  // See SilentClients.
   Questions::Asker asker_;
   HandshakeWatch handshake_;
-  std::optional<CloseReason> refusal_;  // By the rules that it met after a handover.
+  std::optional<CloseReason> refusal_;  // Found where it could not be closed at once.
   bool silent_ = false;                 // It is among the SilentClients.
   bool silent_in_pool_ = false;         // And counts in PublishedSet::silent.
   bool by_name_ = false;                // It waits, or has waited, to be routed.
+  bool place_secured_ = false;
   bool keeps_alive_ = false;
   bool after_event_ = false;  // Nothing has passed since one; see FanOut.
   bool undelivered_ = false;  // At the last CheckDelivery.

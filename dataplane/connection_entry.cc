@@ -29,6 +29,15 @@ bool Connection::ConfirmSilence(Context& context) {
   return silent_;
 }
 
+bool Connection::SecurePlace(Context& context) {
+  if (!std::exchange(place_secured_, true) &&
+      !who_.MayTakePlace(context, OccupancyOf(*frontend_, context.options.workers, silent_),
+                         client_.socket())) {
+    refusal_ = CloseReason::kMaxConnections;
+  }
+  return !refusal_;
+}
+
 std::optional<Connection::Next> Connection::AwaitProxyHeader(Context& context) {
   using Kind = ProxyReading::Kind;
   const ProxyReading reading = dial_->TakeProxyHeader();
@@ -50,7 +59,6 @@ std::optional<Connection::Next> Connection::AwaitProxyHeader(Context& context) {
 }
 
 std::optional<Connection::Next> Connection::EnterPool(Context& context) {
-  if (refusal_) return Next{.close = refusal_};
   if (who_.awaits_header()) {
     if (const std::optional<Next> next = AwaitProxyHeader(context)) return next;
   }
@@ -71,11 +79,9 @@ std::optional<Connection::Next> Connection::EnterPool(Context& context) {
                     context.now + std::clamp<Duration>(context.now - accepted_at_, Dial::kRoomTick,
                                                        kLongestWaitForPlace)};
   }
-  const auto may_enter = [&](PublishedSet& pool) {
-    return who_.MayEnter(context, pool, client_.socket());
-  };
-  const Admission admission = by_name_ ? AdmitByName(*frontend_, *bytes, context.worker, may_enter)
-                                       : AdmitDirectly(*frontend_, may_enter);
+  const Applicant applicant{context, who_, client_.socket()};
+  const Admission admission =
+      by_name_ ? AdmitByName(*frontend_, *bytes, applicant) : AdmitDirectly(*frontend_, applicant);
   if (const auto* refusal = std::get_if<CloseReason>(&admission)) {
     if (!bytes) --frontend_->backends().silent();
     return Next{.close = *refusal};

@@ -96,6 +96,8 @@ struct ConnectionRecord {
   std::optional<Address> client;
   std::optional<Address> destination;
 
+  std::optional<bool> holds_last_place;  // Set only if it does; see last_places.h.
+
   friend bool operator==(const ConnectionRecord&, const ConnectionRecord&) = default;
 };
 

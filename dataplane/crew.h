@@ -12,6 +12,7 @@
 #include "dataplane/connection_record.h"
 #include "dataplane/counter.h"
 #include "dataplane/kernel.h"
+#include "dataplane/last_places.h"
 #include "dataplane/relay_options.h"
 #include "dataplane/spsc_queue.h"
 
@@ -46,12 +47,12 @@ class Crew {
     WorkerCounter closed_dropped;
   };
 
-  explicit Crew(RelayOptions options) : options_(std::move(options)) {
+  explicit Crew(RelayOptions options)
+      : options_(std::move(options)),
+        last_place_holders_(LastPlaces(options_.max_connections), RandomKey()) {
     for (int i = 0; i < options_.workers; ++i) seats_.emplace_back(options_);
     if (options_.max_connections_per_client == 0) return;
-    std::random_device entropy;
-    clients_ = std::make_unique<ClientCounts>(options_.max_connections,
-                                              std::uniform_int_distribution<uint64_t>()(entropy));
+    clients_ = std::make_unique<ClientCounts>(options_.max_connections, RandomKey());
   }
 
   const RelayOptions& options() const { return options_; }
@@ -60,16 +61,23 @@ class Crew {
   void set_max_connections(uint32_t limit) { max_connections_ = limit; }
   Seat& seat(int worker) { return seats_[worker]; }
   ClientCounts* clients() { return clients_.get(); }  // Null if there is no limit for each.
+  ClientCounts& last_place_holders() { return last_place_holders_; }  // See last_places.h.
 
   void Notify() const {
     if (options_.notify) options_.notify();
   }
 
  private:
+  static uint64_t RandomKey() {
+    std::random_device entropy;
+    return std::uniform_int_distribution<uint64_t>()(entropy);
+  }
+
   const RelayOptions options_;
   std::atomic<uint32_t> max_connections_ = options_.max_connections;
   std::deque<Seat> seats_;
   std::unique_ptr<ClientCounts> clients_;
+  ClientCounts last_place_holders_;
 };
 
 }  // namespace apilb

@@ -4,9 +4,25 @@
 #include <optional>
 #include <string>
 
+#include "dataplane/context.h"
 #include "dataplane/server_name.h"
 
 namespace apilb {
+namespace {
+
+// `share` is the most clients of that frontend that the pool may hold.
+Admission AdmitTo(PublishedSet& pool, const Frontend& frontend, uint32_t share,
+                  const Applicant& applicant) {
+  const auto& [context, client, socket] = applicant;
+  if (!client.MayEnter(context, pool, socket)) return CloseReason::kNotAllowed;
+  const Occupancy occupancy = pool.OccupancyOf(frontend.lane(), share);
+  const bool admitted = occupancy.free > 0 && client.MayTakePlace(context, occupancy, socket) &&
+                        pool.Admit(frontend.lane());
+  pool.Count(admitted ? PoolEvent::kAdmit : PoolEvent::kShed);
+  return admitted ? Admission(&pool) : CloseReason::kPoolFull;
+}
+
+}  // namespace
 
 bool RoutesByName(const Frontend& frontend, int worker) {
   const Frontend::Routing& routing = frontend.routing();
@@ -26,30 +42,33 @@ bool TakePlaceForSilent(PublishedSet& pool, uint32_t local_ports) {
   return taken < most;
 }
 
-Admission AdmitDirectly(const Frontend& frontend, const MayEnter& may_enter) {
-  if (!may_enter(frontend.backends())) return CloseReason::kNotAllowed;
-  if (frontend.backends().Admit(frontend.lane())) return &frontend.backends();
-  return CloseReason::kPoolFull;
+Occupancy OccupancyOf(Frontend& frontend, int workers, bool counts_as_silent) {
+  int yielding = counts_as_silent ? 0 : 1;
+  for (int worker = 0; worker < workers; ++worker) yielding += frontend.silent(worker);
+  const uint32_t all = frontend.connections();
+  const uint32_t not_taken = std::clamp<int64_t>(yielding, 1, std::max(all, 1U));
+  return {all - std::min(all, not_taken), frontend.room() + not_taken};
 }
 
-Admission AdmitByName(Frontend& frontend, std::string_view bytes, int worker,
-                      const MayEnter& may_enter) {
+Admission AdmitDirectly(const Frontend& frontend, const Applicant& applicant) {
+  return AdmitTo(frontend.backends(), frontend, UINT32_MAX, applicant);
+}
+
+Admission AdmitByName(Frontend& frontend, std::string_view bytes, const Applicant& applicant) {
   const std::optional<std::string> name = ServerNameIn(bytes);
   if (!name) return CloseReason::kUnmatched;
   // The view keeps the pool alive until it counts this client.
-  const PublishedRoutes::View routes(*frontend.routing().routes, worker);
+  const PublishedRoutes::View routes(*frontend.routing().routes, applicant.context.worker);
   PublishedSet* pool = routes->Find(*name, frontend.routing().bit);
   // The name may have been routed on this frontend before it was closed.
   const bool in_doubt = frontend.routing().closed && pool != routes->Find(*name, kAllFrontends);
   if (pool == nullptr || in_doubt) return CloseReason::kUnmatched;
-  if (!may_enter(*pool)) return CloseReason::kNotAllowed;
   // A pool may hold as many as no pool holds yet. So a flood stops at half, and an even share of
   // the other half is left for each.
   const uint32_t room = frontend.room();
   const uint32_t even_share = (frontend.connections() + room) / (2 * routes->pools);
   const uint32_t share = std::max(room + frontend.waiting(), even_share);
-  if (pool->Admit(frontend.lane(), routes->pools > 1 ? share : UINT32_MAX)) return pool;
-  return CloseReason::kPoolFull;
+  return AdmitTo(*pool, frontend, routes->pools > 1 ? share : UINT32_MAX, applicant);
 }
 
 }  // namespace apilb

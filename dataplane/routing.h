@@ -1,11 +1,11 @@
 // Finds a new client's pool, and a place in it.
 #pragma once
 
-#include <functional>
 #include <string_view>
 #include <variant>
 
 #include "dataplane/backend_set.h"
+#include "dataplane/client.h"
 #include "dataplane/frontend.h"
 #include "dataplane/reasons.h"
 
@@ -24,13 +24,20 @@ bool IsCrowded(Frontend& frontend);
 // and a local port, which displacing it could not give back in time for another.
 bool TakePlaceForSilent(PublishedSet& pool, uint32_t local_ports);
 
-// Whether a pool's allow-list admits the client.
-using MayEnter = std::function<bool(PublishedSet&)>;
+// How full the frontend is for a client that is among its connections, and that stops being silent.
+// The places of silent clients count as free, since those give way.
+Occupancy OccupancyOf(Frontend& frontend, int workers, bool counts_as_silent);
+
+// The client that asks for a place in a pool.
+struct Applicant {
+  Context& context;
+  Client& client;
+  int socket;
+};
 
 // For a client of any other frontend.
-Admission AdmitDirectly(const Frontend& frontend, const MayEnter& may_enter);
+Admission AdmitDirectly(const Frontend& frontend, const Applicant& applicant);
 // `bytes` are the client's whole first flight.
-Admission AdmitByName(Frontend& frontend, std::string_view bytes, int worker,
-                      const MayEnter& may_enter);
+Admission AdmitByName(Frontend& frontend, std::string_view bytes, const Applicant& applicant);
 
 }  // namespace apilb

@@ -229,7 +229,8 @@ inline constexpr auto kFields<ConnectionRecord> = std::tuple(
     Field(12, &ConnectionRecord::routed_at),
     Field(13, &ConnectionRecord::origin),
     Field(14, &ConnectionRecord::client),
-    Field(15, &ConnectionRecord::destination));
+    Field(15, &ConnectionRecord::destination),
+    Field(16, &ConnectionRecord::holds_last_place));
 
 template <>
 inline constexpr auto kFields<FlowRecord> = std::tuple(

@@ -4,7 +4,7 @@ import contextlib
 import json
 from typing import Any, Iterator
 
-from rig.address import ReservedPort
+from rig.address import ReservedPort, another_client
 from rig.apilb import Apilb
 from rig.tcp import Peer, TcpBackend, converse
 from rig.wait import wait_until
@@ -45,8 +45,11 @@ def unused_addresses(count: int) -> Iterator[list[str]]:
 class Conversations:
     """Open connections through a frontend to TcpBackends."""
 
-    def __init__(self, address: str, count: int, *backends: TcpBackend) -> None:
-        self.pairs = [converse(address, *backends) for _ in range(count)]
+    def __init__(self, address: str, count: int, *backends: TcpBackend,
+                 crowd: bool = False) -> None:
+        """With `crowd`, each comes from an address of its own."""
+        self.pairs = [converse(address, *backends, source=another_client() if crowd else None)
+                      for _ in range(count)]
 
     def working(self) -> int:
         """How many still carry a byte each way."""

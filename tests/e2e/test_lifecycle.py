@@ -74,7 +74,7 @@ def test_flood_on_one_frontend_leaves_the_other_its_share(start_apilb, tcp_backe
     apilb = start_apilb("--check=none", "--max-connections=20", backends=[tcp_backend],
                         listen="internal=127.0.0.1:0,public=127.0.0.1:0")
     public, internal = apilb.frontend("public"), apilb.frontend("internal")
-    own(Conversations(public, 15, tcp_backend))
+    own(Conversations(public, 15, tcp_backend, crowd=True))
     assert all(is_reset(public) for _ in range(10))
     assert own(Conversations(internal, 5, tcp_backend)).working() == 5
     assert is_reset(internal)

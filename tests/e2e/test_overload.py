@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from rig.address import another_client
 from rig.apilb import NO_QUARANTINE
 from rig.client import Client, get
 from rig.stand_in import STOPPING
@@ -65,7 +66,7 @@ def fill(address, own):
     clients = []
     with pytest.raises((ConnectionResetError, BrokenPipeError)):
         for _ in range(500):
-            clients.append(own(Client(address)))
+            clients.append(own(Client(address, source=another_client())))
     return clients
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from e2e.streams import EchoBackend, Streams, fill
-from rig.address import ReservedPort
+from rig.address import ReservedPort, another_client
 from rig.apilb import NO_QUARANTINE
 from rig.installation import Installation
 from rig.needs import usable_engines
@@ -212,7 +212,8 @@ def test_each_of_several_reloads_at_once_is_answered(start_apilb, echo, own):
 def test_a_reload_works_with_as_many_connections_as_fit(start_apilb, echo, own, engine):
     apilb = start_apilb("--check=none", "--workers=2", backends=[echo],
                         prefix=["prlimit", "--nofile=256"])
-    clients = [own(connect(apilb.address)) for _ in range(apilb.status()["max_connections"])]
+    clients = [own(connect(apilb.address, source=another_client()))
+               for _ in range(apilb.status()["max_connections"])]
     assert all(map(echoes, clients))
     reload(apilb)
     assert all(map(echoes, clients))

@@ -7,6 +7,7 @@ import pytest
 
 from e2e.pooling import (QUICK, RESET, Call, Greeter, backends_in, greeting, order, pool, pools,
                          reached, spread, wait_closes, wait_in)
+from rig.address import another_client
 from rig.certificates import CLIENT_DOMAIN, Authority, authority
 from rig.client import Client, get
 from rig.installation import Installation
@@ -196,7 +197,8 @@ def test_two_clusters_keep_their_own_tls_and_credentials(start_apilb, installed,
         return {(each["path"], each["user"], each["token"]) for each in backend.record().requests
                 if each["path"] != "*"}
     anonymous = ("/healthz", None, None)
-    assert seen(top) == {("/readyz", "top", "of-top"), anonymous}
+    # The pool that does not trust it asks too, without credentials.
+    assert seen(top) == {("/readyz", "top", "of-top"), ("/readyz", None, None), anonymous}
     assert seen(a) == {("/readyz", "a", "of-a"), anonymous}
     assert seen(bare) == {("/readyz", None, None)}
 
@@ -313,15 +315,17 @@ def test_orders_and_counts_of_a_shared_backend_stay_in_one_pool(start, engine, d
 def test_a_flood_stops_at_half_and_leaves_the_others_their_shares(start, engine, named, own):
     apilb = start("--max-connections=48", a=named("a", "a.test"), b=named("b", "b.test"))
     address = apilb.address
-    flood = [own(Call(address, "a.test")).server for _ in range(60)]
-    assert flood == ["a"] * 24 + [RESET] * 36
+
+    def crowd(name, count):
+        return [own(Call(address, name, source=another_client())).server for _ in range(count)]
+    assert crowd("a.test", 60) == ["a"] * 24 + [RESET] * 36
     wait_closes(apilb, "pool_full", 36)
     assert pools(apilb)["a"]["shed_total"] == 36
     assert [each.get("pool") for each in apilb.status()["warnings"]
             if each["kind"] == "clients_shed"] == ["a"]
     # A second flood cannot take the third pool's even share of half.
-    assert [own(Call(address, "b.test")).server for _ in range(30)][:8] == ["b"] * 8
-    assert [own(Call(address, "c.test")).server for _ in range(8)] == ["default"] * 8
+    assert crowd("b.test", 30)[:8] == ["b"] * 8
+    assert crowd("c.test", 8) == ["default"] * 8
 
 
 def test_a_pools_own_limit_holds_across_a_reload(start, named, own):

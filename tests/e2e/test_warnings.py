@@ -35,7 +35,7 @@ def test_lowered_limit_warns_only_once_it_bites(start_apilb, tcp_backend, own):
     apilb = start_apilb("--check=none", "--workers=1", backends=[tcp_backend],
                         prefix=["prlimit", "--nofile=256"])
     wait_ok(apilb)
-    own(Conversations(apilb.address, apilb.status()["max_connections"], tcp_backend))
+    own(Conversations(apilb.address, apilb.status()["max_connections"], tcp_backend, crowd=True))
     assert is_reset(apilb.address)
     wait_warning(apilb, "max_connections_lowered")
 

@@ -87,7 +87,7 @@ void FakeNetwork::SendSyn(FakeSocket& socket) {
     return;
   }
   const auto port = static_cast<uint16_t>(sockets_.size());
-  FakeSocket& accepted = NewSocket(*Address::FromIp("127.0.0.2", port));
+  FakeSocket& accepted = NewSocket(source_.WithPort(port));
   accepted.peer_ = &socket;
   socket.peer_ = &accepted;
   socket.syn_at_ = kNever;

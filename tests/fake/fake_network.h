@@ -50,6 +50,8 @@ class FakeNetwork {
   void SetReach(const Address& address, Reach reach);
   Reach reach(const Address& address) { return hosts_[address].reach; }
   void SetConnectDelay(const Address& address, Duration delay) { hosts_[address].delay = delay; }
+  // The address that later connections appear to come from.
+  void SetSource(const Address& source) { source_ = source; }
   FakeSocket& Connect(const Address& address);
   // Null if nobody waits.
   FakeSocket* Accept(const Address& address);
@@ -74,6 +76,7 @@ class FakeNetwork {
   void SendSyn(FakeSocket& socket);
   void PrintTrace(const std::string& line) const;
 
+  Address source_ = *Address::FromIp("127.0.0.2", 0);
   Dice dice_;
   Faults faults_;
   bool tracing_ = false;

@@ -1,10 +1,19 @@
 """Addresses are passed around as apilb writes them: "127.0.0.1:443" or "[::1]:443"."""
 
+import itertools
 import socket
+
+_clients = itertools.count()
 
 
 def join(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def another_client() -> str:
+    """A new loopback address to connect from, since one address cannot fill a frontend."""
+    number = next(_clients)
+    return f"127.9.{number // 250 % 250}.{number % 250 + 1}"
 
 
 def split(address: str) -> tuple[str, int]:

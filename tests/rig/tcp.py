@@ -120,10 +120,10 @@ def accept_any(backends: Sequence[TcpBackend]) -> tuple[TcpBackend, Peer]:
     return backend, backend.accept()
 
 
-def converse(address: str, *backends: TcpBackend,
-             window: Optional[int] = None) -> tuple[Peer, Peer]:
+def converse(address: str, *backends: TcpBackend, window: Optional[int] = None,
+             source: Optional[str] = None) -> tuple[Peer, Peer]:
     """The client's and the backend's end of a new connection that is committed to its backend."""
-    client = connect(address, window)
+    client = connect(address, window, source)
     client.send(b"hello")
     _, server = accept_any(backends)
     assert server.read(5) == b"hello"

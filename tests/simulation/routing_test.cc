@@ -112,7 +112,10 @@ TEST_F(RoutingTest, AFloodOfOnePoolLeavesTheOtherItsShare) {
   for (int i = 0; i < 200; ++i) ConnectClient(named_);
   EXPECT_EQ(tenant_.connections(), 30U);
   EXPECT_EQ(tenant_.events()[PoolEvent::kShed], 170U);
-  for (int i = 0; i < 15; ++i) EXPECT_FALSE(ConnectClient(hello_).failed());
+  for (int i = 0; i < 15; ++i) {
+    network_.SetSource(*Address::FromIp("192.0.2." + std::to_string(i), 0));
+    EXPECT_FALSE(ConnectClient(hello_).failed());
+  }
 }
 
 TEST_F(RoutingTest, AFloodOnAnotherFrontendTakesNothingFromAPoolsShareOfThisOne) {

@@ -35,6 +35,43 @@ def test_a_hog_stops_at_its_limit_through_a_reload_and_others_get_in(engine, sta
     assert len(served([own(Call(address, source=HOG)) for _ in range(10)])) == 4
 
 
+@pytest.mark.parametrize("burst", [False, True], ids=["in_turn", "burst"])
+@pytest.mark.parametrize("full", ["frontend", "pool", "routed_pool"])
+def test_one_address_never_gets_the_last_places(engine, start, a, own, full, burst):
+    settings = {
+        "frontend": {"max_connections": 80},
+        "pool": {"pools": {"a": pool(a, listen="a=127.0.0.1:0", max_connections=80)}},
+        "routed_pool": {"pools": {"a": pool(a, server_names=["a.test"], max_connections=80)}}}
+    apilb = start("--workers=2", **{"max_connections": 1000, **settings[full]})
+    address, hello = apilb.frontend("a" if full == "pool" else None), client_hello("a.test")
+
+    def take(source, count):
+        """How many of that many new connections are served."""
+        taken = 0
+        for size in [count] if burst else [1] * count:
+            peers = []
+            for _ in range(size):
+                with contextlib.suppress(ConnectionResetError):
+                    peers.append(own(connect(address, source=source)))
+            for peer in list(peers):
+                try:
+                    peer.send(hello)
+                except ConnectionError:
+                    peers.remove(peer)
+            taken += sum(greeting(peer, hello) != RESET for peer in peers)
+        return taken
+
+    held = take(HOG, 80) + take(HOG, 3) + take(HOG, 3)
+    assert 70 <= held <= 76
+    for _ in range(3):
+        apilb.ctl("reload")
+        held += take(HOG, 2)
+    assert held <= 76
+    wait_until(lambda: apilb.connections() == held)
+    assert [take(f"127.0.3.{number}", 1) for number in range(1, 81 - held)] == [1] * (80 - held)
+    assert apilb.connections() == 80
+
+
 def test_a_new_limit_counts_the_connections_that_are_open(start, installed, own):
     apilb = start()
     held = [own(Call(apilb.address, source=HOG)) for _ in range(5)]
@@ -87,8 +124,8 @@ def test_silent_connections_make_room_and_working_ones_stay(engine, start_apilb,
                         backends=[tcp_backend])
     address, hello = apilb.address, client_hello()
 
-    def open_one(first):
-        client = own(connect(address))
+    def open_one(first, source=HOG):
+        client = own(connect(address, source=source))
         client.send(first)
         server = own(tcp_backend.accept())
         assert server.read(len(first)) == first
@@ -98,7 +135,7 @@ def test_silent_connections_make_room_and_working_ones_stay(engine, start_apilb,
     working = [open_one(hello) for _ in range(5)]
     silent = [open_one(said)[0] for _ in range(15)]
     apilb.ctl("reload")
-    working += [open_one(hello) for _ in range(15)]
+    working += [open_one(hello) for _ in range(14)] + [open_one(hello, OTHER)]
     assert [client.read_to_end() for client in silent] == [(b"", "reset")] * 15
     assert reached(address) == RESET
     for client, server in working:

@@ -78,9 +78,9 @@ def test_a_mistake_closes_nothing(start, own, arguments, status, cause):
 
 def test_the_shed_warning_names_the_hog_but_not_on_the_admin_port(start, own):
     apilb = start("--admin-listen=127.0.0.1:0", max_connections=20)
-    own(Call(apilb.address, source=NODE))
     for _ in range(19):
         own(Call(apilb.address, source=HOG))
+    own(Call(apilb.address, source=NODE))
     assert reached(apilb.address, source=OTHER) == RESET
     wait_until(lambda: f"{HOG} holds the most, 19" in apilb.ctl("status").stdout)
     wait_until(lambda: f"top_client={HOG} top_client_connections=19" in apilb.log)
