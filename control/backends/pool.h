@@ -14,6 +14,7 @@
 #include "control/backends/observers.h"
 #include "control/backends/order_queue.h"
 #include "control/backends/registry.h"
+#include "control/backends/router.h"
 #include "control/backends/state_file.h"
 #include "control/backends/transparent_paths.h"
 #include "control/backends/warnings.h"
@@ -60,6 +61,7 @@ class Pool {
     Notify notify;                    // Advance is due.
     StateFile* state_file = nullptr;  // Null if this pool's state is not kept.
     Observers::Threads* threads = nullptr;
+    const Router* router = nullptr;
   };
 
   // `options` must be valid. It probes nothing and saves nothing before Advance.
@@ -106,6 +108,8 @@ class Pool {
 
   const std::string& name() const { return name_; }
   PoolSource source() const { return source_; }
+  // Whether a frontend or a server name leads clients to this pool.
+  bool reachable() const { return host_.router->Reaches(name(), options()); }
   const Settings& settings() const { return settings_; }
   const Options& options() const { return options_; }
   Log& log() { return log_; }

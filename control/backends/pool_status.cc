@@ -43,6 +43,10 @@ PoolStatus StatusOfPool(Pool& pool) {
   if (status.backends == 0 && !unused && pool.source() != PoolSource::kRemoved) {
     status.trouble = "it has no active backend";
   }
+  if (status.trouble.empty() && !unused && pool.source() != PoolSource::kRemoved &&
+      !pool.reachable()) {
+    status.trouble = "no client can reach it; give it server-names or a frontend of its own";
+  }
   return status;
 }
 

@@ -114,6 +114,7 @@ absl::Status Pools::StartOne(const Options& options, const PoolSnapshot& snapsho
   Pool::Host host = host_;
   host.notify = [this, name] { agenda_.Call(name); };
   host.threads = &threads_;
+  host.router = &router_;
   auto started = Pool::Start(options, std::move(host), snapshot, now, first_read);
   if (!started.ok()) return InPool(name, started.status());
   Pool& pool = *(pools_[name] = *std::move(started));
@@ -218,6 +219,12 @@ void Pools::ReviewServices() {
 
 void Pools::AddWarnings(Warnings& warnings) const {
   router_.AddWarnings(warnings);
+  // With several pools, the status of each says this.
+  if (pools_.size() == 1 && backends_in_all_ > 0 && !pools_.begin()->second->reachable()) {
+    warnings.Add(WarningKind::kNameNotRouted,
+                 "every client is reset, since --unmatched=refuse is set and no pool has "
+                 "--server-names");
+  }
   if (services_) services_->AddWarnings(warnings);
 }
 

@@ -86,6 +86,16 @@ FrontendRouting Router::RoutingOf(const std::string& frontend) {
   return {&published_, FrontendBits{1} << (found - frontends_.begin()), found == frontends_.end()};
 }
 
+bool Router::Reaches(const std::string& name, const Options& pool) const {
+  const auto claims = claims_.find(name);
+  if (claims != claims_.end() && claims->second.frontends != 0) return true;
+  if (name != kDefaultPool) return !pool.listen.empty();
+  if (frontends_.empty() || options_.unmatched != Unmatched::kRefuse) return true;
+  // A frontend that does not route by name leads to the default pool.
+  const FrontendBits all = (FrontendBits{1} << frontends_.size()) - 1;
+  return (all & ~routes_.frontends) != 0;
+}
+
 void Router::AddWarnings(Warnings& warnings) const {
   for (const auto& [pool, why] : left_out_) {
     warnings.Add(WarningKind::kNameNotRouted, "some clients do not reach the pool: " + why);

@@ -30,6 +30,9 @@ class Router {
 
   // For the frontend of --listen that has this name, or had it before a reload.
   FrontendRouting RoutingOf(const std::string& frontend);
+  // Whether any client can get to the pool `name`, which has the options `pool`. Without any
+  // top-level frontend the default pool is meant only to probe, and counts as reached.
+  bool Reaches(const std::string& name, const Options& pool) const;
   bool in_use() const { return routes_.frontends != 0; }
   void AddWarnings(Warnings& warnings) const;
 

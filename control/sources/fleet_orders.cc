@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "dataplane/backend_set.h"
@@ -24,7 +23,7 @@ bool IsDrainKey(const std::string& key) {
 
 // `kubectl create configmap --from-file` keeps a file's byte order mark and line ends.
 std::vector<std::string> WordsOfOrder(const std::string& value) {
-  return absl::StrSplit(absl::StripPrefix(value, "\xEF\xBB\xBF"), absl::ByAnyChar(" \t\r\n"),
+  return absl::StrSplit(std::string(WithoutByteOrderMark(value)), absl::ByAnyChar(" \t\r\n"),
                         absl::SkipEmpty());
 }
 

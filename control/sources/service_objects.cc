@@ -9,7 +9,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/client_rules.h"
@@ -32,7 +31,7 @@ absl::StatusOr<std::vector<std::string>> ReadAnnotationList(const std::string& t
                                                             size_t most_kib) {
   if (text.size() > most_kib << 10)
     return absl::InvalidArgumentError(absl::StrCat("it is over ", most_kib, " KiB"));
-  return ListValue().Read(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+  return ListValue().Read(WithoutByteOrderMark(text));
 }
 
 void ReadServerNames(const std::string& text, const ServiceRules& rules, Service& service) {

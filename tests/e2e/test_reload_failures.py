@@ -55,7 +55,7 @@ def test_bad_config(apilb, installed, ends, tcp_backend):
     assert_reload_fails(apilb, ends, tcp_backend, "balanse")
 
 
-@pytest.mark.parametrize("config", ["", "backends:\n"], ids=["empty", "cut short"])
+@pytest.mark.parametrize("config", ["{}", "backends:\n"], ids=["empty", "cut short"])
 def test_config_that_leaves_no_backend(start_apilb, installed, tcp_backend, own, config):
     installed.configure(backends=tcp_backend.address)
     apilb = start_apilb(installed.flag, "--check=none", "--workers=1")
@@ -66,6 +66,26 @@ def test_config_that_leaves_no_backend(start_apilb, installed, tcp_backend, own,
     apilb.ctl("remove", tcp_backend.address, "--force")
     apilb.ctl("reload")
     assert_carries(ends)
+
+
+@pytest.mark.parametrize("text", ["", " \r\n", "# allow: 127.0.0.1\n", "\ufeff", "---\n"])
+def test_blank_config(apilb, installed, ends, tcp_backend, text):
+    installed.config.write_text(text)
+    assert_reload_fails(apilb, ends, tcp_backend, "had keys and now has none")
+
+
+def test_config_that_is_emptied_after_the_rehearsal(apilb, installed, ends, tcp_backend):
+    installed.install_script(adopt=f": >'{installed.config}'")
+    assert_reload_fails(apilb, ends, tcp_backend, "had keys and now has none")
+
+
+def test_config_may_be_emptied_on_purpose_and_then_be_blank(start_apilb, installed):
+    installed.configure(max_connections=77)
+    apilb = start_apilb(installed.flag)
+    for text in ("{}", "", "# Nothing yet.\n"):
+        installed.config.write_text(text)
+        apilb.ctl("reload")
+        assert apilb.status()["max_connections"] > 77
 
 
 def test_port_in_use_on_the_wider_address(namespace, apilb, installed, ends, tcp_backend, own):

@@ -232,3 +232,24 @@ def test_a_cold_start_reads_the_others_state_file(start_apilb, engine, state_fil
         second = start_apilb(*flags, binary=reader / "apilb")
         wait_until(lambda: orders(second) == ordered, lambda: f"{ordered}; got {orders(second)}")
         assert_state_whole(second, state_file, lists)
+
+
+def test_a_config_that_has_lost_its_keys_is_refused(start_release, tmp_path, tcp_backend, own):
+    apilb, reload_into = start_release("--check=none", backends=[tcp_backend])
+    config = tmp_path / "apilb.yaml"
+    config.write_text("allow: 127.0.0.0/8\n")
+    reload_into(RELEASE)
+    client, server = map(own, converse(apilb.address, tcp_backend))
+    config.write_text("")
+    with pytest.raises(AssertionError, match="had keys and now has none"):
+        reload_into(TODAY)
+    client.send(b"intact")
+    assert server.read(6) == b"intact"
+
+
+def test_a_config_that_was_always_blank_is_taken(start_release, tmp_path):
+    """This also fails if a flag is dropped or its default changes, which looks like a lost key."""
+    apilb, reload_into = start_release()
+    (tmp_path / "apilb.yaml").write_text("# Nothing yet.\n")
+    reload_into(RELEASE)
+    reload_into(TODAY)

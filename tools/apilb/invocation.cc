@@ -110,7 +110,10 @@ absl::StatusOr<Invocation> ReadSettings(const CommandLine& line, PoolFiles pool_
   const bool lacks_control_socket = default_socket && options->control_socket.empty();
   return Invocation{.options = *std::move(options),
                     .temporary = line.is_on("temporary"),
-                    .lacks_control_socket = lacks_control_socket};
+                    .lacks_control_socket = lacks_control_socket,
+                    .config_path = path,
+                    .config_is_blank = config->is_blank,
+                    .config_has_keys = config->has_keys()};
 }
 
 }  // namespace

@@ -21,6 +21,10 @@ struct Invocation {
   bool lacks_control_socket = false;
   // A command line that gives the same options without the config file or the environment.
   std::vector<std::string> arguments;
+
+  std::string config_path;       // Empty without --config.
+  bool config_is_blank = false;  // See Config for these two.
+  bool config_has_keys = false;
 };
 
 // Whether the credentials of the further pools are loaded too, which can take seconds.

@@ -15,6 +15,7 @@
 #include "control/config/pool_settings.h"
 #include "control/runtime/balancer.h"
 #include "control/runtime/takeover.h"
+#include "tools/apilb/blank_config.h"
 #include "tools/apilb/rehearsal.h"
 #include "tools/apilb/systemd.h"
 
@@ -95,6 +96,7 @@ absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& su
       Invocation invocation,
       ReadInvocation(returns ? handover.arguments : std::vector(argv_.begin() + 1, argv_.end()),
                      rehearses ? PoolFiles::kCheck : PoolFiles::kSkip));
+  APILB_RETURN_IF_ERROR(CheckBlankConfigLosesNothing(invocation, handover));
   for (const PoolSnapshot& pool : handover.pools) {
     if (!returns || pool.source != PoolSource::kConfig || pool.name == kDefaultPool) continue;
     APILB_ASSIGN_OR_RETURN(invocation.options.pools.emplace_back(),
@@ -164,6 +166,7 @@ void Reloader::Reload(Server& server) {
 }
 
 absl::Status Reloader::Replace(Server& server, const std::vector<Descriptor>& clients) {
+  APILB_RETURN_IF_ERROR(CheckConfigKeepsKeys(invocation_));
   // Opened once, so that the binary which takes over is the one that was rehearsed.
   const Descriptor new_binary(open(path_.c_str(), O_PATH | O_CLOEXEC));
   if (!new_binary.valid()) return ErrnoError("cannot open " + Printable(path_));

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from e2e.pooling import MOST_BACKENDS, MOST_POOLS, many_backends, pool
+from e2e.pooling import MOST_BACKENDS, MOST_POOLS, many_backends, order, pool, pools
 from rig.apilb import APILB
 from rig.process import run
 
@@ -70,3 +70,26 @@ def test_the_config_may_reach_each_limit_and_not_pass_it(tmp_path, most, build):
                     for count in (most, most + 1))
     assert within.returncode == 0, within.stderr
     assert past.returncode == 2 and f" {most}" in past.stderr, past.stderr
+
+
+def test_a_pool_that_no_client_can_reach_is_not_ok(start_apilb, tmp_path, tcp_backend):
+    config = tmp_path / "apilb.yaml"
+    config.write_text(json.dumps({"pools": {"lost": pool(tcp_backend),
+                                            "own": pool(tcp_backend, listen="127.0.0.1:0")}}))
+    apilb = start_apilb(f"--config={config}", "--check=none", "--unmatched=refuse",
+                        backends=[tcp_backend])
+
+    def unreachable():
+        return {name for name, each in pools(apilb).items()
+                if "no client can reach" in each.get("trouble", "")}
+
+    apilb.api("PUT", "/v1/pools/made", order(tcp_backend))
+    assert unreachable() == {"default", "lost", "made"}
+    apilb.ctl("pool", "set", "made", "--server-names=made.test")
+    assert unreachable() == {"default", "lost"}
+    assert apilb.ctl("status").stdout.startswith("DEGRADED: 2 of 4 pools ready")
+
+
+def test_an_only_pool_that_no_client_can_reach_is_not_ok(start_apilb, tcp_backend):
+    apilb = start_apilb("--check=none", "--unmatched=refuse", backends=[tcp_backend])
+    assert [each["kind"] for each in apilb.status()["warnings"]] == ["name_not_routed"]
