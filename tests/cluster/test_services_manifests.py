@@ -1,6 +1,7 @@
 """deploy/kubernetes/services on real apiservers, and apilb as its Deployment runs it."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -75,11 +76,11 @@ def who_answers(name):
     return load.visits[0].server
 
 
-def probe(template, kind):
-    container = template["spec"]["containers"][0]
-    request = container[kind]["httpGet"]
-    port = next(each for each in container["ports"] if each["name"] == request["port"])
-    return http_request(f"127.0.0.1:{port['containerPort']}", "GET", request["path"]).status
+def passes(apilb, template, kind):
+    """Runs a probe's command, as the kubelet does."""
+    program, *arguments = template["spec"]["containers"][0][kind]["exec"]["command"]
+    assert program == "/usr/bin/apilbctl"
+    return apilb.ctl(*arguments, check=False).returncode == 0
 
 
 def test_its_pods_are_admitted_and_its_parts_refer_to_each_other(cluster, template):
@@ -108,7 +109,7 @@ def test_its_pods_are_admitted_and_its_parts_refer_to_each_other(cluster, templa
 def test_a_replica_serves_tells_owners_and_stops_gracefully(cluster, template, expose,
                                                             start_replica):
     apilb = start_replica()
-    wait_until(lambda: probe(template, "readinessProbe") == 200, lambda: apilb.log)
+    wait_until(lambda: passes(apilb, template, "readinessProbe"), lambda: apilb.log)
     expose("plane", NAME)
     wait_until(lambda: who_answers(NAME) == "tenant", lambda: apilb.log)
     assert who_answers("api.unknown.example.com") is None
@@ -119,10 +120,34 @@ def test_a_replica_serves_tells_owners_and_stops_gracefully(cluster, template, e
         lambda: f"an Event:\n{apilb.log}")
 
     apilb.signal(signal.SIGTERM)
-    wait_until(lambda: probe(template, "readinessProbe") == 503, "/readyz to fail")
-    assert probe(template, "livenessProbe") == 200
+    wait_until(lambda: not passes(apilb, template, "readinessProbe"), "/readyz to fail")
+    assert passes(apilb, template, "livenessProbe")
     assert who_answers(NAME) == "tenant"
     assert apilb.wait(template["spec"]["terminationGracePeriodSeconds"]) == 0
+
+
+def test_no_other_pod_reaches_the_admin_port(cluster, start_replica):
+    apilb = start_replica()
+    assert http_request("127.0.0.1:9643", "GET", "/metrics").status == 200
+    # Every address of the test's namespace stands for the pod's own.
+    with pytest.raises(ConnectionRefusedError):
+        http_request(f"{cluster.fourth.host}:9643", "GET", "/metrics")
+    apilb.kill()
+
+
+def test_the_manuals_policy_for_scraping_fits_the_pods(cluster, template):
+    policy = json.loads(cluster.kubectl("create", "--dry-run=server", "--filename=-", "-ojson",
+                                        input=blocks("../monitoring.md", "yaml")[-1]).stdout)
+    assert policy["spec"]["podSelector"]["matchLabels"] == template["metadata"]["labels"]
+    assert [port["port"] for rule in policy["spec"]["ingress"] if "from" not in rule
+            for port in rule["ports"]] == [
+                port["containerPort"] for port in template["spec"]["containers"][0]["ports"]]
+
+
+def test_every_manifest_keeps_the_admin_port_on_loopback():
+    addresses = {address for path in manifests.MANIFESTS.rglob("*.yaml")
+                 for address in re.findall(r"--admin-listen=(\S*)", path.read_text())}
+    assert addresses == {"127.0.0.1:9643"}
 
 
 def test_the_service_of_the_manual_gets_its_pool(cluster, start_replica):
@@ -153,11 +178,12 @@ def test_a_container_that_restarts_without_its_cluster_serves_on(cluster, templa
     apilb.kill()
 
     apilb = start_replica()
-    wait_until(lambda: probe(template, "readinessProbe") == 200, lambda: apilb.log)
+    wait_until(lambda: passes(apilb, template, "readinessProbe"), lambda: apilb.log)
     assert who_answers(NAME) == "tenant"
     apilb.kill()
 
     state.unlink()  # As in a new pod.
     apilb = start_replica()
-    assert (probe(template, "livenessProbe"), probe(template, "readinessProbe")) == (200, 503)
+    assert passes(apilb, template, "livenessProbe")
+    assert not passes(apilb, template, "readinessProbe")
     apilb.kill()

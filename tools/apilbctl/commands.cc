@@ -191,6 +191,16 @@ absl::Status RunReload(const ControlClient& client, const CommandLine& /*line*/)
   return version.ok() ? Say("reloaded: running apilb " + *version) : version.status();
 }
 
+absl::Status RunLivez(const ControlClient& client, const CommandLine& /*line*/) {
+  APILB_RETURN_IF_ERROR(client.Check("/livez"));
+  return Say("ok");
+}
+
+absl::Status RunReadyz(const ControlClient& client, const CommandLine& /*line*/) {
+  APILB_RETURN_IF_ERROR(client.Check("/readyz"));
+  return Say("ok");
+}
+
 absl::Status RunPools(const ControlClient& client, const CommandLine& line) {
   if (line.is_on("json")) return PrintJson(client, "/v1/pools");
   const absl::StatusOr<std::vector<PoolStatus>> pools = client.Pools();
@@ -326,6 +336,10 @@ std::vector<Command> MakeCommands() {
         Switch("fail-back", "Also move clients from worse priorities to the best that is ready."),
         Switch("wait", "Return when the last one is closed.")},
        RunRebalance, ForFleet(RunFleetRebalance, {fleet_timeout})},
+      {"livez", kNone, "Succeed if /livez passes.",
+       "It is for a container's liveness probe, and needs no admin port.", {}, RunLivez},
+      {"readyz", kNone, "Succeed if /readyz passes.",
+       "It is for a container's readiness probe, and needs no admin port.", {}, RunReadyz},
       {"reload", kNone, "Apply a new config and binary, and lose no connection.",
        "If that fails, apilb carries on as it was and this command says why.", {}, RunReload},
       {"pools", kNone, "List the pools.", "Each has one line, with what is wrong with it.",

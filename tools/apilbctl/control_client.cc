@@ -123,14 +123,27 @@ absl::StatusOr<Result> ControlClient::Call(const Request& request, const Reader&
   long http_status = 0;
   const absl::StatusOr<std::string> body = Exchange(request, http_status);
   if (!body.ok()) return body.status();
+  return ReadReply<Result>(*body, http_status, read);
+}
+
+template <typename Result, typename Reader>
+absl::StatusOr<Result> ControlClient::ReadReply(const std::string& body, long http_status,
+                                                const Reader& read) const {
   try {
-    const Reply reply = Reply::parse(*body);
+    const Reply reply = Reply::parse(body);
     if (http_status == 200) return Result(read(reply));
     return absl::Status(CodeOf(http_status), reply.at("error").get<std::string>());
   } catch (const Reply::exception& error) {
     return absl::UnknownError(absl::StrCat("the reply from ", socket_path_, " (HTTP ", http_status,
                                            ") is not apilb's; check --control-socket"));
   }
+}
+
+absl::Status ControlClient::Check(const std::string& path) const {
+  long http_status = 0;
+  const absl::StatusOr<std::string> body = Exchange({"GET", path}, http_status);
+  if (!body.ok() || http_status == 200) return body.status();
+  return ReadReply<bool>(*body, http_status, [](const Reply&) { return true; }).status();
 }
 
 absl::StatusOr<std::string> ControlClient::Json(const std::string& path, const Query& query) const {

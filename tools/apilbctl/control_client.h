@@ -32,6 +32,8 @@ class ControlClient {
 
   // The reply to a GET, laid out for reading and safe for a terminal.
   absl::StatusOr<std::string> Json(const std::string& path, const Query& query = {}) const;
+  // Whether a route such as /readyz passes. The error says why it does not.
+  absl::Status Check(const std::string& path) const;
   absl::StatusOr<ServerStatus> Status() const;
   absl::StatusOr<std::vector<ConnectionStatus>> Connections(const Query& filter) const;
   absl::StatusOr<std::vector<ClientStatus>> Clients(const Query& filter) const;
@@ -61,6 +63,9 @@ class ControlClient {
   // Sends `request`, and returns what `read` makes of the JSON reply.
   template <typename Result, typename Reader>
   absl::StatusOr<Result> Call(const Request& request, const Reader& read) const;
+  template <typename Result, typename Reader>
+  absl::StatusOr<Result> ReadReply(const std::string& body, long http_status,
+                                   const Reader& read) const;
   absl::StatusOr<std::string> Exchange(const Request& request, long& http_status) const;
 
   std::string socket_path_;

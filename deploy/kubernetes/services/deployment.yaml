@@ -41,18 +41,22 @@ spec:
             - --services-networks=10.244.0.0/16
             - --unmatched=refuse
             - --listen=:8443
-            - --admin-listen=:9643
+            # The admin port shows every tenant's names and addresses, so no other pod may reach it.
+            # docs/monitoring.md says how to scrape its metrics.
+            - --admin-listen=127.0.0.1:9643
             - --state-file=/var/lib/apilb/state.json
             # Serves on until kube-proxy and the balancer in front have stopped sending clients.
             - --shutdown-delay=15s
             - --shutdown-grace=25s
           ports:
             - {name: https, containerPort: 8443}
-            - {name: admin, containerPort: 9643}
+          # The kubelet cannot reach the pod's loopback address, so these use the control socket.
           livenessProbe:
-            httpGet: {port: admin, path: /livez}
+            exec: {command: [/usr/bin/apilbctl, livez]}
+            timeoutSeconds: 5
           readinessProbe:
-            httpGet: {port: admin, path: /readyz}
+            exec: {command: [/usr/bin/apilbctl, readyz]}
+            timeoutSeconds: 2
             periodSeconds: 2
           # No limits: throttling or killing apilb would cut off every cluster's clients.
           resources:
