@@ -53,7 +53,7 @@ def test_what_a_restore_undoes_is_undone_in_apilb(lone_cluster, start_apilb, tmp
         return ([each["server_names"] for each in status.get("pools", [])
                  if each["source"] == "service"]
                 == [[f"{name}.example.com"]]
-                and [(each["address"], each["drained_by"]) for each in status["backends"]
+                and [(each["address"], each.get("drained_by")) for each in status["backends"]
                      if each["source"] == "discovery"] == [(f"{host}:6443", ["fleet"])])
 
     def status_text():
