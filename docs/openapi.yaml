@@ -604,7 +604,7 @@ components:
         connections: {$ref: "#/components/schemas/Count", description: Extra ports aside.}
         connections_total: {$ref: "#/components/schemas/Count"}
         shed_total: {$ref: "#/components/schemas/Count", description: Reset at its limit or share.}
-        trouble: {type: string, description: Only while something is wrong with its backends.}
+        trouble: {type: string, description: Only while its backends have a fault or no client can reach it.}
         settings:
           type: object
           description: Its flags that are not at their defaults. Not in the status or for `default`.

@@ -9,6 +9,7 @@
 #include "control/base/text.h"
 #include "control/config/client_rules.h"
 #include "control/config/configured_backend.h"
+#include "control/config/flag_values.h"
 #include "control/config/pool_settings.h"
 
 namespace apilb {
@@ -73,6 +74,9 @@ class FlagTextReader {
       if (item->kind == YamlNode::Kind::kSequence && !item->items.empty()) {
         AppendItems(*item, text);
       } else {
+        if (++items_ > kMaxListItems) {
+          Refuse(item->line, absl::StrCat("at most ", kMaxListItems, " items are allowed"));
+        }
         absl::StrAppend(&text, text.empty() ? "" : ",", ItemText(*item));
       }
     }
@@ -133,6 +137,7 @@ class FlagTextReader {
   }
 
   const Flag& flag_;
+  size_t items_ = 0;
   Options scratch_;  // Receives the values that are read only to check them.
 };
 
