@@ -102,8 +102,9 @@ def test_controller(balancer, planes, own):
             if backend["intent"] == "active"] == [planes[1].address]
 
 
-def test_external_balancer(planes, start_apilb, own, tmp_path):
+def test_external_balancer(namespace, planes, start_apilb, own, tmp_path):
     require("curl")
+    namespace.run("ip", "address", "add", "192.0.2.2/32", "dev", "lo")
     behind, health_only = blocks("external-balancer.md", "yaml")
     check, hand_over = blocks("external-balancer.md", "sh")
     config = tmp_path / "apilb.yaml"
@@ -114,7 +115,7 @@ def test_external_balancer(planes, start_apilb, own, tmp_path):
     watch = own(Watch(ENDPOINT))
     follow(apilb, hand_over)
     wait_until(lambda: watch.ended, "the last watch to end")
-    assert http_request("127.0.0.1:9643", "GET", "/readyz").status == 503
+    assert http_request("192.0.2.2:9643", "GET", "/readyz").status == 503
     apilb.stop()
 
     config.write_text(health_only)
