@@ -10,6 +10,7 @@
 #include "dataplane/address.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
+#include "healthcheck/seen_certificate.h"
 
 namespace apilb {
 
@@ -59,8 +60,8 @@ class Channel {
   virtual bool connected() const = 0;
   // Whether a request has got that far on a new connection since the last call.
   virtual bool TakeNewConnection() = 0;
-  // When the certificate shown since the last call expires, trusted or not, in Unix seconds. Or 0.
-  virtual int64_t TakeCertificateExpiry() = 0;
+  // The certificate shown since the last call, trusted or not, if there was one.
+  virtual SeenCertificate TakeCertificate() = 0;
   // Whether the backend has sent bytes for the request under way since the last call.
   virtual bool TakeProgress() = 0;
   virtual std::optional<Outcome> TakeOutcome() = 0;

@@ -3,11 +3,14 @@
 #include <curl/curl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <openssl/evp.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <ctime>
 #include <system_error>
 
@@ -89,7 +92,12 @@ struct CurlChannel::Callbacks {
     const X509* leaf = X509_STORE_CTX_get0_cert(store);
     std::tm expiry{};
     if (leaf != nullptr && ASN1_TIME_to_tm(X509_get0_notAfter(leaf), &expiry) == 1) {
-      static_cast<CurlChannel*>(self)->certificate_expiry_ = timegm(&expiry);
+      SeenCertificate seen{.expiry = timegm(&expiry)};
+      std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+      if (X509_digest(leaf, EVP_sha256(), digest.data(), nullptr) == 1) {
+        std::memcpy(&seen.fingerprint, digest.data(), sizeof seen.fingerprint);
+      }
+      static_cast<CurlChannel*>(self)->certificate_ = seen;
     }
     return X509_verify_cert(store) > 0 ? 1 : 0;  // What OpenSSL does without this callback.
   }

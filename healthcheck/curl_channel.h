@@ -37,7 +37,7 @@ class CurlChannel final : public HttpChannel {
   bool accepted() const override;
   bool connected() const override { return connected_; }
   bool TakeNewConnection() override { return connected_ && std::exchange(opened_, false); }
-  int64_t TakeCertificateExpiry() override { return std::exchange(certificate_expiry_, 0); }
+  SeenCertificate TakeCertificate() override { return std::exchange(certificate_, {}); }
   bool TakeProgress() override;
   std::optional<Outcome> TakeOutcome() override { return std::exchange(outcome_, std::nullopt); }
 
@@ -72,7 +72,7 @@ class CurlChannel final : public HttpChannel {
   bool opened_ = false;
   bool owes_header_ = false;
   bool connected_ = false;
-  int64_t certificate_expiry_ = 0;
+  SeenCertificate certificate_;
   int socket_ = -1;  // libcurl owns it.
   int socket_errno_ = 0;
   uint64_t bytes_received_ = 0;

@@ -41,8 +41,8 @@ std::optional<FreshCheck::Result> FreshCheck::TakeResult(Time answered, Time now
   using Kind = Outcome::Kind;
   const CheckOptions& options = context_.options;
   for (auto attempt = attempts_.begin(); attempt != attempts_.end();) {
-    if (const int64_t expiry = attempt->channel->TakeCertificateExpiry()) {
-      certificate_expiry_ = expiry;
+    if (const SeenCertificate seen = attempt->channel->TakeCertificate(); seen.expiry != 0) {
+      certificate_ = seen;
     }
     const Duration age = now - attempt->started;
     if (std::optional<Outcome> outcome = attempt->channel->TakeOutcome()) {
@@ -87,7 +87,7 @@ bool FreshCheck::Overtaken(Time answered) const {
          !attempts_.back().channel->accepted();
 }
 
-int64_t FreshCheck::TakeCertificateExpiry() { return std::exchange(certificate_expiry_, 0); }
+SeenCertificate FreshCheck::TakeCertificate() { return std::exchange(certificate_, {}); }
 
 FreshCheck::Result FreshCheck::Failure(const Attempt& attempt) const {
   using Kind = Outcome::Kind;

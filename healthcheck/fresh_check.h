@@ -57,8 +57,8 @@ class FreshCheck {
   bool NeedsProbe(Time last_probe, Time now) const;
   // Whether a probe that began at `answered` has been answered, and an earlier SYN has not.
   bool Overtaken(Time answered) const;
-  // Of the last certificate seen since the last call, or 0.
-  int64_t TakeCertificateExpiry();
+  // The last certificate seen since the last call, if there was one.
+  SeenCertificate TakeCertificate();
 
  private:
   // For how long an overdue check waits for a probe to be answered.
@@ -82,7 +82,7 @@ class FreshCheck {
   Time last_started_ = kLongAgo;
   bool resumed_ = false;
   int passes_owed_ = 0;  // Until then a check comes every GapInTrouble.
-  int64_t certificate_expiry_ = 0;
+  SeenCertificate certificate_;
 };
 
 }  // namespace apilb

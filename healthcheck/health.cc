@@ -38,14 +38,18 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
   if (verdict.kind == Kind::kNote) {
     known_.memory = verdict.memory;
     known_.noted_at = now;
-    known_.certificate_expiry = verdict.certificate_expiry;
+    known_.certificate_expiry = verdict.certificate.expiry;
+    known_.certificate_fingerprint = verdict.certificate.fingerprint;
   } else if (verdict.kind == Kind::kFreshPassed || verdict.kind == Kind::kFreshFailed) {
     CountFreshCheck(verdict, options);
   } else {
     Judge(verdict, options, ever_admitted, now);
   }
   // A reload may have brought a mode whose probes could never correct these.
-  if (options.mode != CheckMode::kHttps) known_.certificate_expiry = 0;
+  if (options.mode != CheckMode::kHttps) {
+    known_.certificate_expiry = 0;
+    known_.certificate_fingerprint = 0;
+  }
   if (options.mode == CheckMode::kTcp || options.mode == CheckMode::kNone)
     known_.fresh_failure.clear();
   if (state() == before) return false;

@@ -66,6 +66,7 @@ class Health {
     Stall stall = Stall::kNone;  // See Verdict::stall.
     // See Verdict::distrust. While it is set, `state` is what unverified probes find.
     std::string distrust;
+    uint64_t certificate_fingerprint = 0;  // Of the last one seen. See SeenCertificate.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };

@@ -51,7 +51,9 @@ class Probe {
   bool accepted() const { return busy() && asked_->accepted(); }
   bool connected() const { return busy() && asked_->connected(); }
   bool TakeNewConnection() { return busy() && asked_->TakeNewConnection(); }
-  int64_t TakeCertificateExpiry() { return busy() ? asked_->TakeCertificateExpiry() : 0; }
+  SeenCertificate TakeCertificate() {
+    return busy() ? asked_->TakeCertificate() : SeenCertificate();
+  }
   bool TakeProgress() { return busy() && asked_->TakeProgress(); }
   std::optional<Outcome> TakeOutcome();
 

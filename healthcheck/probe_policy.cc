@@ -23,8 +23,9 @@ ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
       fresh_(context, backend),
       silence_(known.memory),
       reported_silence_(known.silence),
-      certificate_expiry_(known.certificate_expiry),
-      last_note_{.memory = known.memory, .certificate_expiry = known.certificate_expiry} {
+      certificate_{known.certificate_expiry, known.certificate_fingerprint},
+      last_note_{.memory = known.memory,
+                 .certificate = {known.certificate_expiry, known.certificate_fingerprint}} {
   if (known.probed_at != kLongAgo) fresh_.Resume(!known.fresh_failure.empty());
   // The next reload may come before this probe is late, and the backend may be merely slow.
   if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
@@ -83,7 +84,7 @@ void ProbePolicy::StartProbe(Time now) {
 }
 
 void ProbePolicy::FollowProbe(Time now) {
-  OnCertificate(probe_.TakeCertificateExpiry());
+  OnCertificate(probe_.TakeCertificate());
   if (probe_.TakeNewConnection()) OnNewConnection(now - probe_started_);
   if (const auto outcome = probe_.TakeOutcome()) return FinishProbe(*outcome, now);
   if (!probe_.busy()) return;
@@ -189,7 +190,7 @@ void ProbePolicy::FollowHandshakes(Time now) {
   // Newest first: what it finds makes the older ones moot.
   for (size_t i = handshakes_.size(); i-- > 0;) {
     Handshake& handshake = handshakes_[i];
-    OnCertificate(handshake.channel->TakeCertificateExpiry());
+    OnCertificate(handshake.channel->TakeCertificate());
     const std::optional<Outcome> outcome = handshake.channel->TakeOutcome();
     const Duration age = now - handshake.started;
     if (!outcome) {
@@ -240,7 +241,7 @@ bool ProbePolicy::HasWaitedEnough(Duration age, bool accepted) const {
 
 void ProbePolicy::FollowFreshChecks(Time now) {
   while (const auto result = fresh_.TakeResult(last_answered_, now)) OnFreshResult(*result, now);
-  OnCertificate(fresh_.TakeCertificateExpiry());
+  OnCertificate(fresh_.TakeCertificate());
 }
 
 void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
@@ -279,8 +280,8 @@ void ProbePolicy::OnNewConnection(Duration took) {
   no_way_in_.clear();
 }
 
-void ProbePolicy::OnCertificate(int64_t expiry) {
-  if (expiry != 0) certificate_expiry_ = expiry;
+void ProbePolicy::OnCertificate(const SeenCertificate& seen) {
+  if (seen.expiry != 0) certificate_ = seen;
 }
 
 void ProbePolicy::ReportLongSilence(Time now) {
@@ -301,9 +302,8 @@ void ProbePolicy::ReportLongSilence(Time now) {
 // A reload may come at any moment, and hands over only what has been reported.
 void ProbePolicy::ReportMemory(Time now) {
   const ProbeMemory memory = silence_.Memory(kLateAfter + LongestWait(), now);
-  if (memory == last_note_.memory && certificate_expiry_ == last_note_.certificate_expiry) return;
-  last_note_ = {
-      .kind = Verdict::Kind::kNote, .memory = memory, .certificate_expiry = certificate_expiry_};
+  if (memory == last_note_.memory && certificate_ == last_note_.certificate) return;
+  last_note_ = {.kind = Verdict::Kind::kNote, .memory = memory, .certificate = certificate_};
   reports_.push_back({.backend = backend_, .verdict = last_note_});
 }
 

@@ -86,7 +86,7 @@ class ProbePolicy {
   void FollowFreshChecks(Time now);
   void OnFreshResult(const FreshCheck::Result& result, Time now);
   void OnNewConnection(Duration took);
-  void OnCertificate(int64_t expiry);
+  void OnCertificate(const SeenCertificate& seen);
 
   void ReportLongSilence(Time now);
   void ReportMemory(Time now);
@@ -125,7 +125,7 @@ class ProbePolicy {
   std::string unreachable_reason_;  // Empty unless that was the last finding.
   bool in_trouble_ = false;
 
-  int64_t certificate_expiry_;
+  SeenCertificate certificate_;
   Verdict last_note_;
 };
 

@@ -8,6 +8,7 @@
 #include "dataplane/address.h"
 #include "dataplane/clock.h"
 #include "healthcheck/probe_memory.h"
+#include "healthcheck/seen_certificate.h"
 
 namespace apilb {
 
@@ -43,7 +44,7 @@ struct Verdict {
   std::string distrust;
 
   ProbeMemory memory;
-  int64_t certificate_expiry = 0;  // See Health::Snapshot.
+  SeenCertificate certificate;  // The last one seen.
 };
 
 struct ProbeReport {

@@ -155,7 +155,8 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(14, &Health::Snapshot::noted_at),
     Field(15, &Health::Snapshot::fresh_slow),
     Field(16, &Health::Snapshot::stall),
-    Field(17, &Health::Snapshot::distrust));
+    Field(17, &Health::Snapshot::distrust),
+    Field(18, &Health::Snapshot::certificate_fingerprint));
 
 template <>
 inline constexpr auto kFields<ProbeMemory> = std::tuple(

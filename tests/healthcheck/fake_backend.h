@@ -61,9 +61,9 @@ class FakeBackend::FakeChannel final : public Channel {
     Connect();
     return std::exchange(is_new_, false);
   }
-  int64_t TakeCertificateExpiry() override {
+  SeenCertificate TakeCertificate() override {
     Connect();
-    return std::exchange(expiry_, 0);
+    return {.expiry = std::exchange(expiry_, 0)};
   }
   bool TakeProgress() override {
     return std::exchange(shook_hands_, false) || std::exchange(backend_.trickles, false);

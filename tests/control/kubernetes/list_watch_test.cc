@@ -40,7 +40,7 @@ class PlayedChannel final : public HttpChannel {
   void Handshake() override {}
   void SendLargeRequest() override {}
   bool TakeNewConnection() override { return false; }
-  int64_t TakeCertificateExpiry() override { return 0; }
+  SeenCertificate TakeCertificate() override { return {}; }
   bool TakeProgress() override { return false; }
 
  private:

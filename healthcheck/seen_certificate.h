@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+namespace apilb {
+
+// What a handshake has shown of a backend's certificate. Both members are 0 if there was none.
+struct SeenCertificate {
+  int64_t expiry = 0;  // In Unix seconds.
+  // The start of its SHA-256 digest. It tells certificates apart, and grants no trust.
+  uint64_t fingerprint = 0;
+
+  friend bool operator==(const SeenCertificate&, const SeenCertificate&) = default;
+};
+
+}  // namespace apilb
