@@ -57,9 +57,6 @@ struct Listings {
   size_t members() const;
 };
 
-// The addresses of each name that has resolved. Their ports are 0.
-using Answers = std::map<std::string, std::vector<Address>>;
-
 // Which backends there are: the config, with orders and discovery on top, and names expanded. It is
 // a plain value that knows nothing of health, so an order can be tried out on a copy.
 class Membership {

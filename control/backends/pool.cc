@@ -11,6 +11,17 @@
 #include "control/config/extra_ports.h"
 
 namespace apilb {
+namespace {
+
+// Adds the addresses of the pool's names. Those that only a waiting order needs are left out.
+SavedPool WithAnswers(SavedPool saved, const Registry& registry) {
+  for (const auto& [name, addresses] : registry.answers()) {
+    if (registry.names().contains(name)) saved.answers.emplace(name, addresses);
+  }
+  return saved;
+}
+
+}  // namespace
 
 std::string NameOfFormerPool(const std::string& name,
                              const std::function<bool(const std::string&)>& taken) {
@@ -63,7 +74,7 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
   const Time close_at = registry_->CloseDue(cutter, now);
   registry_->ForgetFinished(now);
   const Time report_at = observers_.Follow(*registry_, orders_.names(), now);
-  if (host_.state_file != nullptr) host_.state_file->Save(name_, Saved());
+  if (host_.state_file != nullptr) host_.state_file->Save(name_, WithAnswers(Saved(), *registry_));
   orders_.Answer(*registry_, host_.state_file, now);
   LookAtCounters(now);
   return std::min(

@@ -112,6 +112,7 @@ class Registry {
   absl::StatusOr<std::vector<BackendStatus>> StatusOf(const BackendSpec& spec, Time now) const;
   RegistrySnapshot Snapshot() const;
   const SavedState& saved() const { return membership_.saved(); }
+  const Answers& answers() const { return membership_.answers(); }
   const BackendTable::Backends& backends() const { return table_.backends(); }
   const PortTables& ports() const { return ports_; }
   // Those of both, in the order of the Snapshot.

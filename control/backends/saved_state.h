@@ -30,10 +30,14 @@ struct SavedState {
   friend bool operator==(const SavedState&, const SavedState&) = default;
 };
 
+// The addresses of each name that has resolved. Their ports are 0.
+using Answers = std::map<std::string, std::vector<Address>>;
+
 struct SavedPool {
   SavedState state;
   std::optional<Settings> settings;  // If an order made the pool. See ChangedPoolSettings.
   bool of_service = false;           // Then the settings are its Service's.
+  Answers answers;                   // They serve after a restart, until the names resolve again.
 
   friend bool operator==(const SavedPool&, const SavedPool&) = default;
 };
@@ -50,8 +54,8 @@ inline constexpr size_t kMaxSavedSettings = 8 << 10;
 // Fails for settings that could not be read back.
 absl::Status CheckSavable(const Settings& settings);
 
-// The text of a state file, which docs/state-file.md describes. It has format 1 if there is only
-// the default pool. A change encodes only its own pool again.
+// The text of a state file, which docs/state-file.md describes. A change encodes only its own pool
+// again.
 class StateText {
  public:
   explicit StateText(const SavedPools& pools = {});
@@ -60,12 +64,22 @@ class StateText {
   std::string Whole() const;
 
  private:
-  SavedState default_;
+  SavedPool default_;
   std::map<std::string, std::string> lines_;  // Of the other pools.
 };
 
 std::string EncodePools(const SavedPools& pools);
-// kUnimplemented for a later format, and kInvalidArgument for anything else that it cannot read.
+
+// What could be read of a state file.
+struct StateReading {
+  SavedPools pools;
+  std::string skipped;  // What was left out and why, for the operator. Empty if nothing was.
+};
+
+// Reads all that it can. It fails with kUnimplemented for a later format, and with kInvalidArgument
+// for a text that is no state file at all.
+absl::StatusOr<StateReading> ReadStateText(std::string_view text);
+// The same, but it also fails if anything would be left out.
 absl::StatusOr<SavedPools> DecodePools(std::string_view text);
 
 // The same for the default pool alone.

@@ -31,6 +31,18 @@ std::filesystem::path RealStatePath(const std::string& path) {
   return error ? std::filesystem::path(path) : real;
 }
 
+// Returns what a replaced file must not lose. The addresses of names can be looked up again.
+SavedPools WithoutAnswers(SavedPools pools) {
+  for (auto& [name, pool] : pools) pool.answers.clear();
+  std::erase_if(pools, [](const auto& item) { return item.second == SavedPool(); });
+  return pools;
+}
+
+struct StateOnDisk {
+  std::string text;
+  StateReading reading;
+};
+
 }  // namespace
 
 class StateFile::Writer {
@@ -39,7 +51,7 @@ class StateFile::Writer {
       : path_(RealStatePath(path)), log_(&log), notify_(std::move(notify)) {}
 
   // Empty if there is no file, or there was one that has now been set aside.
-  absl::StatusOr<std::optional<SavedPools>> Read() {
+  absl::StatusOr<std::optional<StateOnDisk>> Read() {
     struct stat file {};
     if (stat(path_.c_str(), &file) != 0) {
       if (errno == ENOENT) return std::nullopt;
@@ -50,20 +62,20 @@ class StateFile::Writer {
     }
     const Descriptor fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
     if (!fd.valid() && errno != EACCES) return Failure("cannot read ");
-    const absl::StatusOr<std::string> text =
+    absl::StatusOr<std::string> text =
         fd.valid() ? ReadFromStart(fd.get(), kMaxStateSize + 1) : ErrnoError("cannot read it");
-    absl::StatusOr<SavedPools> state = text.ok() ? DecodePools(*text) : text.status();
-    if (state.ok()) return *std::move(state);
+    absl::StatusOr<StateReading> state = text.ok() ? ReadStateText(*text) : text.status();
+    if (state.ok()) return StateOnDisk{*std::move(text), *std::move(state)};
     const char* suffix = absl::IsUnimplemented(state.status()) ? ".newer" : ".corrupt";
     APILB_RETURN_IF_ERROR(SetAside(suffix, std::string(state.status().message())));
     return std::nullopt;
   }
 
   SavedPools Load() {
-    const absl::StatusOr<std::optional<SavedPools>> state = Read();
+    const absl::StatusOr<std::optional<StateOnDisk>> state = Read();
     unreadable_ = !state.ok();
     known_ = state.ok() && state->has_value();
-    return given_ = written_ = state.value_or(std::nullopt).value_or(SavedPools());
+    return given_ = written_ = known_ ? (*state)->reading.pools : SavedPools();
   }
 
   void Inherit(const StateFileRecord& previous, const SavedPools& state) {
@@ -131,22 +143,50 @@ class StateFile::Writer {
   bool settled() const { return progress_.tried == progress_.given; }
   absl::Status Failure(const char* what) const { return ErrnoError(what + path_.string()); }
 
-  absl::Status SetAside(const char* suffix, const std::string& problem) {
+  std::string UnusedPath(const char* suffix) const {
     const std::string stem = path_.string() + suffix;
-    std::string aside = stem;
-    for (int i = 2; access(aside.c_str(), F_OK) == 0; ++i) aside = absl::StrCat(stem, ".", i);
+    std::string path = stem;
+    for (int i = 2; access(path.c_str(), F_OK) == 0; ++i) path = absl::StrCat(stem, ".", i);
+    return path;
+  }
+
+  absl::Status SetAside(const char* suffix, const std::string& problem) {
+    const std::string aside = UnusedPath(suffix);
     if (rename(path_.c_str(), aside.c_str()) != 0) {
       return ErrnoError(
           absl::StrCat(path_.string(), " is unusable (", problem, ") and cannot be set aside"));
     }
+    AnnounceSetAside(aside, problem, /*rest_in_use=*/false);
+    return absl::OkStatus();
+  }
+
+  // It copies rather than renames, so that a crash at any moment leaves a state file in place.
+  absl::Status KeepOriginal(const StateOnDisk& original) {
+    if (original.text == kept_original_) return absl::OkStatus();
+    const std::string copy = UnusedPath(".original");
+    const Descriptor fd(open(copy.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!fd.valid() || !WriteWhole(fd.get(), original.text) || fsync(fd.get()) != 0) {
+      absl::Status failure =
+          ErrnoError(absl::StrCat(path_.string(), " was read only in part (",
+                                  original.reading.skipped, ") and cannot be copied"));
+      if (fd.valid()) unlink(copy.c_str());
+      return failure;
+    }
+    kept_original_ = original.text;
+    AnnounceSetAside(copy, original.reading.skipped, /*rest_in_use=*/true);
+    return absl::OkStatus();
+  }
+
+  void AnnounceSetAside(const std::string& aside, const std::string& problem, bool rest_in_use) {
     const std::lock_guard lock(mutex_);
     progress_.moved_to = aside;
     progress_.moved_at = Clock::now();
-    if (log_ != nullptr) {
-      log_->Warning("state_file_set_aside",
-                    {{"path", path_.string()}, {"moved_to", aside}, {"reason", problem}});
-    }
-    return absl::OkStatus();
+    progress_.skipped = rest_in_use ? problem : "";
+    if (log_ == nullptr) return;
+    log_->Warning("state_file_set_aside",
+                  {{"path", path_.string()},
+                   {"moved_to", aside},
+                   {"reason", rest_in_use ? "all is in use except: " + problem : problem}});
   }
 
   // Whether the file is as this thread last wrote it, which is quicker to see than to decode it.
@@ -159,12 +199,19 @@ class StateFile::Writer {
   // Sets aside a file that must not be lost. Returns whether it holds `written_` already.
   absl::StatusOr<bool> Inspect(const std::string& text) {
     if (IsAsWritten()) return text == on_disk_;
-    APILB_ASSIGN_OR_RETURN(const std::optional<SavedPools> on_disk, Read());
-    const bool same = on_disk.value_or(SavedPools()) == written_;
+    APILB_ASSIGN_OR_RETURN(const std::optional<StateOnDisk> on_disk, Read());
+    const bool whole = !on_disk || on_disk->reading.skipped.empty();
+    const bool same = on_disk ? whole && on_disk->reading.pools == written_ : written_.empty();
     // Its permissions or its disk have been mended, a disk has been mounted, or a reload has
     // brought a new path.
-    if (!known_ && on_disk && !same && on_disk != inherited_) {
+    const bool unread = on_disk && (!known_ || (!on_disk_.empty() && on_disk->text != on_disk_));
+    const auto has_orders_of = [&on_disk](const SavedPools& pools) {
+      return WithoutAnswers(on_disk->reading.pools) == WithoutAnswers(pools);
+    };
+    if (unread && !has_orders_of(written_) && !(inherited_ && has_orders_of(*inherited_))) {
       APILB_RETURN_IF_ERROR(SetAside(".unread", "apilb did not read it when it started"));
+    } else if (!whole) {
+      APILB_RETURN_IF_ERROR(KeepOriginal(*on_disk));
     }
     unreadable_ = false;
     known_ = on_disk || !same;
@@ -214,8 +261,10 @@ class StateFile::Writer {
   }
 
   const std::filesystem::path path_;
-  SavedPools given_;    // It belongs to the caller,
-  SavedPools written_;  // and these three to the thread.
+  SavedPools given_;  // Only the caller's thread uses this.
+  // Only the writing thread uses the next five.
+  SavedPools written_;
+  std::string kept_original_;  // The text that KeepOriginal last copied.
   std::optional<StateText> text_;
   std::string on_disk_;
   bool rename_unsynced_ = false;
@@ -228,7 +277,7 @@ class StateFile::Writer {
   std::condition_variable changed_;
   Log* log_;  // Null once abandoned.
   const std::function<void()> notify_;
-  SavedPools changes_;  // From the one to the other.
+  SavedPools changes_;  // Given, and not yet taken by the writing thread.
   Progress progress_;
 };
 

@@ -23,7 +23,7 @@ struct StateFileRecord {
 
 // Keeps SavedPools on disk. The file is replaced atomically, by a thread of its own, so a slow or
 // full disk holds nobody up. A file that has not been read and understood is renamed, never
-// overwritten.
+// overwritten. A file that could be read only in part is copied before it is replaced.
 //
 // One thread at a time may call it.
 class StateFile {
@@ -34,6 +34,7 @@ class StateFile {
     absl::Status status;   // Of the last try. After a failure it keeps trying.
     std::string moved_to;  // Where a file was last set aside, if any was.
     Time moved_at = kLongAgo;
+    std::string skipped;  // If the rest of that file is in use, the parts that could not be read.
   };
 
   // `notify` is called on the writing thread after each try.

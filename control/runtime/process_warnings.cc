@@ -101,9 +101,11 @@ void WarnOfStateFile(const Parts& parts, Time now, Warnings& warnings) {
   if (!parts.state_file) return;
   const StateFile::Progress disk = parts.state_file->progress();
   if (now < disk.moved_at + kSetAsideNotice) {
-    warnings.Add(
-        WarningKind::kStateSetAside,
-        "the orders in " + disk.moved_to + " are not in force; give again those that still matter");
+    warnings.Add(WarningKind::kStateSetAside,
+                 disk.skipped.empty() ? "the orders in " + disk.moved_to +
+                                            " are not in force; give again those that still matter"
+                                      : "the state file, now kept as " + disk.moved_to +
+                                            ", is in force except: " + disk.skipped);
   }
   std::string cause(disk.status.message());
   if (cause.empty() && parts.trouble.saving_since <= now - OrderQueue::kDiskPatience) {

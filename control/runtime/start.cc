@@ -56,6 +56,7 @@ absl::Status StartPools(Parts& parts, const Handover* previous) {
     SavedPools saved;
     for (const PoolSnapshot& pool : previous->pools) {
       SavedPool kept = SavedPoolOf(pool.source, pool.settings, pool.registry.saved);
+      if (pool.source != PoolSource::kRemoved) kept.answers = pool.registry.answers;
       if (kept != SavedPool()) saved.emplace(pool.name, std::move(kept));
     }
     if (parts.state_file) parts.state_file->Inherit(previous->state_file, saved);
@@ -63,7 +64,7 @@ absl::Status StartPools(Parts& parts, const Handover* previous) {
   }
   for (auto& [name, saved] : parts.state_file ? parts.state_file->Load() : SavedPools()) {
     snapshots.push_back({name,
-                         {std::move(saved.state)},
+                         {std::move(saved.state), std::move(saved.answers)},
                          saved.of_service ? PoolSource::kService
                          : saved.settings ? PoolSource::kApi
                                           : PoolSource::kConfig,

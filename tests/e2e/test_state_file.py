@@ -1,6 +1,7 @@
 """Runtime changes outlive the process, whatever the disk does."""
 
 import http.client
+import json
 import os
 import random
 import threading
@@ -11,6 +12,7 @@ import pytest
 
 from e2e.control import intents, members, unused_addresses, wait_event, warnings
 from rig import needs
+from rig.client import get
 from rig.installation import Installation
 from rig.process import run
 from rig.wait import wait_until
@@ -87,6 +89,55 @@ def test_unusable_file_is_set_aside(start_apilb, tmp_path, addresses, content):
     assert warning["moved_to"] in warnings(apilb)["state_set_aside"]
     assert intents(apilb) == {addresses[0]: "active"}
     assert apilb.api("PUT", f"/v1/backends/{addresses[1]}")["persisted"]
+
+
+def test_what_can_be_read_is_used(start_apilb, tmp_path, addresses):
+    a, b = addresses[:2]
+    state = tmp_path / "state.json"
+    lists = {"added": [{"address": a}], "removed": [], "excluded": [], "drained": [],
+             "discovered": []}
+    original = json.dumps({
+        "format": 2, "added": [{"address": a}, {"address": b}], "removed": [], "drained": [b],
+        "discovered": [], "pools": {
+            "plain": {**lists, "settings": {"server-names": "plain.test"}},
+            "later": {**lists, "settings": {"server-names": "later.test", "check": "none",
+                                            "deny": "192.0.2.0/24"}}}})
+    state.write_text(original)
+    apilb = start_apilb(*QUIET, f"--state-file={state}")
+    warning = wait_until(lambda: warnings(apilb).get("state_set_aside"))
+    assert "'excluded' is missing" in warning and "'deny'" in warning
+    assert "apilbctl pool set later --server-names=later.test" in warning
+    assert intents(apilb) == {a: "active", b: "draining"}
+    pools = {pool["name"]: pool for pool in apilb.status()["pools"]}
+    assert (pools["plain"]["server_names"], pools["plain"]["backends"]) == (["plain.test"], 1)
+    assert (pools["later"]["server_names"], pools["later"]["backends"]) == ([], 1)
+
+    apilb.ctl("pool", "set", "later", "--server-names=later.test")
+    apilb.stop()
+    assert not warnings(start_apilb(*QUIET, f"--state-file={state}")).get("state_set_aside")
+    assert [file.read_text() for file in tmp_path.glob("state.json.*")] == [original]
+
+
+def test_restart_without_dns_uses_the_last_addresses(namespace, start_apilb, start_stand_in,
+                                                     tmp_path):
+    needs.require("unshare", "mount")
+    backend, hosts = start_stand_in(), tmp_path / "hosts"
+
+    def start():
+        # The network namespace has no DNS server, so only this file resolves names.
+        return start_apilb(
+            f"--state-file={tmp_path}/state.json", backends=[f"cp.test:{backend.port}"],
+            prefix=["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"',
+                    hosts])
+
+    hosts.write_text(f"{backend.host} cp.test\n")
+    apilb = start()
+    apilb.wait_backend(backend, health="ready")
+    apilb.stop()
+    hosts.write_text("")
+    apilb = start()
+    assert "last addresses stay" in wait_until(lambda: warnings(apilb).get("name_not_resolved"))
+    assert get(apilb.address).server == backend.name
 
 
 @pytest.mark.parametrize("harm, cure, cause", [

@@ -60,6 +60,23 @@ TEST(SavedState, KeepsNamesThatAPersonMayNoLongerWrite) {
   EXPECT_EQ(DecodePools(EncodePools(pools)).value(), pools);
 }
 
+TEST(SavedState, ReadsTheSampleWithTheAddressesOfNames) {
+  const auto ip = [](const char* text) { return Address::FromIp(text, 0).value(); };
+  const SavedPools pools = {
+      {"default", {.answers = {{"cp-1.example", {ip("192.0.2.11"), ip("2001:db8::11")}}}}},
+      {"ingress", {.answers = {{"w-1", {ip("192.0.2.21")}}}}}};
+  EXPECT_EQ(DecodePools(FileText(SAMPLES_DIR "/state-2-names.json")).value(), pools);
+  EXPECT_EQ(DecodePools(EncodePools(pools)).value(), pools);
+}
+
+TEST(SavedState, BadEntryOrListCostsOnlyItself) {
+  const StateReading reading = ReadStateText(R"({"format": 2, "added": 7, "pools": {"?": {}},
+      "drained": [3, "no address", "127.0.0.12"], "resolved": {"cp": ["x"]}})")
+                                   .value();
+  EXPECT_EQ(reading.pools, (SavedPools{{"default", {{.drained = {{"127.0.0.12", 6443}}}}}}));
+  EXPECT_NE(reading.skipped.find("'added' has the wrong type"), std::string::npos);
+}
+
 TEST(SavedState, RefusesWrongValuesAndEveryTruncation) {
   const std::string text = EncodeState(SampleState());
   for (size_t size = 0; size < text.size() - 1; ++size) {
@@ -68,7 +85,7 @@ TEST(SavedState, RefusesWrongValuesAndEveryTruncation) {
   for (const auto& [right, wrong] :
        std::map<std::string, std::string>{{"\"weight\": 2", "\"weight\": 0"},
                                           {"\"priority\": 1", "\"priority\": 1.5"},
-                                          {"\"format\": 1", "\"format\": \"1\""},
+                                          {"\"format\": 2", "\"format\": \"2\""},
                                           {"\"drained\"", "\"drains\""},
                                           {"[::1]", "a-name"}}) {
     EXPECT_FALSE(DecodeState(absl::StrReplaceAll(text, {{right, wrong}})).ok()) << wrong;
@@ -143,6 +160,17 @@ TEST_F(StateFileTest, DoesNotOverwriteAFileThatAppearedAfterTheStart) {
   ASSERT_TRUE(NextTry(*file).ok());
   std::ofstream(path_) << EncodeState(SampleState());
   file->Save(kDefaultPool, {{.drained = {{"cp", 1}}}});
+  ASSERT_TRUE(NextTry(*file).ok());
+  EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
+}
+
+TEST_F(StateFileTest, DoesNotOverwriteAFileThatTookThePlaceOfItsOwn) {
+  const std::unique_ptr<StateFile> file = Open();
+  file->Load();
+  file->Save(kDefaultPool, {{.drained = {{"cp", 1}}}});
+  ASSERT_TRUE(NextTry(*file).ok());
+  std::ofstream(path_) << EncodeState(SampleState());
+  file->Save(kDefaultPool, {});
   ASSERT_TRUE(NextTry(*file).ok());
   EXPECT_EQ(FileText(folder_ / "state.json.unread"), EncodeState(SampleState()));
 }
