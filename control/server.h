@@ -35,7 +35,7 @@ struct BackendOrder {
   std::optional<uint32_t> max_connections;  // 0 leaves it to Options::backend_max_connections.
 };
 
-// Whether an order may take away the last usable backend.
+// Whether an order may leave clients only worse backends than they have.
 enum class Force : bool { kNo, kYes };
 // What becomes of the open connections of a removed backend.
 enum class OpenConnections : bool { kFinish, kClose };
@@ -81,7 +81,7 @@ class PoolHandle {
 // Thread-safe. An order is idempotent and in force on return. A refused one changes nothing:
 //   kInvalidArgument     a malformed address or value, apilb's own frontend, or over a limit
 //   kNotFound            there is no such backend or pool
-//   kFailedPrecondition  it would leave no usable backend, and was not forced; or the pool or its
+//   kFailedPrecondition  it would leave only worse backends, and was not forced; or the pool or its
 //                        server name belongs to another
 class Server {
  public:

@@ -52,6 +52,8 @@ struct BackendStatus {
   uint32_t max_connections = 0;  // Its own limit, if not 0.
   std::vector<PortStatus> extra_ports;
   std::vector<std::string> drained_by;  // Only in a fleet: "local", "fleet" or both.
+  // For a spare address of an apiserver that has several, the one that gets its clients.
+  std::string same_as;
 };
 
 // Something that an operator should act on. It lasts as long as its cause.
@@ -136,6 +138,8 @@ struct Change {
   bool changed = false;    // False if it was so already.
   bool persisted = false;  // Whether the state file holds it.
   std::string warning;     // Why it is not persisted.
+  // After a drain or a removal, the active backends that may be the same apiserver, as a sentence.
+  std::string note;
 };
 
 }  // namespace apilb

@@ -390,7 +390,7 @@ components:
     force:
       name: force
       in: query
-      description: Go ahead even if no usable backend would be left.
+      description: Go ahead even if clients would be left only worse backends.
       schema: {type: boolean, default: false}
     pool:
       name: pool
@@ -445,7 +445,7 @@ components:
     NoBackend: {description: There is no such backend or pool., content: *error}
     NoMatch: {description: No pool or frontend or backend has that name., content: *error}
     NoPool: {description: There is no such pool., content: *error}
-    NoneLeft: {description: It would leave no usable backend and is not forced., content: *error}
+    NoneLeft: {description: It would leave only worse backends and is not forced., content: *error}
     TooLarge: {description: The body is over 1 MiB., content: *error}
     Unavailable: {description: It is not so., content: *error}
 
@@ -553,6 +553,9 @@ components:
         changed: {type: boolean, description: False if it was so already.}
         persisted: {type: boolean, description: Whether the state file holds it.}
         warning: {type: string, description: Why it is not persisted.}
+        note:
+          type: string
+          description: After a drain or a removal, which active backends may be the same apiserver.
     Status:
       type: object
       required: [version, engine, workers, max_connections, admin_address, stopping, reloads,
@@ -666,6 +669,9 @@ components:
           type: array
           description: Only during a drain, and with `--fleet`.
           items: {enum: [local, fleet]}
+        same_as:
+          type: string
+          description: For a spare address of an apiserver, the address that gets its clients.
     ExtraPort:
       type: object
       description: One of `--extra-ports` on a backend's machine. The keys mean what a backend's do.

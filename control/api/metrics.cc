@@ -84,7 +84,8 @@ void ExposeProcess(const Readings& readings, Exposition& out) {
   out.Gauge("apilb_ready", "Whether /readyz passes.", readings.ready && !status.stopping);
   out.Gauge("apilb_usable_backends", "Active backends that are not known to be down.",
             std::ranges::count_if(readings.backends, [&](const BackendRow& row) {
-              return row.status.usable && !row.is_extra_port && row.pool == readings.pool;
+              return row.status.usable && row.status.same_as.empty() && !row.is_extra_port &&
+                     row.pool == readings.pool;
             }));
   out.Gauge("apilb_max_connections", "The connection limit in force.", status.max_connections);
   out.Counter("apilb_reloads_total", "Reloads.", events[ProcessEvent::kReload], {{"result", "ok"}});

@@ -48,6 +48,7 @@ void ListKeys(auto& key, BackendStatus& x) {
   key.IfSet("restarted", x.restarted);
   key.IfSet("extra_ports", x.extra_ports);
   key.IfSet("drained_by", x.drained_by);
+  key.IfSet("same_as", x.same_as);
 }
 
 void ListKeys(auto& key, Warning& x) {
@@ -116,6 +117,7 @@ void ListKeys(auto& key, Change& x) {
   key("changed", x.changed);
   key("persisted", x.persisted);
   key.IfSet("warning", x.warning);
+  key.IfSet("note", x.note);
 }
 
 using JsonSeconds = std::chrono::duration<double>;

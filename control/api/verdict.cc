@@ -65,10 +65,12 @@ std::string Headline(const ServerStatus& status) {
   if (status.backends.empty()) {
     return "DOWN: there are no backends. Add one with 'apilbctl add ADDR'.";
   }
-  size_t active = 0, ready = 0, suspect = 0, ports_down = 0;
+  size_t active = 0, ready = 0, suspect = 0, ports_down = 0, spares_down = 0;
   for (const BackendStatus& backend : status.backends) {
-    active += backend.intent == "active";
-    ready += backend.intent == "active" && backend.health == "ready";
+    const bool counts = backend.intent == "active" && backend.same_as.empty();
+    active += counts;
+    ready += counts && backend.health == "ready";
+    spares_down += !backend.same_as.empty() && backend.health != "ready";
     suspect += !backend.suspect.empty();
     for (const PortStatus& port : backend.extra_ports) {
       ports_down += port.intent == "active" && (port.health != "ready" || !port.suspect.empty());
@@ -76,11 +78,16 @@ std::string Headline(const ServerStatus& status) {
   }
   if (active == 0) return "DOWN: no backend is active. Use 'apilbctl undrain' or 'apilbctl add'.";
   const bool usable = std::ranges::any_of(status.backends, &BackendStatus::usable);
-  const bool well = ready == active && suspect == 0 && ports_down == 0 && status.warnings.empty();
+  const bool well = ready == active && suspect == 0 && ports_down == 0 && spares_down == 0 &&
+                    status.warnings.empty();
   const char* word = well ? "OK" : usable ? "DEGRADED" : "DOWN";
   return absl::StrCat(
       word, ": ", ready, " of ", Counted(active, "active backend"), " ready",
       suspect > 0 ? absl::StrCat(", ", suspect, " suspect") : "",
+      spares_down > 0
+          ? absl::StrCat(", ", spares_down,
+                         spares_down == 1 ? " spare address" : " spare addresses", " out")
+          : "",
       ports_down > 0 ? ", " + Counted(ports_down, "extra port") + " out" : "",
       status.warnings.empty() ? "" : ", " + Counted(status.warnings.size(), "warning"), ".",
       ready == 0 ? " New connections still try the best of them." : "");

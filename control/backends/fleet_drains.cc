@@ -33,7 +33,7 @@ bool FailingClients::Look(const Listings& listings, const BackendTable::Backends
 void ApplyFleetDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
                       Listings& listings) {
   for (const auto& [spec, deadline] : membership.saved().fleet_drains) {
-    for (const Address& address : membership.AddressesOf(spec)) {
+    for (const Address& address : listings.WithAliases(membership.AddressesOf(spec))) {
       const auto found = listings.resolved.find(address);
       const Intent intent =
           found != listings.resolved.end() ? found->second.intent : Intent::kRemoved;

@@ -36,6 +36,17 @@ size_t Listings::members() const {
   return std::ranges::count_if(resolved, is_member) + std::ranges::count_if(unresolved, is_member);
 }
 
+std::vector<Address> Listings::WithAliases(std::vector<Address> addresses) const {
+  for (size_t i = 0, given = addresses.size(); i < given; ++i) {
+    const auto found = aliases.find(addresses[i]);
+    if (found == aliases.end()) continue;
+    for (const Address& alias : found->second) {
+      if (std::ranges::count(addresses, alias) == 0) addresses.push_back(alias);
+    }
+  }
+  return addresses;
+}
+
 Membership::Membership(ConfiguredBackends configured, SavedState saved, Answers answers)
     : configured_(std::move(configured)), saved_(std::move(saved)), answers_(std::move(answers)) {
   ForgetWhatIsGone();

@@ -44,6 +44,9 @@ struct FleetDrain {
   bool removed = false;  // It is no member, and has only its last connections.
 };
 
+// For each address of an apiserver that has several, its other addresses.
+using Aliases = std::map<Address, std::set<Address>>;
+
 struct Listings {
   std::map<Address, Listing> resolved;
   std::map<BackendSpec, Listing> unresolved;
@@ -52,7 +55,10 @@ struct Listings {
   // A Registry fills in these two as well. While the drains are suspended, they change no intent.
   std::map<Address, FleetDrain> fleet;
   bool fleet_suspended = false;
+  Aliases aliases;  // A Registry fills this in too.
 
+  // Returns `addresses`, followed by the other addresses of the same apiservers.
+  std::vector<Address> WithAliases(std::vector<Address> addresses) const;
   // How many are not removed.
   size_t members() const;
 };

@@ -15,10 +15,13 @@ bool MayBeAsked(const TrackedBackend& tracked) {
          Rank(tracked.health().state()) <= kWorstUsableRank;
 }
 
-KubeServer AsKubeServer(const TrackedBackend& tracked) {
+KubeServer AsKubeServer(const TrackedBackend& tracked, bool has_cluster_list) {
   const bool ails = tracked.health().state() == HealthState::kUnready || tracked.suspect();
   // One that is drained and well comes before one that has lost etcd, and so hears no news.
-  const int tier = ails ? 2 : tracked.active() ? 0 : 1;
+  // So does a saved discovery. It may be another cluster's, so the first list should come from a
+  // backend that the operator gave.
+  const bool unconfirmed = !has_cluster_list && tracked.listing().source == Source::kDiscovery;
+  const int tier = ails ? 2 : tracked.active() && !unconfirmed ? 0 : 1;
   return {tracked.backend().address(), tier * (kWorstUsableRank + 1) + tracked.health().rank(),
           tier == 0};
 }
@@ -165,7 +168,8 @@ Time Observers::Follow(Registry& registry, std::set<std::string> more_names, Tim
   if (running_ && !client_ && !lease.empty() && !StartClient().ok()) lease.clear();
   for (const auto& [address, tracked] : registry.backends()) {
     backends.push_back(&tracked);
-    if (client_ && MayBeAsked(tracked)) servers.push_back(AsKubeServer(tracked));
+    if (client_ && MayBeAsked(tracked))
+      servers.push_back(AsKubeServer(tracked, registry.has_cluster_list()));
   }
   backends_.Follow(backends);
   extra_ports_.Follow(registry.ports().All());

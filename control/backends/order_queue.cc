@@ -39,10 +39,16 @@ void OrderQueue::Apply(Registry& registry, const OrderTrial::Method& trial_metho
       waiting.deadline = now + kProbePatience;
     }
     if (AwaitsProbes(waiting, registry, trial_method, now)) continue;
+    const bool takes_one =
+        waiting.order.kind == Order::Kind::kDrain || waiting.order.kind == Order::Kind::kRemove;
+    const std::vector<Address> taken = takes_one
+                                           ? registry.BackendsOf(waiting.order.targets.front().spec)
+                                           : std::vector<Address>();
     const Step apply = [&] { return registry.Apply(waiting.order, now, waiting.trial->found()); };
     waiting.outcome =
         waiting.guard.apply ? waiting.guard.apply(waiting.order, apply, now) : apply();
     waiting.trial.reset();
+    waiting.note = registry.NoteOfAliases(taken);
     waiting.deadline = now + kDiskPatience;
   }
 }
@@ -63,7 +69,7 @@ void OrderQueue::Answer(const Registry& registry, const StateFile* file, Time no
     std::string warning = file == nullptr ? "there is no --state-file"
                           : !tried ? "the disk is slow, and the state file is not written yet"
                                    : std::string(disk.status.message());
-    waiting.done(Change{**waiting.outcome, warning.empty(), std::move(warning)});
+    waiting.done(Change{**waiting.outcome, warning.empty(), std::move(warning), waiting.note});
     return true;
   });
 }

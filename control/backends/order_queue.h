@@ -57,6 +57,7 @@ class OrderQueue {
     Guard guard;
     Time deadline;
     std::optional<absl::StatusOr<bool>> outcome;  // Once applied.
+    std::string note;                             // See Change::note.
     uint64_t save = 0;                            // Which state of the file first holds it.
     std::optional<OrderTrial> trial;  // From the end of its look-ups until it is applied.
   };

@@ -26,6 +26,7 @@ PoolStatus StatusOfPool(Pool& pool) {
                     .connections_total = events[PoolEvent::kAdmit],
                     .shed_total = events[PoolEvent::kShed]};
   for (const auto& [address, tracked] : registry.backends()) {
+    if (registry.PreferredAlias(tracked) != nullptr) continue;
     status.backends += tracked.active();
     status.ready += tracked.active() && tracked.health().state() == HealthState::kReady;
     status.usable += tracked.usable();

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <iterator>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "control/backends/aliases.h"
 #include "control/backends/name_moves.h"
 #include "control/base/result.h"
 #include "control/config/extra_ports.h"
@@ -14,6 +17,9 @@ namespace {
 
 // Better than any that an operator can give.
 constexpr int kLocalPriority = -1;
+// Worse than any that an operator can give, so that an apiserver's spare address gets a client only
+// when the others have failed it.
+constexpr int kSparePriority = kPriorityRule.most + 1;
 
 constexpr auto kOrderReasons = std::to_array<std::string_view>(
     {"ordered by add", "ordered by remove", "ordered by set", "ordered by drain",
@@ -58,7 +64,9 @@ absl::StatusOr<bool> Registry::Apply(const Order& order, Time now, const Candida
     Reconcile(kOrderReasons[static_cast<size_t>(order.kind)], now);
   }
   if (!order.close && !order.deadline) return changed;
-  for (const Address& address : BackendsOf(order.targets.front().spec)) {
+  std::vector<Address> closing = BackendsOf(order.targets.front().spec);
+  if (order.kind == Order::Kind::kDrain) closing = listings_.WithAliases(std::move(closing));
+  for (const Address& address : closing) {
     std::vector<TrackedBackend*> machine = ports_.Beside(address);
     machine.push_back(&table_.backends().at(address));
     for (TrackedBackend* tracked : machine) {
@@ -72,7 +80,28 @@ absl::StatusOr<bool> Registry::Apply(const Order& order, Time now, const Candida
 Membership Registry::After(const Order& order) const {
   Membership next = membership_;
   next.Apply(order);
+  if (order.kind != Order::Kind::kDrain && order.kind != Order::Kind::kUndrain) return next;
+  // Each alias gets its own entry, so that a restart need not wait for probes to know of them.
+  const std::vector<Address> named = membership_.AddressesOf(order.targets.front().spec);
+  const std::vector<Address> all = listings_.WithAliases(named);
+  for (size_t i = named.size(); i < all.size(); ++i) next.Apply({order.kind, {{SpecOf(all[i])}}});
   return next;
+}
+
+std::string Registry::NoteOfAliases(const std::vector<Address>& addresses) const {
+  std::vector<std::string> left;
+  for (const auto& [address, tracked] : backends()) {
+    const auto is_alias = [&, &other = tracked](const Address& each) {
+      const auto one = backends().find(each);
+      return one != backends().end() && !one->second.active() &&
+             MayBeAliases(one->second, other, locality_.is_local);
+    };
+    if (tracked.active() && std::ranges::any_of(addresses, is_alias))
+      left.push_back(address.ToString());
+  }
+  if (left.empty()) return "";
+  return "new clients still go to " + absl::StrJoin(left, ", ") +
+         ", which may be the same apiserver";
 }
 
 OrderOutcome Registry::Foresee(const Order& order, const Candidates& candidates) const {
@@ -116,9 +145,24 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceS
 
 void Registry::OnProbe(const ProbeReport& report, Time now) {
   ever_admitted_ |= report.verdict.admitted;
+  const auto identity = [&] {
+    const auto found = backends().find(report.backend);
+    if (found == backends().end()) return std::tuple(uint64_t{0}, false);
+    const Health& health = found->second.health();
+    return std::tuple(health.snapshot().certificate_fingerprint, health.in_service());
+  };
+  const auto before = identity();
   table_.OnProbe(report, ever_admitted_, now);
+  if (identity() != before) ReviewAliases(now);
   ReviewKeptAddresses(now);
   DropUntrustedDiscoveries(now);
+}
+
+void Registry::ReviewAliases(Time now) {
+  if (FindAliases(listings_.resolved, table_, listings_.aliases, locality_.is_local) ==
+      listings_.aliases)
+    return;
+  Reconcile("probes have shown which addresses are one apiserver", now);
 }
 
 void Registry::OnResolution(const Resolution& resolution, Time now) {
@@ -267,7 +311,27 @@ Time Registry::JudgeClients(Time now) {
                   ports_.JudgeClients(now));
 }
 
+const TrackedBackend* Registry::PreferredAlias(const TrackedBackend& tracked) const {
+  const auto aliases = listings_.aliases.find(tracked.backend().address());
+  if (aliases == listings_.aliases.end() || !tracked.active()) return nullptr;
+  const auto key = [this](const TrackedBackend& each) {
+    return std::tuple(each.health().rank(), each.suspect(), OwnPriorityOf(each),
+                      each.listing().source, each.backend().address().family(),
+                      each.backend().address());
+  };
+  const TrackedBackend* best = &tracked;
+  for (const Address& address : aliases->second) {
+    const TrackedBackend& alias = backends().at(address);
+    if (alias.active() && key(alias) < key(*best)) best = &alias;
+  }
+  return best != &tracked ? best : nullptr;
+}
+
 int Registry::PriorityOf(const TrackedBackend& tracked) const {
+  return PreferredAlias(tracked) != nullptr ? kSparePriority : OwnPriorityOf(tracked);
+}
+
+int Registry::OwnPriorityOf(const TrackedBackend& tracked) const {
   const bool preferred = options_.prefer_local && locality_.is_local(tracked.backend().address());
   return preferred ? kLocalPriority : tracked.listing().attributes.priority;
 }
@@ -336,6 +400,9 @@ std::vector<const TrackedBackend*> Registry::AllTracked() const {
 
 BackendRow Registry::RowOf(const TrackedBackend& tracked, Time now) const {
   BackendRow row = tracked.Row(now);
+  if (const TrackedBackend* preferred = PreferredAlias(tracked)) {
+    row.status.same_as = preferred->backend().address().ToString();
+  }
   if (!options_.fleet.empty() && tracked.listing().intent == Intent::kDraining) {
     const auto drain = listings_.fleet.find(tracked.backend().address());
     const bool by_fleet = drain != listings_.fleet.end();
@@ -369,8 +436,15 @@ std::vector<BackendStatus> Registry::Status(Time now) const {
 absl::StatusOr<std::vector<BackendStatus>> Registry::StatusOf(const BackendSpec& spec,
                                                               Time now) const {
   std::vector<BackendStatus> found;
-  for (const Address& address : BackendsOf(spec))
-    found.push_back(RowOf(backends().at(address), now).status);
+  const std::vector<Address> named = BackendsOf(spec);
+  for (const Address& address : listings_.WithAliases(named)) {
+    const TrackedBackend& tracked = backends().at(address);
+    // Whoever waits for a drain must see the connections at the apiserver's other addresses.
+    const bool holds_up_drain = !tracked.active() && tracked.backend().connections() > 0;
+    if (holds_up_drain || std::ranges::count(named, address) > 0) {
+      found.push_back(RowOf(tracked, now).status);
+    }
+  }
   if (const auto name = listings_.unresolved.find(spec); name != listings_.unresolved.end()) {
     found.push_back(UnresolvedStatus(spec, name->second));
   }
@@ -424,6 +498,12 @@ Listings Registry::List(const Membership& membership) const {
     }
     return true;
   });
+  listings.aliases = FindAliases(listings.resolved, table_, listings_.aliases, locality_.is_local);
+  // An address that appears during a drain, as by discovery, is drained with its apiserver.
+  for (const auto& [address, aliases] : listings.aliases) {
+    if (listings.resolved.at(address).intent != Intent::kDraining) continue;
+    for (const Address& alias : aliases) listings.resolved.at(alias).intent = Intent::kDraining;
+  }
   ApplyFleetDrains(membership, table_, failing_clients_.holds(), listings);
   return listings;
 }

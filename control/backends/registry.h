@@ -67,6 +67,9 @@ class Registry {
   // Returns how many connections it is going to close.
   absl::StatusOr<uint32_t> Rebalance(Duration over, Time now,
                                      RebalanceScope scope = RebalanceScope::kBestPriority);
+  // After a drain or a removal, says which active backends are or may be the same apiserver as
+  // one of `addresses`. Empty if there are none.
+  std::string NoteOfAliases(const std::vector<Address>& addresses) const;
   void OnProbe(const ProbeReport& report, Time now);
   void OnPortProbe(const ProbeReport& report, Time now) { ports_.OnProbe(report, now); }
   void OnResolution(const Resolution& resolution, Time now);
@@ -110,6 +113,11 @@ class Registry {
   std::vector<BackendStatus> Status(Time now) const;
   // Those that `spec` stands for, or kNotFound.
   absl::StatusOr<std::vector<BackendStatus>> StatusOf(const BackendSpec& spec, Time now) const;
+  // The addresses of the backends that `spec` stands for, without their aliases.
+  std::vector<Address> BackendsOf(const BackendSpec& spec) const;
+  // An apiserver with several active addresses gets its clients at the fittest. For each of the
+  // others this returns that one, and otherwise null.
+  const TrackedBackend* PreferredAlias(const TrackedBackend& tracked) const;
   RegistrySnapshot Snapshot() const;
   const SavedState& saved() const { return membership_.saved(); }
   const Answers& answers() const { return membership_.answers(); }
@@ -139,12 +147,13 @@ class Registry {
   absl::Status CheckOutcome(const Order& order, const Listings& next,
                             const Candidates& candidates) const;
   void UseAnswer(const std::string& name, const std::vector<Address>& latest, Time now);
+  void ReviewAliases(Time now);
   void ReviewKeptAddresses(Time now);
   void DropUntrustedDiscoveries(Time now);
   void ForgetDiscoveries(const std::vector<Address>& foreign, Time now);
-  std::vector<Address> BackendsOf(const BackendSpec& spec) const;
   BackendStatus UnresolvedStatus(const BackendSpec& spec, const Listing& listing) const;
   BackendRow RowOf(const TrackedBackend& tracked, Time now) const;
+  int OwnPriorityOf(const TrackedBackend& tracked) const;
   int PriorityOf(const TrackedBackend& tracked) const;
 
   const Options& options_;

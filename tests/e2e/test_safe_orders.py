@@ -60,3 +60,20 @@ def test_pool_set_probes_with_the_settings_that_it_brings(start_apilb, start_sta
     assert pool_set(dead[0], "--check-interval=2s") == REFUSED
     assert pool_set(plain.address) == REFUSED
     assert pool_set(plain.address, "--check=tcp", "--check-ca=") == 0
+
+
+def test_apiserver_at_loopback_and_its_own_address_is_one(namespace, start_apilb, start_stand_in):
+    namespace.run("ip", "address", "add", "192.0.2.11/32", "dev", "lo")
+    both, other = start_stand_in(host="0.0.0.0"), start_stand_in()
+    loopback, own = f"127.0.0.1:{both.port}", f"192.0.2.11:{both.port}"
+    apilb = start_apilb("--balance=round-robin", backends=[loopback, own, other])
+    apilb.wait_ready()
+    assert apilb.ctl("status").stdout.startswith("OK: 2 of 2 ")
+    assert [get(apilb.address).server for _ in range(12)].count(both.name) == 6
+
+    assert "same apiserver" not in apilb.ctl("drain", own).stderr
+    assert {get(apilb.address).server for _ in range(4)} == {other.name}
+    apilb.ctl("undrain", loopback)
+    apilb.ctl("drain", other.address)
+    assert apilb.ctl("drain", own, check=False).returncode == REFUSED
+    assert f"still go to {loopback}" in apilb.ctl("remove", own).stderr

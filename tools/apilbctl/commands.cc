@@ -48,6 +48,7 @@ absl::Status Report(const absl::StatusOr<Change>& change, const std::string& out
   if (!change.ok()) return change.status();
   if (!change->persisted)
     PrintWarning("in force, but a restart would forget it: " + change->warning);
+  if (!change->note.empty()) PrintWarning(change->note);
   return Say(change->changed ? outcome : outcome + " (no change)");
 }
 
@@ -281,7 +282,7 @@ Command::ForFleet ForFleet(absl::Status (*run)(const CommandLine&), std::vector<
 std::vector<Command> MakeCommands() {
   using enum Command::Addresses;
   const Flag json = Switch("json", "Print the API's reply instead of a table.");
-  const Flag force = Switch("force", "Go ahead even if no usable backend would be left.");
+  const Flag force = Switch("force", "Go ahead even if clients would be left only worse backends.");
   const Flag by_client{"client", "CLIENT", "Only those of this address or network.",
                        Flag::Kind::kValue};
   const Flag by_backend{"backend", "ADDR",

@@ -94,7 +94,11 @@ std::string BackendsTable(const std::vector<BackendStatus>& backends) {
   AddAttributeColumns(backends, rows);
   rows[0].insert(rows[0].end(), {"SOURCE", "REASON"});
   for (size_t i = 0; i < backends.size(); ++i) {
-    rows[i + 1].insert(rows[i + 1].end(), {backends[i].source, backends[i].reason});
+    const BackendStatus& backend = backends[i];
+
+    const bool is_spare = backend.reason.empty() && !backend.same_as.empty();
+    rows[i + 1].push_back(backend.source);
+    rows[i + 1].push_back(is_spare ? "same apiserver as " + backend.same_as : backend.reason);
   }
   return AlignColumns(std::move(rows));
 }
