@@ -5,6 +5,7 @@ import re
 import signal
 
 from rig.apilb import ROOT
+from rig.certificates import Authority
 from rig.client import get
 from rig.wait import wait_until
 
@@ -107,3 +108,17 @@ def test_without_the_rbac_it_says_what_is_missing_and_serves(cluster, start_apil
     assert list(apilb.backends()) == [seed.address]
     assert "WARNING discovery_failing" in apilb.ctl("status").stdout
     assert get(apilb.address).server == seed.name
+
+
+def test_saved_discoveries_of_another_cluster_are_forgotten(cluster, start_apilb, start_stand_in,
+                                                            tmp_path):
+    grant_documented_rbac(cluster)
+    same_ca, other_ca = start_stand_in(ca=cluster.ca), start_stand_in(ca=Authority("other"))
+    state = tmp_path / "state.json"
+    state.write_text(json.dumps({"format": 1, "added": [], "removed": [], "excluded": [],
+                                 "drained": [], "discovered": [same_ca.address, other_ca.address]}))
+    seed, *others = cluster.apiservers
+    apilb = start_apilb(*discovering(cluster, "apilb"), f"--state-file={state}", backends=[seed])
+    wait_discovered(apilb, *others)
+    assert set(apilb.backends()) == {apiserver.address for apiserver in cluster.apiservers}
+    wait_until(lambda: not any(gone.address in state.read_text() for gone in (same_ca, other_ca)))
