@@ -198,6 +198,12 @@ std::string RenderMetrics(const Readings& readings) {
   ExposeProcess(readings, out);
   const std::vector<PoolStatus>& pools = readings.process.pools;
   for (const PoolStatus& pool : pools) ExposePool(pool, out);
+  for (const auto& [use, pool, expiry] : readings.credentials) {
+    out.SetSubject("use", use, pool);
+    out.Gauge("apilb_credential_expiry_timestamp_seconds",
+              "When one of apilb's own certificates expires.",
+              absl::ToUnixSeconds(expiry.expires_at), {{"credential", expiry.credential}});
+  }
   for (const FrontendRow& frontend : readings.frontends) {
     ExposeFrontend(frontend, readings.routes || !pools.empty(), out);
   }

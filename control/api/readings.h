@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "control/backends/tracked_backend.h"
+#include "control/credentials/expiry.h"
 #include "control/status.h"
 #include "dataplane/counter.h"
 #include "dataplane/frontend.h"
@@ -22,6 +23,13 @@ struct ProcessTotals {
   Counts<ProcessEvent> events;
 
   friend bool operator==(const ProcessTotals&, const ProcessTotals&) = default;
+};
+
+// One of apilb's own certificates.
+struct CredentialRow {
+  const char* use = "";  // "probes" or "services".
+  std::string pool;      // Empty for the default pool, and for --services.
+  CredentialExpiry expiry;
 };
 
 struct FrontendRow {
@@ -59,6 +67,7 @@ struct Readings {
   ProcessTotals totals;
   std::vector<FrontendRow> frontends;
   std::vector<BackendRow> backends;
+  std::vector<CredentialRow> credentials;
 };
 
 }  // namespace apilb

@@ -55,6 +55,10 @@ class Observers {
   }
   // What keeps them from their work.
   void AddWarnings(const Registry& registry, Warnings& warnings) const;
+  // Of the certificates that probes, discovery and the fleet use.
+  std::vector<CredentialExpiry> expiries() const {
+    return credentials_ ? credentials_->expiries() : std::vector<CredentialExpiry>();
+  }
   // Null if there is none, or while they are stopped.
   FleetMember* fleet() const { return fleet_.get(); }
 

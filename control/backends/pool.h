@@ -103,6 +103,7 @@ class Pool {
   void StopObservers() { observers_.Stop(); }
   // To be called a moment before that.
   void BeforeReload() { observers_.BeforeReload(); }
+  std::vector<CredentialExpiry> expiries() const { return observers_.expiries(); }
   bool observing() const { return observers_.running(); }
   FleetMember* fleet() const { return observers_.fleet(); }
 

@@ -79,6 +79,8 @@ class Pools {
   bool has_orders() const { return !with_orders_.empty(); }
   // Those of the router and the Services.
   void AddWarnings(Warnings& warnings) const;
+  // Null without --services.
+  const ServicePools* services() const { return services_.get(); }
   // These three are as of each pool's last Advance.
   bool observing() const { return not_observing_.empty(); }
   const char* why_not_ready() const;                    // Null if /readyz passes.

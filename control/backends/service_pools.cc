@@ -208,6 +208,10 @@ void ServicePools::Tell(const Service& service, const ServiceProblems& problems,
   events_->Set(service.pool, service.uid, std::move(text), now);
 }
 
+std::vector<CredentialExpiry> ServicePools::expiries() const {
+  return watch_ ? watch_->expiries() : std::vector<CredentialExpiry>();
+}
+
 void ServicePools::AddWarnings(Warnings& warnings) const {
   if (const std::string failure = watch_ ? watch_->failure() : start_failure_; !failure.empty()) {
     warnings.Add(WarningKind::kServicesFailing, failure);

@@ -35,6 +35,8 @@ class ServicePools {
   // Whether the pools stand for all Services, as they are or once were.
   bool complete() const { return complete_; }
   void AddWarnings(Warnings& warnings) const;
+  // Of the certificates with which the Services are watched.
+  std::vector<CredentialExpiry> expiries() const;
 
  private:
   // A Service's time of creation and its pool, so the oldest comes first.

@@ -5,6 +5,7 @@
 
 #include "control/backends/pool_status.h"
 #include "control/base/version.h"
+#include "control/runtime/own_certificates.h"
 #include "control/runtime/process_warnings.h"
 
 namespace apilb {
@@ -40,6 +41,7 @@ Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
                     .why_not_live = WhyNotLive(parts, now),
                     .totals = TotalsOf(parts)};
   readings.process.warnings = GatherWarnings(parts, scope, now);
+  ReadOwnCertificates(parts, scope, readings);
   readings.pool = ShownPoolName(scope.pool);
   readings.routes = parts.pools->router().in_use();
   readings.pools = parts.pools->all().size();

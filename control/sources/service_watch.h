@@ -43,6 +43,7 @@ class ServiceWatch {
   std::set<Address> Replicas(const std::function<bool(const Address&)>& is_own) const;
   // Why what it knows may be stale. Empty if it is not.
   std::string failure() const;
+  std::vector<CredentialExpiry> expiries() const { return credentials_->expiries(); }
   KubeClient& client() { return *client_; }
 
  private:

@@ -103,7 +103,8 @@ groups:
       # The kinds that are left out have alerts of their own.
       - alert: ApilbWarning
         expr: |
-          apilb_warnings{kind!~"certificate_expiring|reload_failed|state_not_saved|worker_stuck"}
+          apilb_warnings{
+            kind!~"(certificate|credentials)_expiring|reload_failed|state_not_saved|worker_stuck"}
           > 0
         for: 5m
         labels: {severity: warning}
@@ -121,6 +122,17 @@ groups:
           summary: >-
             {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
             passes its probes but fails clients
+
+      # apilb shortens the notice for a short-lived certificate, so this follows its warning.
+      - alert: ApilbCredentialsExpiring
+        expr: apilb_warnings{kind="credentials_expiring"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The client certificate or CA of apilb on
+            {{ $labels.instance }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
+            expires soon, or has expired
 
       - alert: ApilbCertificateExpiring
         expr: |

@@ -205,6 +205,24 @@ tests:
             exp_annotations:
               summary: The certificate of soon expires within 14 days, or has expired
 
+  - interval: 1m
+    input_series:
+      - series: apilb_warnings{instance="lb",kind="credentials_expiring",pool="a"}
+        values: 1x30
+      - series: apilb_warnings{instance="lb",kind="credentials_expiring"}
+        values: 0x30
+    alert_rule_test:
+      - alertname: ApilbCredentialsExpiring
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: lb, kind: credentials_expiring, pool: a}
+            exp_annotations:
+              summary: >-
+                The client certificate or CA of apilb on lb in pool a expires soon, or has expired
+      - alertname: ApilbWarning
+        eval_time: 7m
+        exp_alerts: []
+
   # Pool a is down beside an unused default pool, and up beside a drained and a good one.
   - interval: 1m
     input_series:

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+import time
 
 import pytest
 import yaml
@@ -433,3 +434,48 @@ def test_services_reads_the_pods_environment_in_secure_execution_mode():
                  "setpriv", "--egid=65532", "--keep-groups", APILB, "--check-config",
                  *SERVICES, check=False)
     assert "KUBERNETES_SERVICE_HOST and _PORT: " in result.stderr
+
+
+def dated_certificate(folder, days_old, days_left):
+    """A self-signed certificate and its key in one text, and when it expires."""
+    folder.mkdir()
+    (folder / "index").touch()
+    (folder / "ca.cnf").write_text(
+        "[ca]\ndefault_ca = it\n[it]\ndatabase = index\nnew_certs_dir = .\nrand_serial = yes\n"
+        "default_md = sha256\npolicy = any\n[any]\ncommonName = supplied\n")
+    key = authority().key
+    run("openssl", "req", "-new", "-key", key, "-subj", "/CN=dated", "-out", folder / "request")
+    start, end = (int(time.time()) + days * 86400 for days in (-days_old, days_left))
+    start_date, end_date = (time.strftime("%y%m%d%H%M%SZ", time.gmtime(at)) for at in (start, end))
+    cert = run("openssl", "ca", "-batch", "-notext", "-selfsign", "-config", "ca.cnf", "-keyfile",
+               key, "-in", "request", "-startdate", start_date, "-enddate", end_date, cwd=folder)
+    return cert.stdout + key.read_text(), end
+
+
+def test_apilbs_own_certificates_are_warned_of_before_they_expire(start_apilb, tmp_path):
+    def warned():
+        return sorted((each.get("pool") or "", each["message"].split(" at ")[0])
+                      for each in apilb.status()["warnings"]
+                      if each["kind"] == "credentials_expiring")
+
+    old, old_end = dated_certificate(tmp_path / "old", days_old=355, days_left=10)
+    lapsed, lapsed_end = dated_certificate(tmp_path / "lapsed", days_old=365, days_left=-1)
+    short_lived, _ = dated_certificate(tmp_path / "short", days_old=1, days_left=1)
+    ca, pem = put(tmp_path / "ca.crt", lapsed), put(tmp_path / "client.pem", old)
+    path = put(tmp_path / "config", kubeconfig(
+        {"certificate-authority": str(ca)},
+        {"client-certificate": str(pem), "client-key": str(pem)}))
+    apilb = start_apilb(f"--kubeconfig={path}", *SERVICES, f"--services-kubeconfig={path}")
+    apilb.ctl("pool", "set", "a", f"--check-ca={ca}", "--server-names=a.test")
+    wait_until(lambda: warned() == [
+        ("", "apilb's client certificate for probes expires"),
+        ("", "apilb's client certificate for services expires"),
+        ("", "the CA for probes expired"), ("", "the CA for services expired"),
+        ("a", "the CA for probes expired")], warned)
+    metric = "apilb_credential_expiry_timestamp_seconds"
+    assert apilb.metric(metric, use="services", credential="client_certificate") == old_end
+    assert apilb.metric(metric, pool="a", credential="ca") == lapsed_end
+
+    put(ca, lapsed + authority().cert.read_text())
+    put(pem, short_lived)
+    wait_until(lambda: not warned(), warned)

@@ -5,10 +5,15 @@ import re
 
 from e2e.control import Conversations, members, unused_addresses
 from rig.apilb import ROOT
+from rig.certificates import authority
 from rig.tcp import is_reset
 from rig.wait import wait_until
 
 PAGE = (ROOT / "docs/metrics.md").read_text()
+
+
+def with_ca():
+    return "--check=none", f"--check-ca={authority().cert}"
 
 
 def scrape(apilb, query=""):
@@ -34,7 +39,7 @@ def undocumented_values(text):
 
 def test_the_page_lists_each_metric_with_its_type_labels_and_values(start_apilb, tcp_backend,
                                                                     tmp_path):
-    text = scrape(start_apilb("--check=none", f"--state-file={tmp_path}/state.json",
+    text = scrape(start_apilb(*with_ca(), f"--state-file={tmp_path}/state.json",
                               backends=[tcp_backend]))
     assert served(text) == documented(PAGE.split("\n## Pools\n")[0])
     assert undocumented_values(text) == set()
@@ -48,7 +53,7 @@ def test_pools_and_extra_ports_add_what_the_page_says(start_apilb, tcp_backend, 
     config.write_text(json.dumps({"pools": {"a": {
         "listen": "127.0.0.2:0", "backends": [tcp_backend.address], "max-connections": 1,
         "check": "none", "extra-ports": [int(port)]}}}))
-    apilb = start_apilb("--check=none", f"--state-file={tmp_path}/state.json", f"--config={config}",
+    apilb = start_apilb(*with_ca(), f"--state-file={tmp_path}/state.json", f"--config={config}",
                         backends=[tcp_backend])
     own(Conversations(apilb.frontend("a"), 1, tcp_backend))
     wait_until(lambda: is_reset(apilb.frontend("a")) and apilb.status()["warnings"])
