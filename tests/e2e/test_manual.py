@@ -80,7 +80,7 @@ def completions(program, rest):
 def test_completion_offers_flags_values_commands_and_backends(start_apilb, tcp_backend):
     assert completions(APILB, "--log") == ["--log-format=", "--log-connections"]
     assert completions(APILB, "--workers=1 --engine=") == ["auto", "io_uring", "epoll"]
-    assert completions(APILBCTL, "re") == ["remove", "reset", "rebalance", "reload"]
+    assert completions(APILBCTL, "re") == ["remove", "reset", "rebalance", "readyz", "reload"]
     assert completions(APILBCTL, "drain cp-1 --d") == ["--deadline="]
     assert completions(APILBCTL, "--fleet=a/b undrain cp-1 --e") == ["--expect="]
     assert completions(APILBCTL, "--f") == ["--fleet="]
