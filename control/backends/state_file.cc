@@ -38,15 +38,15 @@ SavedPools WithoutAnswers(SavedPools pools) {
   return pools;
 }
 
-struct StateOnDisk {
-  std::string text;
-  StateReading reading;
-};
-
 }  // namespace
 
 class StateFile::Writer {
  public:
+  struct StateOnDisk {
+    std::string text;
+    StateReading reading;
+  };
+
   Writer(const std::string& path, Log& log, std::function<void()> notify)
       : path_(RealStatePath(path)), log_(&log), notify_(std::move(notify)) {}
 
