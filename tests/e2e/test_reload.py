@@ -1,6 +1,7 @@
 """Reloads that work: the config and the binary change under connections that notice nothing."""
 
 import itertools
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,9 @@ from rig.tcp import TcpBackend, client_hello, connect, converse
 from rig.wait import holds_for, wait_until
 from rig.watch import Watch
 
+# The virtual machines of tests/kernels make fewer, since each takes them over a second.
+MANY_RELOADS = int(os.environ.get("APILB_MANY_RELOADS", 100))
+
 
 def reload(apilb):
     return apilb.api("POST", "/v1/reload")
@@ -32,7 +36,7 @@ def echo(own):
     return own(EchoBackend())
 
 
-def test_a_hundred_reloads_lose_and_gain_nothing(start_apilb, echo, tcp_backend, own, tmp_path):
+def test_many_reloads_lose_and_gain_nothing(start_apilb, echo, tcp_backend, own, tmp_path):
     installed = Installation(tmp_path, check="none", listen="127.0.0.1:0", workers=1,
                              connect_timeout="1h")
     apilb = start_apilb(installed.flag, backends=[tcp_backend], listen=None, env=NO_QUARANTINE)
@@ -64,7 +68,7 @@ def test_a_hundred_reloads_lose_and_gain_nothing(start_apilb, echo, tcp_backend,
     streams = own(Streams(address))
     settings = itertools.product(usable_engines(), (1, 3, 2),
                                  (address, f"renamed={address},extra=127.0.0.2:0"))
-    for _, (engine, workers, listen) in zip(range(100), itertools.cycle(settings)):
+    for _, (engine, workers, listen) in zip(range(MANY_RELOADS), itertools.cycle(settings)):
         installed.configure(engine=engine, workers=workers, listen=listen)
         reload(apilb)
         status = apilb.status()
@@ -74,10 +78,10 @@ def test_a_hundred_reloads_lose_and_gain_nothing(start_apilb, echo, tcp_backend,
     hedged.reset()
 
     descriptors_after, memory_after = at_rest()
-    # The stalled flow may hold a pipe at one reading and not at the other. A leak would add 100.
+    # The stalled flow may hold a pipe at one reading and not at the other. A leak would add more.
     assert descriptors_after <= descriptors + 2
     assert memory_after < memory * 1.1 + (1 << 19)
-    assert apilb.status()["reloads"] == 102
+    assert apilb.status()["reloads"] == MANY_RELOADS + 2
     assert stalled.read_to_end() == (owed, "fin")
     ended_backend.send(b"late")
     assert ended.read(4) == b"late"

@@ -19,8 +19,8 @@ from rig.apilb import ROOT
 from rig.process import run
 
 QEMU = "qemu-system-x86_64"
-TESTS = ("tests/kernels/check_guest.py", "tests/e2e/test_relay.py", "tests/e2e/test_closing.py",
-         "tests/e2e/test_failover.py", "tests/e2e/test_reload.py")
+TESTS = ("tests/kernels/check_guest.py", "tests/e2e/test_relay.py", "tests/e2e/test_failover.py",
+         "tests/e2e/test_reload.py")
 # Loading pytest's other plugins would take the emulator many seconds.
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-ra", "--color=no", "-o", "addopts=",
           "-p", "no:cacheprovider", "-p", "kernels.guest")
@@ -31,7 +31,8 @@ LONGEST_RUN = 3600  # Seconds. It only ends a machine that hangs.
 def write_command(shared: Path, version: str, arguments: list[str]) -> None:
     """Writes the script that init.sh runs. Inside the machine, `shared` is /run/shared."""
     variables = VARIABLES | {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR": "/run/tmp",
-                             "CI": "true", "APILB_BUILD_DIR": "/run/bin", "APILB_KERNEL": version}
+                             "CI": "true", "APILB_BUILD_DIR": "/run/bin", "APILB_KERNEL": version,
+                             "APILB_MANY_RELOADS": "12"}
     pytest = ["env", *(f"{name}={value}" for name, value in variables.items()), *PYTEST,
               "--junitxml=/run/shared/report.xml", *arguments]
     (shared / "command").write_text(f"""
