@@ -87,8 +87,8 @@ def _modules_in_order(tree: Path) -> dict[str, bytes]:
         content = files[name].read_bytes()
         if files[name].suffix == ".xz":
             content = lzma.decompress(content)
-        dependencies = re.findall(rb"\0depends=([^\0]*)", content)[0].decode().replace("-", "_")
-        for dependency in filter(None, dependencies.split(",")):
+        listed: bytes = re.findall(rb"\0depends=([^\0]*)", content)[0]
+        for dependency in filter(None, listed.decode().replace("-", "_").split(",")):
             add(dependency)
         ordered[name] = content
 
