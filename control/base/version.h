@@ -4,7 +4,7 @@
 
 namespace apilb {
 
-// The release, such as "0.1.0".
+// The release, such as "1.2.3".
 std::string_view Version();
 
 }  // namespace apilb

@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "control/base/result.h"
-#include "control/handover/version1.h"
 #include "control/handover/version2.h"
 
 namespace apilb {
@@ -72,14 +69,9 @@ const char* FindInconsistency(const Handover& handover) {
 
 }  // namespace
 
-absl::StatusOr<std::string> EncodeHandover(const Handover& handover, uint32_t version) {
-  APILB_ASSIGN_OR_RETURN(const std::string body,
-                         version == 1 ? EncodeVersion1(handover) : EncodeVersion2(handover));
-  return std::string(kHandoverMagic) + static_cast<char>(version) + body;
-}
-
-bool AsksForVersion1(const absl::Status& refusal) {
-  return absl::StrContains(refusal.message(), "has version 2, and this binary reads version 1;");
+std::string EncodeHandover(const Handover& handover) {
+  return std::string(kHandoverMagic) + static_cast<char>(kHandoverVersion) +
+         EncodeVersion2(handover);
 }
 
 absl::StatusOr<Handover> DecodeHandover(std::string_view bytes) {
@@ -87,13 +79,16 @@ absl::StatusOr<Handover> DecodeHandover(std::string_view bytes) {
     return absl::InvalidArgumentError("this is not a handover");
   }
   const uint32_t version = static_cast<uint8_t>(bytes[kHandoverMagic.size()]);
-  if (version != 1 && version != kHandoverVersion) {
-    return absl::UnimplementedError(
-        absl::StrCat("the handover has version ", version,
-                     ", and this binary reads versions 1 and 2; restart apilb instead"));
+  if (version != kHandoverVersion) {
+    const char* remedy = version < kHandoverVersion
+                             ? "reload into apilb 0.2.0 first, or restart apilb"
+                             : "restart apilb instead";
+    return absl::UnimplementedError(absl::StrCat("the handover has version ", version,
+                                                 ", and this binary reads only version ",
+                                                 kHandoverVersion, "; ", remedy));
   }
   bytes.remove_prefix(kHandoverMagic.size() + 1);
-  absl::StatusOr<Handover> handover = version == 1 ? DecodeVersion1(bytes) : DecodeVersion2(bytes);
+  absl::StatusOr<Handover> handover = DecodeVersion2(bytes);
   std::string fault(handover.status().message());
   if (const char* found = handover.ok() ? FindInconsistency(*handover) : nullptr) fault = found;
   if (fault.empty()) return handover;

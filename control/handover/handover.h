@@ -62,16 +62,10 @@ inline constexpr Duration kLongestHandedSpan = std::chrono::hours(24 * 365 * 50)
 // A new field or counter needs no new version; see fields.h.
 inline constexpr uint32_t kHandoverVersion = 2;
 
-// Version 1 is for a binary that reads no other. It fails if orders or pools would be lost. What
-// that binary has no use for is left out, such as suspicion, or an alert that an attempt holds
-// back.
-absl::StatusOr<std::string> EncodeHandover(const Handover& handover,
-                                           uint32_t version = kHandoverVersion);
-// Whether `refusal` is what such a binary says to a later version.
-bool AsksForVersion1(const absl::Status& refusal);
+std::string EncodeHandover(const Handover& handover);
 
-// Reads either version. What it accepts is safe to adopt: indexes and values are in range, and no
-// socket appears twice. It allocates no more than a small multiple of `bytes`.
+// A handover that this function accepts is safe to adopt: its indexes and values are in range, and
+// no socket appears twice. Decoding allocates no more than a small multiple of `bytes`.
 absl::StatusOr<Handover> DecodeHandover(std::string_view bytes);
 
 // Every socket that it names.

@@ -5,7 +5,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto handover = apilb::DecodeHandover({reinterpret_cast<const char*>(data), size});
   if (!handover.ok()) return 0;
-  APILB_INVARIANT(apilb::DecodeHandover(apilb::EncodeHandover(*handover).value()) == handover);
+  APILB_INVARIANT(apilb::DecodeHandover(apilb::EncodeHandover(*handover)) == handover);
   if (handover->pools.empty()) return 0;
   const apilb::RegistrySnapshot& snapshot = handover->pools.front().registry;
 

@@ -69,9 +69,8 @@ absl::Status JudgeRehearsal(const std::string& path, const std::string& output, 
 }  // namespace
 
 absl::Status Rehearse(const std::vector<std::string>& argv, Succession succession,
-                      const Handover& handover, uint32_t version,
-                      const std::function<absl::Status()>& proceed) {
-  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover, version));
+                      const Handover& handover, const std::function<absl::Status()>& proceed) {
+  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover));
   succession.step = Succession::Step::kRehearse;
   succession.handover = file.get();
   std::array<int, 2> ends{};

@@ -14,11 +14,10 @@ namespace apilb {
 // The child's last line when all went well. An exit status of 0 would not show that it is apilb.
 inline constexpr std::string_view kRehearsalPassed = "apilb: rehearsal passed\n";
 
-// Runs `succession.new_binary` in a child, which reads its config and `handover` in that `version`,
+// Runs `succession.new_binary` in a child, which reads its config and `handover`,
 // binds any new ports and starts its engine. The error quotes the child. `proceed` is called
 // several times a second, and an error from it ends the child.
 absl::Status Rehearse(const std::vector<std::string>& argv, Succession succession,
-                      const Handover& handover, uint32_t version,
-                      const std::function<absl::Status()>& proceed);
+                      const Handover& handover, const std::function<absl::Status()>& proceed);
 
 }  // namespace apilb

@@ -175,36 +175,31 @@ absl::Status Reloader::Replace(Server& server, const std::vector<Descriptor>& cl
   const Succession succession{
       .old_binary = old_binary.get(), .new_binary = new_binary.get(), .path = path_};
 
-  const auto rehearse = [&](uint32_t version) {
-    const Handover handover =
-        server.balancer().With([](Parts& parts) { return DescribeParts(parts, {}); });
-    return Rehearse(argv_, succession, handover, version, [&server] {
-      if (server.live()) FeedWatchdog();
-      return UnlessAskedToStop();
-    });
-  };
   server.balancer().AnnounceHandOver();
-  uint32_t version = kHandoverVersion;
-  absl::Status rehearsed = rehearse(version);
-  if (AsksForVersion1(rehearsed)) rehearsed = rehearse(version = 1);
-  APILB_RETURN_IF_ERROR(rehearsed);
+  const Handover without_connections =
+      server.balancer().With([](Parts& parts) { return DescribeParts(parts, {}); });
+  const auto proceed = [&server] {
+    if (server.live()) FeedWatchdog();
+    return UnlessAskedToStop();
+  };
+  APILB_RETURN_IF_ERROR(Rehearse(argv_, succession, without_connections, proceed));
   std::vector<int> inherited;
   absl::Status failure = server.balancer().HandOver([&](Handover& handover) {
     handover.replies = NumbersOf(clients);
-    return Exec(succession, handover, version, inherited);
+    return Exec(succession, handover, inherited);
   });
   SetInherited(inherited, false);
   return failure;
 }
 
-absl::Status Reloader::Exec(Succession succession, Handover& handover, uint32_t version,
+absl::Status Reloader::Exec(Succession succession, Handover& handover,
                             std::vector<int>& inherited) {
   // A signal that comes after this stays pending, and the new binary takes it.
   APILB_RETURN_IF_ERROR(UnlessAskedToStop());
   const std::lock_guard lock(mutex_);
   handover.queued = NumbersOf(queued_);
   handover.arguments = invocation_.arguments;
-  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover, version));
+  APILB_ASSIGN_OR_RETURN(const Descriptor file, WriteHandover(handover));
   succession.handover = file.get();
   inherited = SocketsOf(handover);
   inherited.insert(inherited.end(), {file.get(), succession.old_binary, succession.new_binary});

@@ -43,8 +43,7 @@ class Reloader {
   absl::StatusOr<std::unique_ptr<Server>> TakeOver(const Succession& succession);
   absl::Status ReturnToOldBinary(Succession succession, const absl::Status& failure) const;
   absl::Status Replace(Server& server, const std::vector<Descriptor>& clients);
-  absl::Status Exec(Succession succession, Handover& handover, uint32_t version,
-                    std::vector<int>& inherited);
+  absl::Status Exec(Succession succession, Handover& handover, std::vector<int>& inherited);
   void Enqueue(Descriptor client);
   std::vector<Descriptor> TakeQueued();
   std::function<void(Descriptor)> hook();

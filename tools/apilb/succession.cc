@@ -66,8 +66,8 @@ ExecArguments::ExecArguments(std::vector<std::string> argv, const Succession& su
   environment_pointers_ = PointersTo(environment_);
 }
 
-absl::StatusOr<Descriptor> WriteHandover(const Handover& handover, uint32_t version) {
-  APILB_ASSIGN_OR_RETURN(const std::string bytes, EncodeHandover(handover, version));
+absl::StatusOr<Descriptor> WriteHandover(const Handover& handover) {
+  const std::string bytes = EncodeHandover(handover);
   Descriptor file(memfd_create("apilb-handover", MFD_CLOEXEC));
   if (!file.valid() || !WriteWhole(file.get(), bytes)) {
     return ErrnoError("cannot write the handover");

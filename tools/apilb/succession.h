@@ -51,7 +51,7 @@ class ExecArguments {
 };
 
 // A file in memory.
-absl::StatusOr<Descriptor> WriteHandover(const Handover& handover, uint32_t version);
+absl::StatusOr<Descriptor> WriteHandover(const Handover& handover);
 absl::StatusOr<Handover> ReadHandover(int file);
 
 // Whether these descriptors stay open across an exec.

@@ -72,9 +72,7 @@ absl::Status CheckRestarted(const std::vector<BackendStatus>& backends,
     if (backend.intent != "draining") continue;
     if (backend.health != "ready") {
       down = &backend;
-    } else if (!backend.restarted) {
-      return absl::UnimplementedError("this apilb is too old for --restarted; reload it first");
-    } else if (!*backend.restarted) {
+    } else if (!backend.restarted.value_or(false)) {
       return NotYet(backend.address + " has not restarted since its drain began");
     } else {
       restarted = true;

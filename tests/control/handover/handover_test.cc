@@ -14,9 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// What the sample of version 1 holds. Neighbouring fields have different values, so that a swap of
-// two shows.
-Handover SampleOfVersion1() {
+// A valid handover with one pool. Neighbouring fields have different values, so that a swap of two
+// shows.
+Handover SmallHandover() {
   const Address first = *Address::Parse("127.0.0.11:6443");
   const Address second = *Address::Parse("[::1]:6443");
   const BackendSnapshot draining{
@@ -59,7 +59,7 @@ Handover SampleOfVersion1() {
 
 // What the sample of version 2 holds: no field of its time has its default everywhere.
 Handover SampleOfVersion2() {
-  Handover handover = SampleOfVersion1();
+  Handover handover = SmallHandover();
   handover.state_file = {"/var/lib/apilb/state.json", true};
   RegistrySnapshot& registry = handover.pools[0].registry;
   const Address first = registry.backends[0].address, second = registry.backends[1].address;
@@ -89,18 +89,7 @@ Handover SampleOfVersion2() {
   return handover;
 }
 
-std::string Encoded(const Handover& handover, uint32_t version = kHandoverVersion) {
-  return EncodeHandover(handover, version).value();
-}
-
-// Every later release must pass these two with the samples as they are.
-TEST(Handover, ReadsAndWritesTheSampleOfVersion1) {
-  const std::string sample = FileText(SAMPLES_DIR "/handover-1.bin");
-  EXPECT_TRUE(DecodeHandover(sample).value() == SampleOfVersion1());
-  EXPECT_EQ(Encoded(SampleOfVersion1(), 1), sample);
-  EXPECT_EQ(SocketsOf(SampleOfVersion1()), (std::vector{3, 4, 5, 6, 10, 11, 12, 13, 14}));
-}
-
+// Every later release must pass this test with the sample as it is.
 TEST(Handover, ReadsTheSampleOfVersion2) {
   EXPECT_TRUE(DecodeHandover(FileText(SAMPLES_DIR "/handover-2.bin")).value() ==
               SampleOfVersion2());
@@ -110,6 +99,7 @@ TEST(Handover, ReadsBackEveryField) {
   Handover handover = SampleOfVersion2();
   PoolSnapshot& other = handover.pools[1];
   other.source = PoolSource::kApi;
+  other.registry.saved.added[{"cp-1", 6443}].max_connections = 5;
   other.settings = {{"check", "tcp"}, {"kubeconfig", ""}};
   other.events = {{80, 81, 82}};
   other.registry.backends[0].health.fresh_slow = true;
@@ -127,9 +117,9 @@ TEST(Handover, ReadsBackEveryField) {
   handover.connections[1].record.client = Address::FromIp("203.0.113.9", 87);
   handover.connections[1].record.destination = Address::FromIp("2001:db8::1", 88);
   handover.connections.push_back({.record = {.client_socket = 86}, .awaits_pool = true});
-  EXPECT_TRUE(DecodeHandover(Encoded(handover)).value() == handover);
+  EXPECT_TRUE(DecodeHandover(EncodeHandover(handover)).value() == handover);
   handover.connections[0].pool = 2;
-  EXPECT_FALSE(DecodeHandover(Encoded(handover)).ok());
+  EXPECT_FALSE(DecodeHandover(EncodeHandover(handover)).ok());
 }
 
 TEST(Handover, AForgottenMemberOrARepeatedTagFailsTheCheckThatTheBuildMakes) {
@@ -191,33 +181,25 @@ TEST(Handover, RefusesToBuildMuchFromLittle) {
             "the handover is damaged: it has too many empty items");
 }
 
-TEST(Handover, Version1IsNotWrittenWhereThatWouldLoseSomething) {
-  Handover handover = SampleOfVersion1();
-  handover.state_file.unreadable = true;
-  EXPECT_FALSE(EncodeHandover(handover, 1).ok());
-  handover = SampleOfVersion1();
-  handover.pools[0].registry.saved.added[{"cp-1", 6443}].max_connections = 5;
-  EXPECT_FALSE(EncodeHandover(handover, 1).ok());
-  EXPECT_TRUE(DecodeHandover(Encoded(handover)).value() == handover);
-  handover = SampleOfVersion1();
-  handover.pools.push_back({"other"});
-  EXPECT_FALSE(EncodeHandover(handover, 1).ok());
-}
-
 TEST(Handover, RefusesEveryTruncationAndExtraBytes) {
-  for (const uint32_t version : {1, 2}) {
-    const std::string bytes = Encoded(SampleOfVersion1(), version);
-    for (size_t size = 0; size < bytes.size(); ++size) {
-      ASSERT_FALSE(DecodeHandover(bytes.substr(0, size)).ok()) << size;
-    }
-    EXPECT_FALSE(DecodeHandover(bytes + '\0').ok());
+  const std::string bytes = EncodeHandover(SmallHandover());
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    ASSERT_FALSE(DecodeHandover(bytes.substr(0, size)).ok()) << size;
   }
+  EXPECT_FALSE(DecodeHandover(bytes + '\0').ok());
 }
 
-TEST(Handover, NamesAVersionThatItCannotRead) {
-  std::string bytes = Encoded(SampleOfVersion1());
-  ++bytes[bytes.find('\n') + 1];
-  EXPECT_TRUE(absl::IsUnimplemented(DecodeHandover(bytes).status()));
+TEST(Handover, NamesAVersionThatItCannotReadAndTheRemedy) {
+  EXPECT_EQ(DecodeHandover("apilb handover\n\1").status(),
+            absl::UnimplementedError("the handover has version 1, and this binary reads only "
+                                     "version 2; reload into apilb 0.2.0 first, or restart apilb"));
+  EXPECT_EQ(DecodeHandover("apilb handover\n\3").status(),
+            absl::UnimplementedError("the handover has version 3, and this binary reads only "
+                                     "version 2; restart apilb instead"));
+}
+
+TEST(Handover, ListsEverySocket) {
+  EXPECT_EQ(SocketsOf(SmallHandover()), (std::vector{3, 4, 5, 6, 10, 11, 12, 13, 14}));
 }
 
 TEST(Handover, RefusesWhatWouldBeUnsafeToAdopt) {
@@ -237,11 +219,9 @@ TEST(Handover, RefusesWhatWouldBeUnsafeToAdopt) {
       [](Handover& x) { x.pools[0].registry.backends[0].closing.drain->keep = 17; },
   };
   for (size_t i = 0; i < faults.size(); ++i) {
-    Handover handover = SampleOfVersion1();
+    Handover handover = SmallHandover();
     faults[i](handover);
-    for (const uint32_t version : {1, 2}) {
-      EXPECT_FALSE(DecodeHandover(Encoded(handover, version)).ok()) << "fault " << i;
-    }
+    EXPECT_FALSE(DecodeHandover(EncodeHandover(handover)).ok()) << "fault " << i;
   }
 }
 

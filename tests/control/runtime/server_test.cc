@@ -164,7 +164,7 @@ TEST(Server, ServesOnAfterAHandoverThatFails) {
   ASSERT_TRUE(apilb.server->Add({apilb.backend}).ok());
   const auto [client, backend] = apilb.Connect();
   const absl::Status failure = apilb.server->balancer().HandOver([](Handover& handover) {
-    EXPECT_EQ(DecodeHandover(EncodeHandover(handover).value()).value().connections.size(), 1U);
+    EXPECT_EQ(DecodeHandover(EncodeHandover(handover)).value().connections.size(), 1U);
     return absl::InternalError("exec failed");
   });
   EXPECT_TRUE(absl::IsInternal(failure));
