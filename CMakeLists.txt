@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(apilb VERSION 0.2.0 LANGUAGES CXX
+project(apilb VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "TCP load balancer for Kubernetes API servers")
 
 option(APILB_TESTS "Build the tests" OFF)

@@ -15,7 +15,7 @@ spec:
   automountServiceAccountToken: false
   containers:
     - name: apilb
-      image: localhost/apilb:0.2.0
+      image: localhost/apilb:0.3.0
       # The copy of apilb that may use NET_BIND_SERVICE, below, without being root.
       command: [/usr/libexec/apilb/low-ports/apilb]
       args:

@@ -4,7 +4,7 @@ spec:
   initContainers:
     # It reads no config, so that a mistake there cannot keep the apiserver from starting.
     - name: apilb-routes
-      image: localhost/apilb:0.2.0
+      image: localhost/apilb:0.3.0
       args: [--add-routes]
       securityContext:
         runAsUser: 0

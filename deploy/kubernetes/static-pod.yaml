@@ -15,7 +15,7 @@ spec:
   automountServiceAccountToken: false
   containers:
     - name: apilb
-      image: localhost/apilb:0.2.0
+      image: localhost/apilb:0.3.0
       args:
         - --config=/etc/apilb/apilb.yaml
         - --listen=127.0.0.1:7443

@@ -33,7 +33,7 @@ spec:
           matchLabelKeys: [pod-template-hash]
       containers:
         - name: apilb
-          image: localhost/apilb:0.2.0
+          image: localhost/apilb:0.3.0
           args:
             - --services=apilb/expose=true
             # Change these two: the names that a Service may claim, and where its endpoints may lie.
