@@ -9,7 +9,7 @@ namespace apilb {
 namespace {
 
 // Each struct's keys, for both directions. `key.IfSet` is for one that is left out when its value
-// is empty, and `key.Newer` for one that an earlier release may not send.
+// is empty.
 
 void ListKeys(auto& key, FrontendStatus& x) {
   key("name", x.name);
@@ -36,8 +36,7 @@ void ListKeys(auto& key, BackendStatus& x) {
   key("reason", x.reason);
   key("intent", x.intent);
   key("source", x.source);
-  ForEachAttribute([&key](const AttributeRule& rule, auto& value) { key.Newer(rule.name, value); },
-                   x);
+  ForEachAttribute([&key](const AttributeRule& rule, auto& value) { key(rule.name, value); }, x);
   key("usable", x.usable);
   key("connections", x.connections);
   key("connections_total", x.connections_total);
@@ -90,7 +89,7 @@ void ListKeys(auto& key, ServerStatus& x) {
   key("uptime_seconds", x.uptime);
   key("frontends", x.frontends);
   key("backends", x.backends);
-  key.Newer("warnings", x.warnings);
+  key("warnings", x.warnings);
   key.IfSet("pools", x.pools);
   key.IfSet("fleet", x.fleet);
 }
@@ -124,7 +123,6 @@ using JsonSeconds = std::chrono::duration<double>;
 
 struct KeyWriter {  // NOLINT(bugprone-exception-escape): it misjudges a null JSON value.
   void operator()(const char* key, const auto& value) { object[key] = Write(value); }
-  void Newer(const char* key, const auto& value) { (*this)(key, value); }
   template <typename Value>
   void IfSet(const char* key, const Value& value) {
     if constexpr (std::ranges::range<Value>) {
@@ -161,7 +159,6 @@ struct KeyWriter {  // NOLINT(bugprone-exception-escape): it misjudges a null JS
 
 struct KeyReader {
   void operator()(const char* key, auto& value) { Read(object.at(key), value); }
-  void Newer(const char* key, auto& value) { IfSet(key, value); }
   void IfSet(const char* key, auto& value) {
     if (object.contains(key)) (*this)(key, value);
   }
