@@ -171,7 +171,7 @@ def test_going_back_to_the_last_release_keeps_the_config(root_with_last_release,
     config = machine.path("/etc/apilb/apilb.yaml")
     config.write_text(config.read_text() + EDIT)
     follow_manual(machine, "Upgrading", "deb")
-    assert VERSION not in machine.run("apilb", "--version").stdout
+    assert machine.run("apilb", "--version").stdout == run(RELEASE / "apilb", "--version").stdout
     assert config.read_text().endswith(EDIT)
 
 
@@ -187,6 +187,7 @@ def test_the_last_releases_deb_upgrades(root_with_last_release, boot, start_stan
     upgrade_under_load(machine, own, "apt-get", "install", "-y", "/newer.deb")
     assert (machine.status()["version"], machine.status()["engine"]) == (VERSION, "io_uring")
 
+    # The last release was built here with shared libraries, which the static programs do not need.
     machine.run("apt-get", "autoremove", "-y", timeout=300)
     assert "libabsl" not in machine.run("ls", "-R", "/usr/lib").stdout
     machine.run("systemctl", "restart", "apilb")

@@ -11,8 +11,8 @@ from rig.process import Process, run
 from upgrade.release import RELEASE, SOURCE, TODAY
 
 CONSUMER = Path(__file__).parent / "consumer"
-# Words of the headers that declare nothing.
-KEYWORDS = {"class", "enum", "explicit", "inline", "public", "static", "struct"}
+# These flags belong to the program apilb, and have no member in Options.
+PROGRAM_FLAGS = {"config", "temporary", "check-config", "add-routes", "version", "help"}
 
 
 def build_against(build, source, folder):
@@ -23,10 +23,6 @@ def build_against(build, source, folder):
     assert f"apilb_DIR:PATH={folder}/prefix/" in (folder / "build/CMakeCache.txt").read_text()
     run("cmake", "--build", folder / "build", timeout=600)
     return folder / "build"
-
-
-def words_in(code):
-    return set(re.findall(r"\b[A-Za-z]\w*", re.sub(r'//.*|#.*|"[^"\n]*"', "", code)))
 
 
 def test_the_releases_example_balances(tmp_path, start_stand_in, own):
@@ -42,16 +38,19 @@ def test_the_releases_example_balances(tmp_path, start_stand_in, own):
 
 
 @pytest.mark.parametrize("build", [RELEASE, TODAY], ids=["release", "today"])
-def test_a_program_that_uses_everything_public_runs(tmp_path, build):
+def test_a_program_that_uses_all_documented_names_runs(tmp_path, build):
     program = build_against(build, CONSUMER, tmp_path) / "consumer"
     assert run(program, cwd=tmp_path).stdout == "ok\n"
 
 
-@pytest.mark.parametrize("header", ["options.h", "server.h", "status.h"])
-def test_that_program_names_all_that_the_release_declares(header):
-    code = re.sub(r"//.*", "", (SOURCE / "control" / header).read_text())
-    # Leaves out parameters, private members and the bodies of inline functions.
-    code = re.sub(r"\([^;]*\)|private:[^}]*|\{ return [^}]*\}", "", code)
-    declared = words_in(code) - KEYWORDS
-    assert declared
-    assert declared - words_in((CONSUMER / "consumer.cc").read_text()) == set()
+def test_that_program_uses_each_flag_and_method_of_the_releases_manual():
+    code = (CONSUMER / "consumer.cc").read_text()
+    flags = set(re.findall(r"(?m)^\| `--([\w-]+)", (SOURCE / "docs/flags.md").read_text()))
+    row, = re.findall(r"(?m)^\| `control/server.h` \| `Server`(.*)",
+                      (SOURCE / "docs/library.md").read_text())
+    methods = set(re.findall(r"`(\w+)", row))
+    assert flags > PROGRAM_FLAGS and methods
+    # The flag --check-rise, for example, is the member check.rise.
+    patterns = [flag.replace("-", "[-_.]") + r"\b" for flag in flags - PROGRAM_FLAGS]
+    patterns += [rf"\b{method}\(" for method in methods]
+    assert [pattern for pattern in patterns if not re.search(pattern, code)] == []

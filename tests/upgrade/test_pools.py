@@ -1,11 +1,12 @@
-"""From the release into pools and extra ports, and back only once they are gone."""
+"""Pools, extra ports and PROXY headers, from the release to today's build and back."""
 
 import json
 import os
 
 import pytest
 
-from e2e.pooling import Call, Greeter, greeting, order, pool, pools, reached
+from e2e.pooling import RESET, Call, Greeter, described, greeting, order, pool, reached
+from rig import proxy
 from rig.installation import Installation
 from rig.tcp import client_hello, connect
 from rig.wait import wait_until
@@ -16,7 +17,12 @@ pytestmark = pytest.mark.usefixtures("namespace")
 API = "127.0.0.1:6443"
 JOIN = "127.0.0.1:9345"
 FIRST, SECOND, ADDED, TENANT = (f"127.0.0.{n}:6443" for n in (11, 12, 13, 21))
-POOLS = {"a": pool(TENANT, server_names=["a.test"])}
+OWN_PORT = "127.0.0.1:7443"
+EVERYTHING = {"extra_ports": [9345], "pools": {"a": pool(TENANT, server_names=["a.test"]),
+                                               "own": pool(TENANT, listen=OWN_PORT)}}
+# Who answers at each address and server name, once all the orders below are given.
+WAYS = {(API,): "added", (JOIN,): "added's tunnel", (API, "a.test"): "tenant",
+        (API, "ordered.test"): "tenant", (OWN_PORT,): "added"}
 
 
 @pytest.fixture(autouse=True)
@@ -68,93 +74,106 @@ def assert_orders_hold(apilb, state_file):
     assert os.listdir(state_file.parent) == [state_file.name]
 
 
-def test_one_reload_brings_the_new_binary_pools_and_extra_ports(start, engine, installed,
-                                                                state_file, own):
+def give_orders_about_pools(apilb):
+    """They make the pool "ordered", and leave ADDED as the only active backend of "own"."""
+    assert apilb.api("PUT", "/v1/pools/ordered", order(
+        TENANT, server_names=["ordered.test"], max_connections=9, allow=["127.0.0.1"]))["persisted"]
+    apilb.api("PUT", f"/v1/backends/{ADDED}?pool=own&weight=3&max_connections=5")
+    assert apilb.api("POST", f"/v1/backends/{TENANT}/drain?pool=own")["persisted"]
+
+
+def test_pools_and_extra_ports_carry_over_forward_and_back(start, engine, installed, state_file,
+                                                           own):
+    apilb = start(RELEASE, **EVERYTHING)
+    give_orders(apilb)
+    give_orders_about_pools(apilb)
+    apilb.api("PUT", "/v1/pools/gone", order(TENANT, server_names=["gone.test"]))
+    calls = [own(Call(*way)) for way in [*WAYS, (API, "gone.test")]]
+    assert [call.server for call in calls] == [*WAYS.values(), "tenant"]
+    apilb.api("DELETE", "/v1/pools/gone")
+
+    def connections():
+        return sorted((each["client"], each["frontend"], each["backend"], each.get("pool"))
+                      for each in apilb.api("GET", "/v1/connections")["connections"])
+
+    ordered, connected = described(apilb), connections()
+    for build in (TODAY, RELEASE, TODAY):
+        # This client's pool is still unknown at the reload.
+        hello, undecided = client_hello("a.test"), own(connect(API))
+        undecided.send(hello[:20])
+        wait_until(lambda: apilb.connections() == len(calls) + 1)
+        install(installed, build, **EVERYTHING)
+        apilb.api("POST", "/v1/reload")
+        assert installed.binary.samefile(f"/proc/{apilb.pid}/exe")
+        undecided.send(hello[20:])
+        assert greeting(undecided, hello) == "tenant"
+        undecided.close()
+
+        assert all(call.works() for call in calls)
+        assert {way: reached(*way) for way in WAYS} == WAYS
+        assert reached(API, "ordered.test", source="127.0.0.2") == RESET
+        assert_orders_hold(apilb, state_file)
+        assert described(apilb) == ordered
+        wait_until(lambda: connections() == connected, lambda: f"{connected}; got {connections()}")
+
+    apilb.ctl("remove", ADDED, "--close", "--force")
+    for call in calls[:2]:
+        call.wait_reset()
+    assert all(call.works() for call in calls[2:])
+
+
+def test_an_address_from_a_proxy_header_carries_over(start, engine, installed, own):
+    config = {"accept_proxy": ["127.0.0.1"], "max_connections_per_client": 1}
+    apilb = start(RELEASE, **config)
+    header = proxy.version_1("192.0.2.7:1234", "192.0.2.1:6443")
+    call = own(Call(API, header=header))
+    for build in (TODAY, RELEASE):
+        install(installed, build, **config)
+        apilb.api("POST", "/v1/reload")
+        assert call.works() and reached(API, header=header) == RESET
+        client, = apilb.api("GET", "/v1/clients?client=192.0.2.0/24")["clients"]
+        assert (client["address"], client["connections"]) == ("192.0.2.7", 1)
+
+
+def test_one_reload_brings_the_new_binary_and_the_first_pools(start, installed, state_file, own):
     apilb = start(RELEASE)
     give_orders(apilb)
-    hello = client_hello("a.test")
-    call, silent = own(Call(API, "a.test")), own(connect(API))
-    wait_until(lambda: apilb.connections() == 2)
-
-    install(installed, TODAY, pools=POOLS, extra_ports=[9345])
+    call = own(Call(API, "a.test"))
+    install(installed, TODAY, **EVERYTHING)
     apilb.api("POST", "/v1/reload")
     assert_orders_hold(apilb, state_file)
     assert (reached(API, "a.test"), reached(JOIN)) == ("tenant", "added's tunnel")
-    # The release had given both to the default pool, and there they stay.
-    silent.send(hello)
-    assert greeting(silent, hello) == call.server == "added" and call.works()
-    wait_until(lambda: [each["connections"] for each in pools(apilb).values()] == [0, 2])
-    apilb.ctl("remove", ADDED, "--close", "--force")
-    call.wait_reset()
+    assert call.server == "added" and call.works()
 
 
-def test_the_releases_state_file_opens_whole_beside_pools(start, state_file):
+def test_the_releases_state_file_of_format_1_opens_whole(start, state_file):
     release = start(RELEASE)
     give_orders(release)
     saved = json.loads(state_file.read_text())
+    assert saved.pop("format") == 1
     release.kill()
 
-    apilb = start(TODAY, pools=POOLS, extra_ports=[9345])
+    apilb = start(TODAY, **EVERYTHING)
     assert_orders_hold(apilb, state_file)
-    assert reached(JOIN) == "added's tunnel"
-    assert apilb.api("PUT", "/v1/pools/t", order(TENANT, server_names=["t.test"]))["persisted"]
-    del saved["format"]
+    give_orders_about_pools(apilb)
     assert_kept(saved, json.loads(state_file.read_text()))
-    apilb.kill()
-    assert_orders_hold(start(TODAY), state_file)
-    assert reached(API, "t.test") == "tenant"
 
 
-def test_the_release_sets_a_state_file_with_pools_aside_unharmed(start, state_file):
-    apilb = start(TODAY)
-    assert apilb.api("PUT", "/v1/pools/t", order(TENANT))["persisted"]
-    saved = state_file.read_text()
-    apilb.kill()
-    give_orders(start(RELEASE))
-    assert state_file.with_suffix(".json.newer").read_text() == saved
+@pytest.mark.parametrize("writer, reader", [(RELEASE, TODAY), (TODAY, RELEASE)],
+                         ids=["forward", "back"])
+def test_a_state_file_of_format_2_opens_whole(start, state_file, writer, reader):
+    first = start(writer, **EVERYTHING)
+    give_orders(first)
+    give_orders_about_pools(first)
+    ordered, saved = described(first), json.loads(state_file.read_text())
+    assert saved["format"] == 2
+    first.kill()
 
-
-@pytest.mark.parametrize("config, way, cause", [
-    ({"pools": POOLS}, (API, "a.test"), "no pool but the default"),
-    ({"pools": {"a": pool(TENANT, listen=JOIN)}}, (JOIN,), "no pool but the default"),
-    ({}, (API, "a.test"), "no pool but the default"),
-    ({"extra_ports": [9345]}, (JOIN,), "no extra ports"),
-], ids=["configured pool", "pool with a port", "ordered pool", "extra port"])
-def test_the_way_back_is_refused_until_nothing_would_be_lost(start, engine, installed, state_file,
-                                                             own, config, way, cause):
-    apilb = start(TODAY, **config)
-    give_orders(apilb)
-    if not config:
-        apilb.api("PUT", "/v1/pools/a", order(TENANT, server_names=["a.test"]))
-    ordinary, call = own(Call(API)), own(Call(*way))
-    assert call.server in ("tenant", "added's tunnel")
-
-    def go_back():
-        install(installed, RELEASE)
-        return apilb.ctl("reload", check=False)
-
-    def assert_refused():
-        result = go_back()
-        assert result.returncode == 1 and cause in result.stderr, result.stderr
-        assert ordinary.works() and call.works()
-        assert_orders_hold(apilb, state_file)
-
-    saved = state_file.read_text()
-    assert_refused()
-    assert reached(*way) == call.server and state_file.read_text() == saved
-
-    if config:
-        install(installed, TODAY)
-        apilb.ctl("reload")
-    else:
-        apilb.ctl("pool", "remove", "a")
-    assert_refused()  # Its last connection is still open.
-
-    call.close()
-    wait_until(lambda: apilb.connections() == 1 and "pools" not in apilb.status())
-    result = go_back()
-    assert result.returncode == 0, result.stderr
-    assert installed.binary.samefile(f"/proc/{apilb.pid}/exe") and ordinary.works()
-    assert_orders_hold(apilb, state_file)
-    apilb.kill()
-    assert_orders_hold(start(RELEASE), state_file)
+    second = start(reader, **EVERYTHING)
+    assert described(second) == ordered
+    assert {way: reached(*way) for way in WAYS} == WAYS
+    # These two orders cancel out, and make the reader write the file from its memory.
+    for method in ("DELETE", "POST"):
+        assert second.api(method, f"/v1/backends/{TENANT}/drain?pool=own")["persisted"]
+    assert_orders_hold(second, state_file)
+    assert_kept(saved, json.loads(state_file.read_text()))

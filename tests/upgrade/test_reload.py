@@ -67,7 +67,8 @@ def drain(apilb, backend, seconds):
 
 
 def assert_state_whole(apilb, state_file, saved):
-    """Both as it is, and once this process has written it from memory."""
+    """Checks the file as it is, and again once this process has written it from memory."""
+    saved = {key: value for key, value in saved.items() if key != "format"}
     assert_kept(saved, json.loads(state_file.read_text()))
     address = saved["added"][0]["address"]
     for method in ("POST", "DELETE"):

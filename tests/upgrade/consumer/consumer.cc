@@ -1,19 +1,11 @@
-// Uses all that the last release's public headers declare, and the types that they name. It must
-// build unchanged against later ones. Designated initialisers hold the members to their order, and
-// typed values hold them to their types.
+// A program written from the last release's docs/library.md and docs/flags.md. It must build
+// unchanged against later releases. It relies on names only, so members may change their order or
+// move into a base class.
 #include <chrono>
-#include <cstdint>
 #include <cstdlib>
-#include <functional>
 #include <iostream>
-#include <map>
-#include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
 
 #include "control/options.h"
 #include "control/server.h"
@@ -33,192 +25,184 @@ void Require(bool holds, int line = __builtin_LINE()) {
   std::abort();
 }
 
-// A value that initialises a member of exactly this type, and of no other.
-template <typename Type>
-struct Exactly {
-  template <typename Member>
-  requires std::is_same_v<Member, Type>
-  operator Member() const {  // NOLINT(google-explicit-constructor): converting is its purpose.
-    return value;
+// Sets the members that Options and PoolOptions both have.
+void SetPoolMembers(auto& options) {
+  options.listen = {};
+  options.backends = {"127.0.0.1"};
+  options.backend_port = 1;
+  options.extra_ports = {};
+  options.discover = false;
+  options.balance = apilb::Balance::kRoundRobin;
+  options.balance = apilb::Balance::kLeastConnections;
+  options.slow_start = seconds(1);
+  options.prefer_local = false;
+  options.auto_rebalance = seconds(0);
+  for (const auto mode : {apilb::CheckMode::kHttps, apilb::CheckMode::kHttp, apilb::CheckMode::kTcp,
+                          apilb::CheckMode::kNone}) {
+    options.check.mode = mode;
   }
-  Type value{};
-};
+  options.check.path = "/readyz";
+  options.check.interval = seconds(1);
+  options.check.connect_timeout = seconds(2);
+  options.check.timeout = seconds(10);
+  options.check.rise = 2;
+  options.check.fall = 2;
+  options.check.server_name = "kubernetes";
+  options.check.ca.file = options.check.ca.data = "";
+  options.check.cert.file = "";
+  options.check.key.file = "";
+  options.check.token.file = "";
+  options.check.kubeconfig = "";
+  options.check.late_credentials = false;
+  options.check.evict_after = seconds(4);
+  options.check.evict_unready_after = seconds(30);
+  options.max_connections = 100;
+  options.backend_max_connections = 50;
+  options.allow = {"127.0.0.0/8"};
+  options.send_proxy = false;
+  options.transparent = false;
+  options.server_names = {};
+  options.frontends = {};
+}
 
-using Text = Exactly<std::string>;
-using Flag = Exactly<bool>;
+apilb::PoolOptions Pool(const std::string& name) {
+  apilb::PoolOptions pool;
+  SetPoolMembers(pool);
+  pool.name = name;
+  pool.server_names = {name + ".test"};
+  return pool;
+}
 
 apilb::Options AllOptions() {
-  const apilb::CredentialSource none = {.file = Text(), .data = Text()};
-  Require(none.empty());
-  return {.listen = std::vector<std::string>{"api=127.0.0.1:0"},
-          .backends = std::vector<std::string>{"127.0.0.1"},
-          .backend_port = Exactly<uint16_t>{1},
-          .balance = apilb::Balance::kLeastConnections,
-          .slow_start = Exactly<apilb::Duration>{seconds(1)},
-          .prefer_local = Flag(),
-          .check = apilb::CheckOptions{.mode = apilb::CheckMode::kNone,
-                                       .path = Text{"/readyz"},
-                                       .interval = seconds(1),
-                                       .connect_timeout = seconds(2),
-                                       .timeout = seconds(10),
-                                       .rise = Exactly<int>{2},
-                                       .fall = Exactly<int>{2},
-                                       .server_name = Text{"kubernetes"},
-                                       .ca = none,
-                                       .cert = none,
-                                       .key = none,
-                                       .token = none,
-                                       .kubeconfig = Text(),
-                                       .evict_after = seconds(4),
-                                       .evict_unready_after = seconds(30)},
-          .discover = Flag(),
-          .connect_timeout = Exactly<apilb::Duration>{seconds(9)},
-          .idle_timeout = Exactly<apilb::Duration>(),
-          .max_connections = Exactly<uint32_t>{100},
-          .workers = Exactly<int>{1},
-          .engine = apilb::Engine::kEpoll,
-          .fast_paths = apilb::FastPaths{.defer_taskrun = true,
-                                         .registered_ring = true,
-                                         .multishot_accept = true,
-                                         .multishot_receive = true,
-                                         .receive_cap = true,
-                                         .batch_send = true,
-                                         .no_iowait = true,
-                                         .splice = false},
-          .control_socket = Text(),
-          .admin_listen = Text{"127.0.0.2:0"},
-          .state_file = Text{"state.json"},
-          .shutdown_delay = Exactly<apilb::Duration>(),
-          .shutdown_grace = Exactly<apilb::Duration>(),
-          .log_format = apilb::LogFormat::kJson,
-          .log_connections = Flag{true},
-          .log_sink = apilb::LogSink([](std::string_view line) { std::cerr << line << '\n'; })};
+  apilb::Options options;
+  SetPoolMembers(options);
+  options.listen = {"api=127.0.0.1:0"};
+  options.connect_timeout = seconds(9);
+  options.idle_timeout = seconds(0);
+  options.source_addresses = {};
+  options.max_connections_per_client = 0;
+  options.accept_proxy = {};
+  options.unmatched = apilb::Unmatched::kRefuse;
+  options.unmatched = apilb::Unmatched::kDefault;
+  options.hello_timeout = seconds(10);
+  options.fleet = "";
+  options.fleet_instance = "";
+  options.services = "";
+  options.services_names = {};
+  options.services_networks = {};
+  options.services_kubeconfig = "";
+  options.workers = 1;
+  for (const auto engine : {apilb::Engine::kAuto, apilb::Engine::kIoUring, apilb::Engine::kEpoll}) {
+    options.engine = engine;
+  }
+  options.fast_paths.splice = false;  // --disable-fast-paths
+  options.control_socket.clear();
+  options.admin_listen = "127.0.0.2:0";
+  options.state_file = "state.json";
+  options.shutdown_delay = seconds(0);
+  options.shutdown_grace = seconds(0);
+  options.log_format = apilb::LogFormat::kText;
+  options.log_format = apilb::LogFormat::kJson;
+  options.log_connections = true;
+  options.log_sink = [](std::string_view line) { std::cerr << line << '\n'; };
+  options.pools = {Pool("configured")};
+  return options;
 }
 
-void UseOptions(const apilb::Options& options) {
-  constexpr size_t kFrontends = apilb::kMaxFrontends;
-  constexpr uint32_t kConnections = apilb::kMaxConnectionsLimit;
-  constexpr const char* kSocket = apilb::kDefaultControlSocket;
-  static_assert(kFrontends >= 16 && kConnections >= 1 << 22);
-  const apilb::Options defaults;
-  Require(defaults.control_socket == kSocket);
-  Require(defaults.balance != apilb::Balance::kRoundRobin);
-  Require(defaults.engine == apilb::Engine::kAuto && defaults.engine != apilb::Engine::kIoUring);
-  Require(defaults.log_format == apilb::LogFormat::kText);
-  Require(defaults.check.mode == apilb::CheckMode::kHttps);
-  static_assert(apilb::CheckMode::kHttp != apilb::CheckMode::kTcp);
+// Compiles only if the values exist.
+void Use(const auto&... /*values*/) {}
 
-  const absl::Status valid = apilb::Validate(options);
-  Require(valid.ok());
-  Require(apilb::CheckSocketPath(kSocket).ok());
-  Require(apilb::WorkerCount(options) == 1);
-  const absl::StatusOr<std::vector<apilb::FrontendSpec>> frontends = apilb::Frontends(options);
-  const apilb::FrontendSpec frontend = {.name = "api",
-                                        .address = apilb::Address::FromIp("127.0.0.1", 0)};
-  Require(frontends.ok() && frontends->at(0) == frontend);
-  const absl::StatusOr<std::vector<apilb::BackendSpec>> backends = apilb::Backends(options);
-  const apilb::BackendSpec backend = {.host = "127.0.0.1", .port = 1};
-  Require(backends.ok() && backends->at(0) == backend);
-  const absl::StatusOr<std::optional<apilb::Address>> admin = apilb::AdminAddress(options);
-  Require(admin.ok() && admin->value_or(apilb::Address()).ToString() == "127.0.0.2:0");
+void ReadStatus(const apilb::ServerStatus& status) {
+  Use(status.version, status.engine, status.workers, status.max_connections, status.admin_address,
+      status.stopping, status.reloads, status.uptime);
+  for (const auto& frontend : status.frontends) {
+    Use(frontend.name, frontend.address, frontend.connections, frontend.connections_total,
+        frontend.pool);
+  }
+  for (const auto& backend : status.backends) {
+    Use(backend.address, backend.name, backend.health, backend.reason, backend.intent,
+        backend.source, backend.weight, backend.priority, backend.max_connections, backend.usable,
+        backend.connections, backend.connections_total, backend.closing, backend.health_age,
+        backend.drain_left, backend.suspect, backend.restarted, backend.drained_by);
+    for (const auto& port : backend.extra_ports) {
+      Use(port.address, port.health, port.reason, port.intent, port.suspect, port.connections,
+          port.connections_total);
+    }
+  }
+  for (const auto& warning : status.warnings) Use(warning.kind, warning.message, warning.pool);
+  for (const auto& pool : status.pools) {
+    Use(pool.name, pool.source, pool.server_names, pool.backends, pool.ready, pool.usable,
+        pool.connections, pool.connections_total, pool.shed_total, pool.trouble, pool.settings);
+  }
+  if (const auto& fleet = status.fleet) {
+    Use(fleet->name, fleet->instance, fleet->version, fleet->reporting, fleet->why_not_reporting);
+  }
 }
 
-void UseStatus() {
-  const apilb::FrontendStatus frontend = {.name = Text(),
-                                          .address = Text(),
-                                          .connections = Exactly<uint32_t>(),
-                                          .connections_total = Exactly<uint64_t>()};
-  const apilb::BackendStatus backend = {.address = Text(),
-                                        .name = Text(),
-                                        .health = Text(),
-                                        .reason = Text(),
-                                        .intent = Text(),
-                                        .source = Text(),
-                                        .weight = Exactly<uint32_t>(),
-                                        .priority = Exactly<int>(),
-                                        .usable = Flag(),
-                                        .connections = Exactly<uint32_t>(),
-                                        .connections_total = Exactly<uint64_t>(),
-                                        .closing = Exactly<uint32_t>(),
-                                        .health_age = Exactly<milliseconds>(),
-                                        .drain_left = std::optional<milliseconds>()};
-  [[maybe_unused]] const apilb::ServerStatus server = {.version = Text(),
-                                                       .engine = Text(),
-                                                       .workers = Exactly<int>(),
-                                                       .max_connections = Exactly<uint32_t>(),
-                                                       .admin_address = Text(),
-                                                       .stopping = Flag(),
-                                                       .reloads = Exactly<uint64_t>(),
-                                                       .uptime = Exactly<milliseconds>(),
-                                                       .frontends = std::vector{frontend},
-                                                       .backends = std::vector{backend}};
-  [[maybe_unused]] const apilb::ConnectionStatus connection = {
-      .frontend = Text(),
-      .client = Text(),
-      .backend = Text(),
-      .age = Exactly<milliseconds>(),
-      .bytes_to_backend = Exactly<uint64_t>(),
-      .bytes_to_client = Exactly<uint64_t>()};
-  [[maybe_unused]] const apilb::Change change = {
-      .changed = Flag(), .persisted = Flag(), .warning = Text()};
+bool Changed(const absl::StatusOr<apilb::Change>& change) {
+  if (!change.ok()) std::cerr << change.status() << '\n';
+  return change.ok() && change->changed && change->persisted && change->warning.empty();
 }
 
-bool Changed(const absl::StatusOr<apilb::Change>& change) { return change.ok() && change->changed; }
-
-// Each order both with its default arguments and with all of them.
-void GiveOrders(Server& server) {
-  const apilb::BackendOrder order = {.address = Text{"127.0.0.1:2"},
-                                     .weight = std::optional<uint32_t>(3),
-                                     .priority = std::optional<int>(4)};
-  const std::string_view address = order.address;
-  Require(Changed(server.Add(order)));
-  Require(server.status().backends.at(1).weight == 3);
-  Require(Changed(server.Drain(address)));
-  Require(Changed(server.Undrain(address)));
-  Require(Changed(server.Drain(address, milliseconds(60'000), Force::kNo)));
-  Require(Changed(server.Remove(address)));
-  Require(Changed(server.Set({order})));
-  Require(absl::IsFailedPrecondition(server.Remove(address, OpenConnections::kFinish).status()));
-  Require(Changed(server.Remove(address, OpenConnections::kClose, Force::kYes)));
-  Require(Changed(server.Reset()));
-  Require(Changed(server.Set(std::vector<apilb::BackendOrder>(), Force::kYes)));
-  Require(Changed(server.Reset(Force::kYes)));
-  const absl::StatusOr<uint32_t> closing = server.Rebalance();
-  Require(closing.ok() && server.Rebalance(milliseconds(1)).ok());
+// Gives each order to a Server or to one of its pools, with and without the optional arguments.
+void GiveOrders(auto&& target) {
+  const std::string address = "127.0.0.1:2";
+  Require(
+      Changed(target.Add({.address = address, .weight = 3, .priority = 4, .max_connections = 5})));
+  Require(Changed(target.Drain(address)));
+  Require(Changed(target.Undrain(address)));
+  Require(Changed(target.Drain(address, milliseconds(60'000), Force::kNo)));
+  Require(Changed(target.Remove(address)));
+  Require(Changed(target.Set({{.address = address}}, Force::kYes)));
+  Require(absl::IsFailedPrecondition(target.Remove(address, OpenConnections::kFinish).status()));
+  Require(Changed(target.Remove(address, OpenConnections::kClose, Force::kYes)));
+  Require(Changed(target.Reset()));
+  Require(Changed(target.Set({}, Force::kYes)));
+  Require(Changed(target.Reset(Force::kYes)));
+  Require(target.Rebalance().ok() && target.Rebalance(milliseconds(1)).ok());
+  Require(target.FailBack().ok() && target.FailBack(milliseconds(1)).ok());
 }
 
-void UseServer(const apilb::Options& options) {
-  apilb::Surroundings surroundings = {
-      .listeners = std::multimap<std::string, apilb::Descriptor>(),
-      .reload = std::function<void(apilb::Descriptor)>([](apilb::Descriptor) {})};
-  const absl::StatusOr<std::unique_ptr<Server>> started =
-      Server::Start(options, std::move(surroundings));
-  Require(started.ok());
-  Server& server = **started;
-  GiveOrders(server);
+void UsePools(Server& server) {
+  GiveOrders(server.pool("configured"));
+  Require(Changed(server.SetPool(Pool("ordered"))));
+  Require(server.pools().size() == 3);
+  Require(server.pool("ordered").status()->backends.at(0).address == "127.0.0.1:1");
+  Require(Changed(server.RemovePool("ordered")));
+  Require(absl::IsNotFound(server.pool("unknown").status().status()));
+}
 
-  const Server& reader = server;
-  const apilb::ServerStatus status = reader.status();
-  const std::vector<apilb::ConnectionStatus> connections = reader.connections();
-  const std::string metrics = reader.metrics();
-  Require(status.engine == "epoll" && connections.empty() && !metrics.empty());
-  Require(reader.live() && !reader.stopped());
-  // Only apilb itself can make or use a Balancer.
-  static_assert(std::is_constructible_v<Server, std::unique_ptr<apilb::Balancer>>);
-  static_assert(std::is_same_v<decltype(server.balancer()), apilb::Balancer&>);
-
-  server.BeginStop();
-  server.Stop();
-  Require(reader.stopped());
+void UseConnections(Server& server) {
+  for (const auto& each : server.connections()) {
+    Use(each.frontend, each.client, each.backend, each.age, each.bytes_to_backend,
+        each.bytes_to_client, each.pool);
+  }
+  apilb::ConnectionFilter filter;
+  filter.client = "127.0.0.0/8";
+  filter.backend = "127.0.0.1";
+  filter.frontend = "api";
+  filter.pool = "configured";
+  Require(server.FindConnections(filter).value().empty());
+  const auto clients = server.FindClients(filter);
+  for (const auto& each : clients.value()) {
+    Use(each.address, each.connections, each.bytes_to_backend, each.bytes_to_client, each.age);
+  }
+  Require(server.CloseClient(filter).value() == 0);
 }
 
 }  // namespace
 
 int main() {
-  const apilb::Options options = AllOptions();
-  UseOptions(options);
-  UseStatus();
-  UseServer(options);
-  Require(Server::Start(options).ok());
+  const auto started = Server::Start(AllOptions());
+  if (!started.ok()) std::cerr << started.status() << '\n';
+  Require(started.ok());
+  Server& server = **started;
+  GiveOrders(server);
+  UsePools(server);
+  UseConnections(server);
+  ReadStatus(server.status());
+  Require(server.status().engine == "epoll" && !server.metrics().empty() && server.live());
+  server.BeginStop();
+  server.Stop();
   std::cout << "ok\n";
 }
