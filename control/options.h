@@ -10,10 +10,10 @@
 #include "absl/status/statusor.h"
 #include "control/log_options.h"
 #include "control/specs.h"
-#include "dataplane/balance.h"
-#include "dataplane/clock.h"
-#include "dataplane/engine.h"
-#include "dataplane/fast_paths.h"
+#include "dataplane/base/balance.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/engine.h"
+#include "dataplane/base/fast_paths.h"
 #include "healthcheck/check_options.h"
 
 namespace apilb {

@@ -21,7 +21,7 @@
 #include "absl/status/statusor.h"
 #include "control/options.h"
 #include "control/status.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

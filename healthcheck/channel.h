@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"
 #include "healthcheck/seen_certificate.h"

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

@@ -16,8 +16,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "dataplane/invariant.h"
-#include "dataplane/proxy_header.h"
+#include "dataplane/base/invariant.h"
+#include "dataplane/wire/proxy_header.h"
 #include "healthcheck/verdict.h"
 
 namespace apilb {

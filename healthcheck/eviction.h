@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/health.h"
 

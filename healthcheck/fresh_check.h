@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/channel.h"
 #include "healthcheck/probe.h"
 #include "healthcheck/probe_memory.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/probe_memory.h"
 #include "healthcheck/verdict.h"

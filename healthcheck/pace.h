@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/check_options.h"
 
 namespace apilb {

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 #include "healthcheck/callbacks.h"
 #include "healthcheck/channel.h"
 #include "healthcheck/check_options.h"

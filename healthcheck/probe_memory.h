@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/channel.h"
 #include "healthcheck/fresh_check.h"
 #include "healthcheck/health.h"

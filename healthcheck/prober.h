@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/callbacks.h"
 #include "healthcheck/check_options.h"
 #include "healthcheck/credentials.h"

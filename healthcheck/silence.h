@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/probe_memory.h"
 
 namespace apilb {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/clock.h"
-#include "dataplane/evidence.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/shared/evidence.h"
 
 namespace apilb {
 

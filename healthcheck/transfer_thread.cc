@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "dataplane/thread.h"
+#include "dataplane/base/thread.h"
 #include "healthcheck/curl_channel.h"
 
 namespace apilb {

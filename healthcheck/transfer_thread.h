@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/channel.h"
 #include "healthcheck/transfers.h"
 

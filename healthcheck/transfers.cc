@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "dataplane/listen.h"
+#include "dataplane/kernel/listen.h"
 #include "healthcheck/curl_channel.h"
 
 namespace apilb {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/probe_memory.h"
 #include "healthcheck/seen_certificate.h"
 

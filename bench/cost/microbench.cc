@@ -6,8 +6,8 @@
 #include <deque>
 #include <thread>
 
-#include "dataplane/backend_set.h"
-#include "dataplane/picker.h"
+#include "dataplane/connection/picker.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 namespace {

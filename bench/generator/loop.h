@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "bench/generator/wire.h"
-#include "dataplane/clock.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb::load {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "dataplane/proxy_header.h"
+#include "dataplane/wire/proxy_header.h"
 
 namespace apilb {
 namespace {

@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "absl/strings/numbers.h"
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 namespace {

@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "control/api/arrivals.h"
 #include "control/api/http_message.h"
-#include "dataplane/clock.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
 
 struct MHD_Connection;
 struct MHD_Daemon;

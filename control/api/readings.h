@@ -7,8 +7,8 @@
 #include "control/backends/tracked_backend.h"
 #include "control/credentials/expiry.h"
 #include "control/status.h"
-#include "dataplane/counter.h"
-#include "dataplane/frontend.h"
+#include "dataplane/base/counter.h"
+#include "dataplane/shared/frontend.h"
 
 namespace apilb {
 

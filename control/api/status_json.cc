@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "dataplane/backend_attributes.h"
+#include "dataplane/shared/backend_attributes.h"
 
 namespace apilb {
 namespace {

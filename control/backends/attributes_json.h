@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "control/backends/order.h"
-#include "dataplane/backend_attributes.h"
+#include "dataplane/shared/backend_attributes.h"
 
 namespace apilb {
 

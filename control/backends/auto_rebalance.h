@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "control/backends/rebalance.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

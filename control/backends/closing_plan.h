@@ -4,8 +4,8 @@
 #include <functional>
 #include <optional>
 
-#include "dataplane/clock.h"
-#include "dataplane/reasons.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/shared/reasons.h"
 
 namespace apilb {
 

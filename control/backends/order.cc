@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
-#include "dataplane/balance.h"
+#include "dataplane/base/balance.h"
 
 namespace apilb {
 

@@ -7,8 +7,8 @@
 #include "absl/status/statusor.h"
 #include "control/server.h"
 #include "control/specs.h"
-#include "dataplane/backend_attributes.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/shared/backend_attributes.h"
 
 namespace apilb {
 

@@ -20,7 +20,7 @@
 #include "control/backends/warnings.h"
 #include "control/base/recent_count.h"
 #include "control/config/settings.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/callbacks.h"
 
 namespace apilb {

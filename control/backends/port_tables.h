@@ -9,7 +9,7 @@
 
 #include "control/backends/backend_table.h"
 #include "control/options.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 

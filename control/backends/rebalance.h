@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 

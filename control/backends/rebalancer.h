@@ -10,7 +10,7 @@
 #include "control/backends/tracked_backend.h"
 #include "control/base/log.h"
 #include "control/options.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 

@@ -18,7 +18,7 @@
 #include "control/base/log.h"
 #include "control/options.h"
 #include "control/sources/resolver.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 

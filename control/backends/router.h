@@ -7,8 +7,8 @@
 #include "absl/status/status.h"
 #include "control/backends/warnings.h"
 #include "control/options.h"
-#include "dataplane/frontend.h"
-#include "dataplane/routes.h"
+#include "dataplane/shared/frontend.h"
+#include "dataplane/shared/routes.h"
 
 namespace apilb {
 

@@ -11,8 +11,8 @@
 #include "absl/status/statusor.h"
 #include "control/config/settings.h"
 #include "control/specs.h"
-#include "dataplane/address.h"
-#include "dataplane/backend_attributes.h"
+#include "dataplane/base/address.h"
+#include "dataplane/shared/backend_attributes.h"
 
 namespace apilb {
 

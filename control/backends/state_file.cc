@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "control/base/files.h"
 #include "control/base/result.h"
-#include "dataplane/descriptor.h"
-#include "dataplane/thread.h"
+#include "dataplane/base/descriptor.h"
+#include "dataplane/base/thread.h"
 
 namespace apilb {
 namespace {

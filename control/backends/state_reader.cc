@@ -9,7 +9,7 @@
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/pool_settings.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 namespace {

@@ -8,7 +8,7 @@
 #include "control/backends/membership.h"
 #include "control/base/log.h"
 #include "control/status.h"
-#include "dataplane/backend.h"
+#include "dataplane/shared/backend.h"
 #include "healthcheck/eviction.h"
 #include "healthcheck/health.h"
 #include "healthcheck/suspicion.h"

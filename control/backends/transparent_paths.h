@@ -9,7 +9,7 @@
 #include "control/backends/registry.h"
 #include "control/backends/warnings.h"
 #include "control/listen/path_trial.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "control/log_options.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace spdlog {
 class logger;

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "dataplane/thread.h"
+#include "dataplane/base/thread.h"
 
 namespace apilb {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "dataplane/thread.h"
+#include "dataplane/base/thread.h"
 
 namespace apilb {
 namespace {

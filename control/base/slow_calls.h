@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "absl/status/status.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

@@ -10,8 +10,8 @@
 #include "absl/status/statusor.h"
 #include "control/config/frontend_plan.h"
 #include "control/options.h"
-#include "dataplane/frontend.h"
-#include "dataplane/networks.h"
+#include "dataplane/base/networks.h"
+#include "dataplane/shared/frontend.h"
 
 namespace apilb {
 

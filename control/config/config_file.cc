@@ -17,7 +17,7 @@
 #include "control/config/bad_flag.h"
 #include "control/config/config_section.h"
 #include "control/config/pool_settings.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "control/options.h"
 #include "control/specs.h"
-#include "dataplane/backend_attributes.h"
+#include "dataplane/shared/backend_attributes.h"
 
 namespace apilb {
 

@@ -10,8 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "control/config/settings.h"
-#include "dataplane/clock.h"
-#include "dataplane/fast_paths.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/fast_paths.h"
 
 namespace apilb {
 

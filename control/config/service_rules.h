@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "control/options.h"
-#include "dataplane/networks.h"
+#include "dataplane/base/networks.h"
 
 namespace apilb {
 

@@ -16,7 +16,7 @@
 #include "control/config/fleet_name.h"
 #include "control/config/pool_settings.h"
 #include "control/config/service_rules.h"
-#include "dataplane/relay_options.h"
+#include "dataplane/shared/relay_options.h"
 
 namespace apilb {
 namespace {

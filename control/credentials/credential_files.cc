@@ -16,7 +16,7 @@
 #include "control/credentials/kubeconfig.h"
 #include "control/credentials/pem.h"
 #include "control/specs.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 namespace {

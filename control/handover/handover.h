@@ -11,8 +11,8 @@
 #include "control/api/readings.h"
 #include "control/backends/pool.h"
 #include "control/listen/listeners.h"
-#include "dataplane/connection_record.h"
-#include "dataplane/frontend.h"
+#include "dataplane/shared/connection_record.h"
+#include "dataplane/shared/frontend.h"
 
 namespace apilb {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/channel.h"
 
 namespace apilb {

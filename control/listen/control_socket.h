@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

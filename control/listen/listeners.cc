@@ -11,8 +11,8 @@
 #include "control/config/pool_settings.h"
 #include "control/listen/control_socket.h"
 #include "control/listen/own_frontend.h"
-#include "dataplane/listen.h"
-#include "dataplane/socket_options.h"
+#include "dataplane/kernel/listen.h"
+#include "dataplane/kernel/socket_options.h"
 
 namespace apilb {
 namespace {

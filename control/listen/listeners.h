@@ -10,7 +10,7 @@
 #include "control/config/frontend_plan.h"
 #include "control/listen/local_addresses.h"
 #include "control/options.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

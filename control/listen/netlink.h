@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "dataplane/address.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

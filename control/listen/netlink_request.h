@@ -10,7 +10,7 @@
 #include <span>
 #include <string>
 
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

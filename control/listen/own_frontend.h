@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "control/listen/local_addresses.h"
 #include "control/options.h"
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 

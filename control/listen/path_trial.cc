@@ -8,8 +8,8 @@
 #include "control/listen/netlink.h"
 #include "control/listen/tcp_sockets.h"
 #include "control/listen/transparent_routes.h"
-#include "dataplane/listen.h"
-#include "dataplane/socket_options.h"
+#include "dataplane/kernel/listen.h"
+#include "dataplane/kernel/socket_options.h"
 
 namespace apilb {
 namespace {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 

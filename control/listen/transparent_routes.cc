@@ -15,7 +15,7 @@
 #include "control/config/pool_settings.h"
 #include "control/listen/netlink.h"
 #include "control/listen/netlink_request.h"
-#include "dataplane/networks.h"
+#include "dataplane/base/networks.h"
 
 namespace apilb {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "control/options.h"
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 

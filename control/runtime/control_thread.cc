@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "control/base/result.h"
-#include "dataplane/thread.h"
+#include "dataplane/base/thread.h"
 
 namespace apilb {
 

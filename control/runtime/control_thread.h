@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "dataplane/clock.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

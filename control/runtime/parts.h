@@ -14,7 +14,7 @@
 #include "control/options.h"
 #include "control/runtime/recent_trouble.h"
 #include "control/runtime/stop_sequence.h"
-#include "dataplane/data_plane.h"
+#include "dataplane/worker/data_plane.h"
 
 namespace apilb {
 

@@ -6,7 +6,7 @@
 
 #include "control/base/recent_count.h"
 #include "control/status.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "control/runtime/parts.h"
-#include "dataplane/clock.h"
-#include "dataplane/frontend.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/shared/frontend.h"
 
 namespace apilb {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

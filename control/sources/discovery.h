@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "control/base/log.h"
 #include "control/kubernetes/kube_client.h"
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 

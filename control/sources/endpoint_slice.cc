@@ -6,7 +6,7 @@
 
 #include "control/base/text.h"
 #include "control/kubernetes/objects.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 namespace {

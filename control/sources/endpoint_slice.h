@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "dataplane/address.h"
+#include "dataplane/base/address.h"
 
 namespace apilb {
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 namespace {

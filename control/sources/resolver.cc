@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "dataplane/backend_set.h"
+#include "dataplane/shared/backend_set.h"
 
 namespace apilb {
 

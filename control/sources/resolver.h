@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "control/base/slow_calls.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "healthcheck/callbacks.h"
 
 namespace apilb {

@@ -12,8 +12,8 @@
 #include <thread>
 #include <utility>
 
-#include "dataplane/clock.h"
-#include "dataplane/listen.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/kernel/listen.h"
 
 namespace apilb {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/address.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

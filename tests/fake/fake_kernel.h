@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/kernel.h"
+#include "dataplane/kernel/kernel.h"
 #include "tests/fake/fake_network.h"
 #include "tests/fake/fake_process.h"
 

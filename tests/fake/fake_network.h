@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "tests/fake/dice.h"
 #include "tests/fake/fake_socket.h"
 #include "tests/fake/faults.h"

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/address.h"
-#include "dataplane/kernel.h"
+#include "dataplane/base/address.h"
+#include "dataplane/kernel/kernel.h"
 #include "tests/fake/fake_network.h"
 
 namespace apilb {

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/address.h"
-#include "dataplane/clock.h"
-#include "dataplane/kernel.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/kernel/kernel.h"
 
 namespace apilb {
 

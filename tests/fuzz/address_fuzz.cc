@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/address.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/invariant.h"
 
 namespace apilb {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/client_hello.h"
-#include "dataplane/invariant.h"
-#include "dataplane/server_name.h"
+#include "dataplane/base/invariant.h"
+#include "dataplane/wire/client_hello.h"
+#include "dataplane/wire/server_name.h"
 
 namespace apilb {
 namespace {

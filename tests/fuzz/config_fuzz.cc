@@ -7,7 +7,7 @@
 #include "control/base/text.h"
 #include "control/config/config_file.h"
 #include "control/config/pool_settings.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 namespace apilb {
 namespace {

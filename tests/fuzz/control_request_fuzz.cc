@@ -6,7 +6,7 @@
 #include "control/api/api_request.h"
 #include "control/backends/membership.h"
 #include "control/config/pool_settings.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using apilb::ApiCall;

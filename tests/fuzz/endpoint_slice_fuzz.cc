@@ -8,8 +8,8 @@
 #include "control/base/text.h"
 #include "control/kubernetes/objects.h"
 #include "control/sources/endpoint_slice.h"
-#include "dataplane/backend_set.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
+#include "dataplane/shared/backend_set.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto slice = apilb::ParseKubeJson({reinterpret_cast<const char*>(data), size});

@@ -5,7 +5,7 @@
 
 #include "control/base/text.h"
 #include "control/sources/fleet_orders.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto object = apilb::ParseKubeJson({reinterpret_cast<const char*>(data), size});

@@ -1,6 +1,6 @@
 // A handover that is accepted can be written again, and a registry can run from it.
 #include "control/handover/handover.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto handover = apilb::DecodeHandover({reinterpret_cast<const char*>(data), size});

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "dataplane/invariant.h"
-#include "dataplane/proxy_header.h"
+#include "dataplane/base/invariant.h"
+#include "dataplane/wire/proxy_header.h"
 
 namespace apilb {
 namespace {

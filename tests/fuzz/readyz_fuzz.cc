@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 #include "healthcheck/verdict.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -8,7 +8,7 @@
 #include "control/config/pool_settings.h"
 #include "control/kubernetes/objects.h"
 #include "control/sources/service_objects.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto object = apilb::ParseKubeJson({reinterpret_cast<const char*>(data), size});

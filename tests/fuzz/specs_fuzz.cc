@@ -7,7 +7,7 @@
 
 #include "control/base/text.h"
 #include "control/specs.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 namespace apilb {
 namespace {

@@ -1,7 +1,7 @@
 // A state file that is accepted gives a membership, and reads the same once written again.
 #include "control/backends/membership.h"
 #include "control/backends/saved_state.h"
-#include "dataplane/invariant.h"
+#include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto pools = apilb::DecodePools({reinterpret_cast<const char*>(data), size});

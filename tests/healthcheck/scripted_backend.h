@@ -6,8 +6,8 @@
 #include <chrono>
 #include <string>
 
-#include "dataplane/address.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/address.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

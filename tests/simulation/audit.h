@@ -4,7 +4,7 @@
 #include <set>
 #include <string_view>
 
-#include "dataplane/connection_record.h"
+#include "dataplane/shared/connection_record.h"
 #include "tests/simulation/scenario.h"
 #include "tests/simulation/world.h"
 

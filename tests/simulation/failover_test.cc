@@ -1,7 +1,7 @@
 // Failover that clients do not see, to the millisecond.
 #include <cerrno>
 
-#include "dataplane/client_hello.h"
+#include "dataplane/wire/client_hello.h"
 #include "tests/simulation/conversation.h"
 
 namespace apilb {

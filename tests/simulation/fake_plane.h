@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "dataplane/crew.h"
-#include "dataplane/worker.h"
+#include "dataplane/connection/crew.h"
+#include "dataplane/worker/worker.h"
 #include "tests/fake/fake_kernel.h"
 
 namespace apilb {

@@ -1,7 +1,7 @@
 // A stream moves once a millisecond, and what is not one does not wait.
-#include "dataplane/gathering.h"
+#include "dataplane/connection/gathering.h"
 
-#include "dataplane/short_records.h"
+#include "dataplane/wire/short_records.h"
 #include "tests/simulation/conversation.h"
 
 namespace apilb {

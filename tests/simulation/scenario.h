@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-#include "dataplane/backend_set.h"
-#include "dataplane/relay_options.h"
+#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/relay_options.h"
 #include "healthcheck/check_options.h"
 #include "tests/fake/dice.h"
 #include "tests/fake/faults.h"

@@ -1,6 +1,6 @@
 #include "tests/simulation/world.h"
 
-#include "dataplane/client_hello.h"
+#include "dataplane/wire/client_hello.h"
 #include "tests/fake/fake_process.h"
 #include "tests/fake/streams.h"
 

@@ -15,9 +15,9 @@
 #include "control/base/result.h"
 #include "control/config/frontend_plan.h"
 #include "control/listen/tcp_sockets.h"
-#include "dataplane/clock.h"
-#include "dataplane/listen.h"
-#include "dataplane/thread.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/thread.h"
+#include "dataplane/kernel/listen.h"
 
 namespace apilb {
 namespace {

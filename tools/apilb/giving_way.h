@@ -18,7 +18,7 @@
 #include "control/base/log.h"
 #include "control/listen/listeners.h"
 #include "control/options.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

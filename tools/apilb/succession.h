@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "control/handover/handover.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

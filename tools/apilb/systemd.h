@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "dataplane/clock.h"
-#include "dataplane/descriptor.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
 
 namespace apilb {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "tools/cli/command_line.h"
 
 namespace apilb {

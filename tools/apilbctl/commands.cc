@@ -9,7 +9,7 @@
 #include "control/config/configured_backend.h"
 #include "control/config/fleet_name.h"
 #include "control/specs.h"
-#include "dataplane/backend_attributes.h"
+#include "dataplane/shared/backend_attributes.h"
 #include "tools/apilbctl/columns.h"
 #include "tools/apilbctl/command_support.h"
 #include "tools/apilbctl/fleet_commands.h"

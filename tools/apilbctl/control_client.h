@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "control/status.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 
 namespace apilb {
 

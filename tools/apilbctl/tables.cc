@@ -12,7 +12,7 @@
 #include "control/api/verdict.h"
 #include "control/base/text.h"
 #include "control/config/configured_backend.h"
-#include "dataplane/backend_attributes.h"
+#include "dataplane/shared/backend_attributes.h"
 #include "tools/apilbctl/columns.h"
 #include "tools/apilbctl/pool_tables.h"
 

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
 #include "control/specs.h"
-#include "dataplane/backend_attributes.h"
+#include "dataplane/shared/backend_attributes.h"
 #include "tools/apilbctl/columns.h"
 
 namespace apilb {

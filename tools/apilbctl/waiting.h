@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "dataplane/clock.h"
+#include "dataplane/base/clock.h"
 #include "tools/apilbctl/control_client.h"
 
 namespace apilb {

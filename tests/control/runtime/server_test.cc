@@ -9,7 +9,7 @@
 
 #include "control/base/files.h"
 #include "control/runtime/balancer.h"
-#include "dataplane/listen.h"
+#include "dataplane/kernel/listen.h"
 
 namespace apilb {
 namespace {

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "dataplane/base/counter.h"
+
+namespace apilb {
+
+// A bounded, lock-free queue from one thread to one other.
+template <typename T>
+class SpscQueue {
+ public:
+  explicit SpscQueue(size_t capacity) : items_(capacity) {}
+
+  // Returns false if the queue is full.
+  bool Push(const T& item) {
+    const size_t pushed = pushed_.load(std::memory_order_relaxed);
+    if (pushed - popped_.load(std::memory_order_acquire) == items_.size()) return false;
+    items_[pushed % items_.size()] = item;
+    pushed_.store(pushed + 1, std::memory_order_release);
+    return true;
+  }
+
+  std::optional<T> Pop() {
+    const size_t popped = popped_.load(std::memory_order_relaxed);
+    if (popped == pushed_.load(std::memory_order_acquire)) return std::nullopt;
+    const T item = items_[popped % items_.size()];
+    popped_.store(popped + 1, std::memory_order_release);
+    return item;
+  }
+
+ private:
+  std::vector<T> items_;
+  alignas(kCacheLine) std::atomic<size_t> pushed_ = 0;
+  alignas(kCacheLine) std::atomic<size_t> popped_ = 0;
+};
+
+}  // namespace apilb

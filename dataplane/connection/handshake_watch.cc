@@ -1,0 +1,42 @@
+#include "dataplane/connection/handshake_watch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "dataplane/wire/client_hello.h"
+
+namespace apilb {
+namespace {
+
+// A ChangeCipherSpec and an encrypted alert take at most 37 bytes, and a Finished at least 51.
+constexpr int kLeastFinished = 48;
+// An empty certificate, a key share, a Finished and a close_notify take at most 136.
+constexpr int kLeastRequest = 150;
+
+}  // namespace
+
+std::optional<Fate> HandshakeWatch::OnClientBytes(std::string_view bytes) {
+  // After a HelloRetryRequest the handshake begins again, and that shows nothing yet.
+  constexpr std::string_view kChangeCipherSpec("\x14\3\3\0\1\1", 6);
+  const size_t skipped = bytes.starts_with(kChangeCipherSpec) ? kChangeCipherSpec.size() : 0;
+  const int64_t hello = sent_ >= 0 ? SizeOfHelloRecord(bytes.substr(skipped)) : 0;
+  const int64_t sent = sent_ + std::ssize(bytes) - hello;
+  if (sent >= kLeastRequest) return Conclude(Fate::kCompleted);
+  sent_ = static_cast<int16_t>(std::max<int64_t>(sent, INT16_MIN));
+  return std::nullopt;
+}
+
+std::optional<Fate> HandshakeWatch::OnKept() {
+  return sent_ >= kLeastFinished ? Conclude(Fate::kCompleted) : std::nullopt;
+}
+
+std::optional<Fate> HandshakeWatch::OnEnd() {
+  return Conclude(sent_ >= kLeastFinished ? Fate::kUnused : Fate::kAborted);
+}
+
+std::optional<Fate> HandshakeWatch::Conclude(Fate fate) {
+  if (!std::exchange(pending_, false)) return std::nullopt;
+  return fate;
+}
+
+}  // namespace apilb

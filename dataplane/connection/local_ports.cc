@@ -1,0 +1,102 @@
+#include "dataplane/connection/local_ports.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace apilb {
+namespace {
+
+// The range is a sysctl, which may change at any time, and is likeliest to when ports run out.
+constexpr Duration kRangeFreshness = std::chrono::minutes(1);
+// Of the range: about 220 and 1,760 of Linux's default. All reserves together get at most half.
+constexpr int kProbesShare = 128;
+constexpr int kFrontendShare = 16;
+// A probe and its handshakes can hold a dozen at once. A range under twice this is not divided.
+constexpr int kFewestForProbes = 32;
+// Fruitless ones, for one attempt. Sources are drawn at random, and so run out together.
+constexpr int kMostSearches = 2;
+
+int PortsIn(PortRange range) { return range.last - range.first + 1; }
+
+int PortsOfProbes(PortRange all) {
+  if (PortsIn(all) < 2 * kFewestForProbes) return 0;
+  return std::max(PortsIn(all) / kProbesShare, kFewestForProbes);
+}
+
+int PortsOfReserve(PortRange all, Frontend::Place place) {
+  if (place.count < 2) return 0;
+  return (PortsIn(all) - PortsOfProbes(all)) / std::max(kFrontendShare, 2 * place.count);
+}
+
+}  // namespace
+
+PortRange LocalPorts::Shared(PortRange all, Frontend::Place place) {
+  all.last -= PortsOfProbes(all) + place.count * PortsOfReserve(all, place);
+  return all;
+}
+
+PortRange LocalPorts::Reserve(PortRange all, Frontend::Place place) {
+  const int size = PortsOfReserve(all, place);
+  if (size == 0) return {};
+  const int first = Shared(all, place).last + 1 + place.index * size;
+  return {static_cast<uint16_t>(first), static_cast<uint16_t>(first + size - 1)};
+}
+
+bool LocalPorts::LearnRange(Duration freshness, Time now) {
+  if (!use_ranges_ || now < looked_at_ + freshness) return false;
+  looked_at_ = now;
+  const PortRange was = std::exchange(all_, kernel_.EphemeralPorts());
+  if (all_ != was) used_up_.clear();
+  return all_ != was;
+}
+
+int LocalPorts::Connect(Backend& backend, const Frontend& frontend, bool send_follows, Time now) {
+  LearnRange(kRangeFreshness, now);
+  std::erase_if(used_up_, [now](const auto& entry) { return entry.second <= now; });
+  const Frontend::Place place = frontend.place();
+  int socket = ConnectFrom(Shared(all_, place), backend.address(), send_follows, now);
+  if (socket == -EADDRNOTAVAIL && LearnRange(kRetry, now)) {
+    socket = ConnectFrom(Shared(all_, place), backend.address(), send_follows, now);
+  }
+  if (socket != -EADDRNOTAVAIL) return socket;
+  backend.Count(BackendEvent::kOutOfPorts);
+  const PortRange reserve = Reserve(all_, place);
+  return reserve.known() ? ConnectFrom(reserve, backend.address(), send_follows, now) : socket;
+}
+
+int LocalPorts::ConnectAs(const Address& client, const Address& target, bool send_follows,
+                          Time now) {
+  LearnRange(kRangeFreshness, now);
+  return kernel_.Connect(target, send_follows,
+                         {client.WithPort(0), Shared(all_, {}), /*transparent=*/true});
+}
+
+int LocalPorts::ConnectFrom(PortRange ports, const Address& backend, bool send_follows, Time now) {
+  int searches_left = kMostSearches;
+  const auto connect = [&](const Address& source) {
+    const std::tuple key(backend, source, ports.first);
+    if (used_up_.contains(key) || searches_left == 0) return -EADDRNOTAVAIL;
+    const int socket = kernel_.Connect(backend, send_follows, {source, ports});
+    if (socket != -EADDRNOTAVAIL) return socket;
+    --searches_left;
+    // However many sources there are, searching them takes the same share of the time.
+    used_up_.emplace(key, now + kRetry * std::max<int>(std::ssize(sources_) / kMostSearches, 1));
+    return socket;
+  };
+  const auto fits = [&](const Address& source) { return source.family() == backend.family(); };
+  if (std::ranges::none_of(sources_, fits)) return connect(Address());
+
+  int failure = -ENODEV;
+  // From a random one, since backends that are taken in turn could each keep meeting the same.
+  const size_t first = random_();
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    const Address& source = sources_[(first + i) % sources_.size()];
+    const int socket = fits(source) ? connect(source) : -ENODEV;
+    if (socket != -EADDRNOTAVAIL && socket != -ENODEV) return socket;
+    if (socket == -EADDRNOTAVAIL) failure = socket;
+  }
+  return failure;
+}
+
+}  // namespace apilb

@@ -1,0 +1,53 @@
+#include "dataplane/connection/questions.h"
+
+namespace apilb {
+namespace {
+
+// It bounds the cost of looking when thousands of backends come due one after another.
+constexpr Duration kBetweenLooks = std::chrono::milliseconds(100);
+
+}  // namespace
+
+void Questions::Join(Backend& backend) {
+  Backend::Waiting& waiting = backend.lane(worker_).waiting;
+  if (waiting.connections++ > 0) return;
+  waiting.first = kNever;
+  waiting.place = static_cast<uint32_t>(backends_.size());
+  backends_.push_back(&backend);
+}
+
+void Questions::Leave(Backend& backend, Asker& asker) {
+  Backend::Waiting& waiting = backend.lane(worker_).waiting;
+  Forget(asker, waiting);
+  if (--waiting.connections > 0) return;
+  backends_.back()->lane(worker_).waiting.place = waiting.place;
+  backends_[waiting.place] = backends_.back();
+  backends_.pop_back();
+}
+
+bool Questions::Look(Time now) {
+  bool news = false;
+  look_at_ = kNever;
+  for (Backend* backend : backends_) {
+    Backend::Waiting& waiting = backend->lane(worker_).waiting;
+    if (waiting.first == kNever) continue;
+    const Time heard = backend->last_heard();  // Another worker may have been sent something.
+    if (HasAskers(waiting) || heard <= waiting.latest) {
+      const Time due = std::max(waiting.first, heard) + kPatience;
+      if (now < due) {
+        look_at_ = std::min(look_at_, std::max(due, now + kBetweenLooks));
+        continue;
+      }
+      if (++waiting.alarms == kAlarmsInAGeneration) {
+        waiting.alarms = 0;
+        waiting.askers[++waiting.generation % 2] = 0;
+      }
+      news |= backend->MarkOverdue();
+    }
+    waiting.first = kNever;
+    if (HasAskers(waiting)) Await(waiting, now);
+  }
+  return news;
+}
+
+}  // namespace apilb

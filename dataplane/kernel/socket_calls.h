@@ -1,0 +1,74 @@
+#pragma once
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/descriptor.h"
+#include "dataplane/kernel/kernel.h"
+
+namespace apilb {
+
+// The half of the kernel seam that is plain non-blocking system calls, the same for both engines.
+// It also keeps the descriptor reserve: the kernel hands out the lowest free number, so refusing
+// the highest numbers leaves them to the rest of the process.
+class SocketCalls : public Kernel {
+ public:
+  Time Now() override { return Clock::now(); }
+  void Pause(Duration span) override;
+  void Wake() override;
+
+  int Connect(const Address& address, bool send_follows, const Origin& origin) override;
+  PortRange EphemeralPorts() override;
+  void KeepAlive(int socket) override;
+  void LimitUnread(int socket, bool on) override;
+  void TakeMoreUnsent(int socket) override;
+  int Send(int socket, std::string_view bytes) override;
+  void SendFin(int socket) override;
+  int Peek(int socket, std::span<char> buffer) override;
+  void Skip(int socket, size_t count) override;
+
+  std::optional<Pipe> OpenPipe(size_t capacity) override;
+  void ClosePipe(Pipe pipe) override;
+  int FillPipe(int socket, Pipe pipe, size_t limit) override;
+  int SendPipe(Pipe pipe, int socket, size_t count) override;
+  void ReadPipe(Pipe pipe, std::span<char> buffer) override;
+
+  int TakeError(int socket) override;
+  size_t Unacknowledged(int socket) override;
+  Delivery CheckDelivery(int socket) override;
+  std::optional<Duration> UnreadAge(int socket) override;
+  std::optional<Address> PeerAddress(int socket) override;
+  std::optional<Address> OwnAddress(int socket) override;
+
+ protected:
+  SocketCalls();
+
+  // An eventfd that Wake makes readable. Invalid if the process is out of descriptors.
+  const Descriptor& doorbell() const { return doorbell_; }
+  void SilenceDoorbell();
+
+  // The seam's result for a read or write that the kernel ended with a count or -errno.
+  static int Outcome(int result);
+
+  // These fill in the outcome of a kAccept or kReceive on a socket that seems ready. They return
+  // false if it had nothing after all.
+  bool AcceptNow(Completion& completion);
+  static bool ReceiveNow(Completion& completion, std::span<char> buffer);
+  // Fills in the outcome of a kAccept, given what accept returned.
+  void Accepted(Completion& completion, int result);
+  // Whether a client was turned away for lack of descriptors in the last few seconds.
+  bool short_of_descriptors();
+
+  // Drops the connection at once and wakes whatever waits on the socket, which stays open.
+  static void Reset(int socket);
+
+ private:
+  bool InReserve(int fd);
+
+  Descriptor doorbell_;
+  bool window_follows_buffer_;
+  std::optional<bool> can_unlock_buffers_;
+  int first_reserved_ = 0;
+  Time limit_read_at_ = kLongAgo;
+  Time shed_at_ = kLongAgo;
+};
+
+}  // namespace apilb

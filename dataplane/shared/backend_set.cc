@@ -1,0 +1,44 @@
+#include "dataplane/shared/backend_set.h"
+
+#include <utility>
+
+#include "dataplane/base/invariant.h"
+
+namespace apilb {
+
+PublishedSet::PublishedSet(int readers, std::string pool, uint16_t extra_port,
+                           const Counts<PoolEvent>& events)
+    : Published(readers), pool_(std::move(pool)), extra_port_(extra_port), events_(events) {}
+
+void PublishedSet::Publish(BackendSet set) {
+  APILB_INVARIANT(set.members.size() <= kMaxBackends);
+  uint32_t least_limit = UINT32_MAX;
+  for (const Member& member : set.members) {
+    if (set.LimitOf(member) > 0) least_limit = std::min(least_limit, set.LimitOf(member));
+    APILB_INVARIANT(kWeightRule.Allows(member.attributes.weight));
+  }
+  least_backend_limit_ = least_limit;
+  has_allow_list_ = set.allow != nullptr;
+  send_proxy_ = set.send_proxy;
+  Published::Publish(std::move(set));
+}
+
+Occupancy PublishedSet::OccupancyOf(int lane, uint32_t share) const {
+  const auto within = [](uint32_t most, uint32_t taken) {
+    return Occupancy{taken, most - std::min(most, taken)};
+  };
+  const Occupancy of_pool = within(limit(), connections_.load(std::memory_order_relaxed));
+  const Occupancy of_lane = within(share, by_lane_[lane].load(std::memory_order_relaxed));
+  return of_lane.free < of_pool.free ? of_lane : of_pool;
+}
+
+bool PublishedSet::Admit(int lane) {
+  const uint32_t most = limit();
+  uint32_t open = connections_.load(std::memory_order_relaxed);
+  while (open < most && !connections_.compare_exchange_weak(open, open + 1)) {
+  }
+  if (open < most) by_lane_[lane].fetch_add(1, std::memory_order_relaxed);
+  return open < most;
+}
+
+}  // namespace apilb

@@ -1,0 +1,53 @@
+#include "dataplane/shared/frontend.h"
+
+#include <utility>
+
+namespace apilb {
+
+Frontend::Frontend(std::string name, PublishedSet& backends, int workers,
+                   const FrontendTotals& totals, Routing routing, FrontendRules rules)
+    : name_(std::move(name)),
+      backends_(backends),
+      routing_(routing),
+      rules_(std::move(rules)),
+      lanes_(workers),
+      events_(totals.events),
+      closes_(totals.closes) {
+  lanes_[0].traffic.to_backend.Add(totals.bytes_to_backend);
+  lanes_[0].traffic.to_client.Add(totals.bytes_to_client);
+}
+
+FrontendTotals Frontend::totals() const {
+  FrontendTotals totals{.events = events_.Read(), .closes = closes_.Read()};
+  for (const Lane& lane : lanes_) {
+    totals.bytes_to_backend += lane.traffic.to_backend.value();
+    totals.bytes_to_client += lane.traffic.to_client.value();
+  }
+  return totals;
+}
+
+Frontend::Example* Frontend::ExampleOf(CloseReason reason) {
+  const auto* found = std::ranges::find(kRefusals, reason);
+  return found != kRefusals.end() ? &examples_[found - kRefusals.begin()] : nullptr;
+}
+
+void Frontend::CountClose(CloseReason reason, const Address& client) {
+  Example* example = ExampleOf(reason);
+  auto expected = Example::State::kEmpty;
+  if (example != nullptr && client != Address() &&
+      example->state.compare_exchange_strong(expected, Example::State::kFilling)) {
+    example->client = client;
+    example->state = Example::State::kFull;
+  }
+  CountClose(reason);
+}
+
+std::optional<Address> Frontend::TakeExample(CloseReason reason) {
+  Example* example = ExampleOf(reason);
+  if (example == nullptr || example->state != Example::State::kFull) return std::nullopt;
+  const Address client = example->client;
+  example->state = Example::State::kEmpty;
+  return client;
+}
+
+}  // namespace apilb

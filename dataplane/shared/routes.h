@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "dataplane/base/published.h"
+#include "dataplane/shared/backend_set.h"
+
+namespace apilb {
+
+// Some of the frontends that route by name, with a bit for each.
+using FrontendBits = uint32_t;
+inline constexpr FrontendBits kAllFrontends = UINT32_MAX;
+
+struct NameRoute {
+  PublishedSet* pool = nullptr;
+  FrontendBits frontends = kAllFrontends;
+};
+
+// Routes by server name, in lower case. A wildcard lacks its '*', and so starts with a dot. Copies
+// share the parts that they have not changed, so neither a copy nor a change takes long.
+class NameTable {
+ public:
+  NameTable() = default;
+  NameTable(std::initializer_list<std::pair<std::string, NameRoute>> routes);
+
+  const NameRoute* Find(std::string_view name) const;  // Null if there is none.
+  void Set(const std::string& name, NameRoute route);
+  void Erase(const std::string& name);
+
+ private:
+  using Part = std::map<std::string, NameRoute, std::less<>>;
+
+  size_t IndexOf(std::string_view name) const;
+  Part& Unshare(std::string_view name);
+
+  std::array<std::shared_ptr<const Part>, 256> parts_;
+};
+
+// Which pool a server name leads to. Immutable once published.
+struct Routes {
+  // An exact name comes before a wildcard, and a longer wildcard before a shorter. Null if the
+  // client is to be refused. `name` is in lower case, and empty if there is none.
+  PublishedSet* Find(std::string_view name, FrontendBits frontend) const;
+
+  NameTable by_name;
+  PublishedSet* unmatched = nullptr;
+  FrontendBits frontends = 0;  // Those whose clients wait to be routed.
+  uint32_t pools = 1;          // How many share their connections.
+};
+
+using PublishedRoutes = Published<Routes>;
+
+}  // namespace apilb
