@@ -14,7 +14,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/engine.h"
 #include "dataplane/base/fast_paths.h"
-#include "healthcheck/check_options.h"
+#include "healthcheck/probe/check_options.h"
 
 namespace apilb {
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "healthcheck/pace.h"
+#include "healthcheck/probe/pace.h"
 
 namespace apilb {
 

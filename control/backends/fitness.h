@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "healthcheck/check_options.h"
-#include "healthcheck/health.h"
+#include "healthcheck/probe/check_options.h"
+#include "healthcheck/probe/health.h"
 
 namespace apilb {
 

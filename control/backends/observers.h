@@ -12,7 +12,7 @@
 #include "control/credentials/credential_watch.h"
 #include "control/sources/discovery.h"
 #include "control/sources/resolver.h"
-#include "healthcheck/prober.h"
+#include "healthcheck/probe/prober.h"
 
 namespace apilb {
 

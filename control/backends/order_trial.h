@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "control/backends/order_outcome.h"
-#include "healthcheck/prober.h"
+#include "healthcheck/probe/prober.h"
 
 namespace apilb {
 

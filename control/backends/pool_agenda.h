@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "dataplane/base/clock.h"
-#include "healthcheck/callbacks.h"
+#include "healthcheck/probe/callbacks.h"
 
 namespace apilb {
 

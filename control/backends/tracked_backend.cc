@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "healthcheck/pace.h"
+#include "healthcheck/probe/pace.h"
 
 namespace apilb {
 namespace {

@@ -9,10 +9,10 @@
 #include "control/base/log.h"
 #include "control/status.h"
 #include "dataplane/shared/backend.h"
-#include "healthcheck/eviction.h"
-#include "healthcheck/health.h"
-#include "healthcheck/suspicion.h"
-#include "healthcheck/verdict.h"
+#include "healthcheck/probe/health.h"
+#include "healthcheck/probe/verdict.h"
+#include "healthcheck/standing/eviction.h"
+#include "healthcheck/standing/suspicion.h"
 
 namespace apilb {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "healthcheck/check_options.h"
-#include "healthcheck/credentials.h"
+#include "healthcheck/probe/check_options.h"
+#include "healthcheck/probe/credentials.h"
 
 namespace apilb {
 

@@ -7,9 +7,9 @@
 #include "absl/status/statusor.h"
 #include "control/base/slow_calls.h"
 #include "control/credentials/expiry.h"
-#include "healthcheck/callbacks.h"
-#include "healthcheck/check_options.h"
-#include "healthcheck/credentials.h"
+#include "healthcheck/probe/callbacks.h"
+#include "healthcheck/probe/check_options.h"
+#include "healthcheck/probe/credentials.h"
 
 namespace apilb {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "healthcheck/credentials.h"
+#include "healthcheck/probe/credentials.h"
 
 namespace apilb {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "healthcheck/check_options.h"
+#include "healthcheck/probe/check_options.h"
 
 namespace apilb {
 

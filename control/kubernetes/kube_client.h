@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "control/kubernetes/list_watch.h"
-#include "healthcheck/callbacks.h"
-#include "healthcheck/transfer_thread.h"
+#include "healthcheck/probe/callbacks.h"
+#include "healthcheck/probe/transfer_thread.h"
 
 namespace apilb {
 

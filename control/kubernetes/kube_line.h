@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "dataplane/base/address.h"
 #include "dataplane/base/clock.h"
-#include "healthcheck/channel.h"
+#include "healthcheck/probe/channel.h"
 
 namespace apilb {
 

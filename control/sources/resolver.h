@@ -10,7 +10,7 @@
 #include "control/base/slow_calls.h"
 #include "dataplane/base/address.h"
 #include "dataplane/base/clock.h"
-#include "healthcheck/callbacks.h"
+#include "healthcheck/probe/callbacks.h"
 
 namespace apilb {
 

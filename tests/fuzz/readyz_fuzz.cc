@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "dataplane/base/invariant.h"
-#include "healthcheck/verdict.h"
+#include "healthcheck/probe/verdict.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using Kind = apilb::Verdict::Kind;

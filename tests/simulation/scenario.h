@@ -4,7 +4,7 @@
 
 #include "dataplane/shared/backend_set.h"
 #include "dataplane/shared/relay_options.h"
-#include "healthcheck/check_options.h"
+#include "healthcheck/probe/check_options.h"
 #include "tests/fake/dice.h"
 #include "tests/fake/faults.h"
 

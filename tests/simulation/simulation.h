@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "healthcheck/eviction.h"
-#include "healthcheck/health.h"
+#include "healthcheck/probe/health.h"
+#include "healthcheck/standing/eviction.h"
 #include "tests/simulation/audit.h"
 #include "tests/simulation/fake_plane.h"
 #include "tests/simulation/world.h"

@@ -4,7 +4,7 @@
 #include <list>
 #include <vector>
 
-#include "healthcheck/suspicion.h"
+#include "healthcheck/standing/suspicion.h"
 #include "tests/simulation/fake_plane.h"
 
 namespace apilb {

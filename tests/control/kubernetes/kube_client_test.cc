@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
-#include "tests/healthcheck/doorbell.h"
-#include "tests/healthcheck/scripted_backend.h"
+#include "tests/healthcheck/probe/doorbell.h"
+#include "tests/healthcheck/probe/scripted_backend.h"
 
 namespace apilb {
 namespace {

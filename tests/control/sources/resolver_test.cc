@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "tests/healthcheck/doorbell.h"
+#include "tests/healthcheck/probe/doorbell.h"
 
 namespace apilb {
 namespace {

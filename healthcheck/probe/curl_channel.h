@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "healthcheck/probe/channel.h"
+#include "healthcheck/probe/transfers.h"
+
+struct curl_slist;
+
+namespace apilb {
+
+// A Channel on libcurl. Used only on the thread of its Transfers.
+class CurlChannel final : public HttpChannel {
+ public:
+  // `on_news` is called from Transfers::Turn, when a request connects and when it ends. With
+  // `send_proxy`, each connection begins with a PROXY header that says LOCAL.
+  CurlChannel(Transfers& transfers, const Address& backend, CheckMode mode,
+              std::shared_ptr<const Credentials> credentials, std::function<void()> on_news,
+              bool send_proxy);
+  CurlChannel(const CurlChannel&) = delete;
+  CurlChannel& operator=(const CurlChannel&) = delete;
+  ~CurlChannel() override;
+
+  void Get(const std::string& path, size_t max_body) override;
+  void Handshake() override;
+  void SendLargeRequest() override;
+  void Send(const HttpCall& call) override;
+  int status() const override;
+  std::string TakeBody() override { return std::exchange(body_, {}); }
+  bool busy() const override { return running_ || outcome_.has_value(); }
+  bool accepted() const override;
+  bool connected() const override { return connected_; }
+  bool TakeNewConnection() override { return connected_ && std::exchange(opened_, false); }
+  SeenCertificate TakeCertificate() override { return std::exchange(certificate_, {}); }
+  bool TakeProgress() override;
+  std::optional<Outcome> TakeOutcome() override { return std::exchange(outcome_, std::nullopt); }
+
+ private:
+  friend class Transfers;
+  struct Callbacks;
+
+  void ConfigureHttp();
+  void ConfigureTls();
+  void AskForOptions();
+  void SendProxyHeader();
+  void Finish(int result);
+  Outcome Failure(int result) const;
+
+  Transfers& transfers_;
+  const Address backend_;
+  const CheckMode mode_;
+  const std::shared_ptr<const Credentials> credentials_;
+  const std::function<void()> on_news_;
+  const bool send_proxy_;
+
+  void* const easy_;   // A CURL.
+  void* const share_;  // A CURLSH that holds our connection, so that it closes when we do.
+  curl_slist* connect_to_ = nullptr;
+  curl_slist* padding_ = nullptr;
+  curl_slist* headers_ = nullptr;  // Of the last HttpCall.
+  std::array<char, 256> error_{};
+
+  bool running_ = false;
+  bool streams_ = false;
+  bool out_of_ports_ = false;  // At the first try of the request under way.
+  bool opened_ = false;
+  bool owes_header_ = false;
+  bool connected_ = false;
+  SeenCertificate certificate_;
+  int socket_ = -1;  // libcurl owns it.
+  int socket_errno_ = 0;
+  uint64_t bytes_received_ = 0;
+  size_t header_size_ = 0;
+  size_t max_body_ = 0;
+  std::string body_;
+  bool cut_short_ = false;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace apilb

@@ -1,0 +1,367 @@
+#include "healthcheck/probe/probe_policy.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "healthcheck/probe/pace.h"
+
+namespace apilb {
+namespace {
+
+Time NextMultiple(Duration gap, Time now) { return now - now.time_since_epoch() % gap + gap; }
+
+}  // namespace
+
+ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
+                         std::vector<ProbeReport>& reports, const Health::Snapshot& known)
+    : context_(context),
+      backend_(backend),
+      reports_(reports),
+      health_(known),
+      admitted_(known.state == HealthState::kReady),
+      probe_(context, backend, known.distrust),
+      fresh_(context, backend),
+      silence_(known.memory),
+      reported_silence_(known.silence),
+      certificate_{known.certificate_expiry, known.certificate_fingerprint},
+      last_note_{.memory = known.memory,
+                 .certificate = {known.certificate_expiry, known.certificate_fingerprint}} {
+  if (known.probed_at != kLongAgo) fresh_.Resume(!known.fresh_failure.empty());
+  // The next reload may come before this probe is late, and the backend may be merely slow.
+  if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
+}
+
+void ProbePolicy::Suspect(Time now) {
+  fresh_.Hurry(now);
+  if (probe_.busy() || now < last_extra_probe_ + GapInTrouble(context_.options)) return;
+  last_extra_probe_ = now;
+  next_probe_ = now;
+}
+
+void ProbePolicy::Hasten() {
+  if (probe_.busy()) return;
+  next_probe_ = std::min(next_probe_, probe_started_ + GapInHaste(context_.options));
+}
+
+void ProbePolicy::BeforeReload(Time now) {
+  if (context_.crowding > 1) {
+    // There is no time to check them all, so each has the benefit of the doubt.
+    if (answers(now) && silence_.Memory({}, now).stall == Stall::kNone)
+      silence_.Excuse(Stall::kConnect);
+    return;
+  }
+  fresh_.Demand(now);
+  reload_announced_at_ = next_probe_ = now;
+}
+
+Time ProbePolicy::Advance(Time now) {
+  const size_t first_report = reports_.size();
+  FollowProbe(now);
+  FollowHandshakes(now);
+  FollowFreshChecks(now);
+  ReportLongSilence(now);
+  FollowVerdicts(first_report, now);
+
+  if (!probe_.busy() && (now >= next_probe_ || fresh_.NeedsProbe(probe_started_, now))) {
+    StartProbe(now);
+  }
+  if (now >= next_handshake_) StartHandshake(now);
+  // Without a kept connection every probe is fresh.
+  const Time next_fresh = probe_.kept() ? fresh_.StartIfDue(now) : kNever;
+  ReportMemory(now);
+
+  const bool waiting = probe_.busy() || fresh_.busy() || next_handshake_ != kNever;
+  return std::min(
+      {probe_.busy() ? kNever : next_probe_, next_fresh, waiting ? now + kTick : kNever});
+}
+
+void ProbePolicy::StartProbe(Time now) {
+  probe_.Start();
+  previous_started_ = std::exchange(probe_started_, now);
+  probe_overdue_ = false;
+  silence_.OnAsked(now);
+  next_handshake_ = std::min(next_handshake_, now + kLateAfter);
+}
+
+void ProbePolicy::FollowProbe(Time now) {
+  OnCertificate(probe_.TakeCertificate());
+  if (probe_.TakeNewConnection()) OnNewConnection(now - probe_started_);
+  if (const auto outcome = probe_.TakeOutcome()) return FinishProbe(*outcome, now);
+  if (!probe_.busy()) return;
+  if (probe_.TakeProgress()) OnSignOfLife();
+
+  const CheckOptions& options = context_.options;
+  const Duration age = now - probe_started_;
+  if (probe_.connected()) {
+    // From here on only the handshakes decide whether the backend is unreachable, even if the probe
+    // has to reconnect.
+    probe_overdue_ = true;
+    // It is no longer only new connections that get nothing.
+    if (age >= std::min(kLateAfter, options.timeout)) silence_.Excuse(Stall::kNone);
+    if (age < options.timeout) return;
+    if (unreachable_reason_.empty()) {
+      Report({.kind = Verdict::Kind::kLate, .reason = "no answer" + Within(options.timeout)});
+    }
+  } else {
+    if (age >= options.connect_timeout && !std::exchange(probe_overdue_, true)) {
+      OnOverdue(probe_.accepted(), probe_started_, now);
+    }
+    if (!HasWaitedEnough(age, probe_.accepted())) return;
+  }
+  probe_.Disconnect();
+  ScheduleProbe(now);
+}
+
+void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
+  ScheduleProbe(now);
+  if (outcome.kind != Outcome::Kind::kNoRoute) {
+    handshakes_.clear();
+    next_handshake_ = kNever;
+  }
+  if (outcome.kind != Outcome::Kind::kAnswered) {
+    fresh_.Cancel();
+    return OnFailure(outcome, now);
+  }
+  in_trouble_ = false;
+  silence_.OnHeard();
+  last_answered_ = probe_started_;
+  if (probe_started_ < reload_announced_at_) {
+    next_probe_ = now;
+  } else if (std::exchange(reload_announced_at_, kLongAgo) != kLongAgo &&
+             fresh_.Overtaken(last_answered_)) {
+    silence_.Excuse(Stall::kConnect);
+  }
+  if (!no_way_in_.empty()) {
+    // The answer shows that it lives, but no new client could reach it.
+    return Report({.kind = Verdict::Kind::kUnreachable, .reason = no_way_in_},
+                  now - probe_started_);
+  }
+  Report(context_.options.mode == CheckMode::kTcp ? Verdict{.kind = Verdict::Kind::kReady}
+                                                  : JudgeAnswer(outcome.status, outcome.body),
+         now - probe_started_);
+}
+
+void ProbePolicy::ScheduleProbe(Time now) {
+  // All backends are probed at the same moments. That saves wake-ups, and when apilb's own network
+  // fails they all go silent together.
+  next_probe_ = NextMultiple(context_.options.interval, now);
+}
+
+// Brings the next probe forward if the reports from `first` on leave anything in question.
+void ProbePolicy::FollowVerdicts(size_t first, Time now) {
+  for (size_t i = first; i < reports_.size(); ++i) {
+    admitted_ |= reports_[i].verdict.admitted;
+    health_.OnProbe(reports_[i].verdict, context_.options, admitted_, now);
+  }
+  next_probe_ = std::min(next_probe_, NextMultiple(Gap(), now));
+}
+
+Duration ProbePolicy::Gap() const {
+  const Health::Snapshot& found = health_.snapshot();
+  if (found.passes > 0) return GapInHaste(context_.options);
+  return health_.in_service() && found.failures == 0 ? context_.options.interval
+                                                     : GapInTrouble(context_.options);
+}
+
+// When a network comes back, a backend must get its chance before the first to answer evicts it.
+bool ProbePolicy::MayYetBeEvicted(Time now) const {
+  if (context_.answered_since == kNever) return false;
+  return unreachable_reason_.empty() || reported_silence_ < context_.options.evict_after ||
+         now < context_.answered_since + Patience();
+}
+
+void ProbePolicy::StartHandshake(Time now) {
+  next_handshake_ = now + kLateAfter;
+  // One that stays open would show a thaw just as well.
+  const bool one_is_open = !handshakes_.empty() || (probe_.busy() && !probe_.connected());
+  if (context_.crowding > 1 && one_is_open && !MayYetBeEvicted(now)) return;
+  // At the limit the newest makes room, since a very slow backend answers the oldest first.
+  if (handshakes_.size() == kMaxHandshakes) handshakes_.pop_back();
+  // Any byte shows that the backend is alive, so this verifies nothing and sends no credentials.
+  auto anonymous = std::make_shared<Credentials>(
+      Credentials{.server_name = context_.credentials()->server_name});
+  auto channel = context_.open(backend_, context_.options.mode, std::move(anonymous));
+  channel->Handshake();
+  handshakes_.push_back({.channel = std::move(channel), .started = now});
+  silence_.OnAsked(now);
+}
+
+void ProbePolicy::FollowHandshakes(Time now) {
+  // Newest first: what it finds makes the older ones moot.
+  for (size_t i = handshakes_.size(); i-- > 0;) {
+    Handshake& handshake = handshakes_[i];
+    OnCertificate(handshake.channel->TakeCertificate());
+    const std::optional<Outcome> outcome = handshake.channel->TakeOutcome();
+    const Duration age = now - handshake.started;
+    if (!outcome) {
+      if (handshake.channel->TakeProgress()) OnSignOfLife();
+      if (age >= context_.options.connect_timeout && !std::exchange(handshake.overdue, true)) {
+        OnOverdue(handshake.channel->accepted(), handshake.started, now);
+      }
+      if (!HasWaitedEnough(age, handshake.channel->accepted())) continue;
+    } else if (outcome->kind == Outcome::Kind::kAnswered) {
+      OnNewConnection(age);
+      return OnHandshakeWorked(handshake.overdue, now);
+    } else {
+      OnFailure(*outcome, now);
+    }
+    handshakes_.erase(handshakes_.begin() + static_cast<ptrdiff_t>(i));
+  }
+}
+
+void ProbePolicy::OnHandshakeWorked(bool overdue, Time now) {
+  handshakes_.clear();
+  OnSignOfLife();
+  const bool is_back = !overdue && !unreachable_reason_.empty();
+  if (is_back) {
+    unreachable_reason_.clear();
+  } else {
+    Report({.kind = Verdict::Kind::kLate,
+            .reason = "handshakes work, but the answer is over 1s late"});
+  }
+  // TCP has backed off on the probe's lost packets, and may not send them again for many seconds.
+  if (is_back || (!overdue && probe_.busy() && !probe_.connected())) {
+    probe_.Disconnect();
+    next_probe_ = now;
+    next_handshake_ = kNever;
+  }
+}
+
+// How long a handshake stays open. A byte that comes after it is overdue still stops an eviction.
+Duration ProbePolicy::Patience() const {
+  return context_.options.connect_timeout + context_.options.evict_after;
+}
+
+Duration ProbePolicy::LongestWait() const { return std::max(Patience(), context_.options.timeout); }
+
+// A backend that has accepted a connection may only be slow, and clients would still be waiting.
+bool ProbePolicy::HasWaitedEnough(Duration age, bool accepted) const {
+  return age >= (accepted ? LongestWait() : Patience());
+}
+
+void ProbePolicy::FollowFreshChecks(Time now) {
+  while (const auto result = fresh_.TakeResult(last_answered_, now)) OnFreshResult(*result, now);
+  OnCertificate(fresh_.TakeCertificate());
+}
+
+void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
+  using Kind = Outcome::Kind;
+  const Outcome& outcome = result.outcome;
+  silence_.Excuse(result.stall);
+  no_way_in_ = outcome.kind == Kind::kNoRoute ? outcome.cause : "";
+  switch (outcome.kind) {
+    case Kind::kAnswered:
+      OnSignOfLife();
+      OnNewConnection(result.took);
+      reports_.push_back({.backend = backend_, .verdict = {.kind = Verdict::Kind::kFreshPassed}});
+      return;
+    case Kind::kUntrusted:
+      // A probe on a new connection finds the same, and then asks without verifying.
+      fresh_.Cancel();
+      probe_.Disconnect();
+      next_probe_ = now;
+      return;
+    case Kind::kRefused:
+      // The old connection's answers would hide this, and the state needs no sign of life.
+      probe_.Disconnect();
+      return FinishProbe(outcome, now);
+    case Kind::kNoRoute:
+      return ReportUnreachable(no_way_in_, Stall::kNone, now);
+    default:
+      reports_.push_back({.backend = backend_,
+                          .verdict = {.kind = Verdict::Kind::kFreshFailed,
+                                      .reason = outcome.cause,
+                                      .slow = result.stall == Stall::kHandshake}});
+  }
+}
+
+void ProbePolicy::OnNewConnection(Duration took) {
+  silence_.OnHandshake(took);
+  no_way_in_.clear();
+}
+
+void ProbePolicy::OnCertificate(const SeenCertificate& seen) {
+  if (seen.expiry != 0) certificate_ = seen;
+}
+
+void ProbePolicy::ReportLongSilence(Time now) {
+  const CheckOptions& options = context_.options;
+  if (unreachable_reason_.empty()) {
+    // Reloads may end every handshake before it is overdue.
+    if (probe_.busy() && silence_.inherited(now) &&
+        silence_.Length(now) >= kLateAfter + options.connect_timeout) {
+      OnOverdue(probe_.accepted(), probe_started_, now);
+    }
+  } else if (reported_silence_ < options.evict_after &&
+             silence_.Proven(now) >= options.evict_after) {
+    // Eviction waits for this report, so it must not wait for the next handshake to time out.
+    ReportUnreachable(unreachable_reason_, health_.snapshot().stall, now);
+  }
+}
+
+// A reload may come at any moment, and hands over only what has been reported.
+void ProbePolicy::ReportMemory(Time now) {
+  const ProbeMemory memory = silence_.Memory(kLateAfter + LongestWait(), now);
+  if (memory == last_note_.memory && certificate_ == last_note_.certificate) return;
+  last_note_ = {.kind = Verdict::Kind::kNote, .memory = memory, .certificate = certificate_};
+  reports_.push_back({.backend = backend_, .verdict = last_note_});
+}
+
+void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
+  using Kind = Outcome::Kind;
+  // A reset shows a live host, whose kernel ends dead connections by itself. And a backend that we
+  // could not ask has not been silent.
+  if (outcome.kind != Kind::kNoRoute) OnSignOfLife();
+  switch (outcome.kind) {
+    case Kind::kRefused:
+      return Report({.kind = Verdict::Kind::kRefused, .reason = outcome.cause});
+    case Kind::kBroken:
+      return Report({.kind = Verdict::Kind::kUnready, .reason = outcome.cause});
+    case Kind::kNoRoute:
+    case Kind::kHandshakeFailed:
+    case Kind::kUntrusted:  // Even without verification, as for a certificate that is malformed.
+      return ReportUnreachable(outcome.cause, Stall::kNone, now);
+    case Kind::kOwnTrouble:
+      if (std::exchange(in_trouble_, true)) return;
+      return context_.warn("cannot probe " + backend_.ToString() +
+                           ", which keeps its health: " + outcome.cause);
+    case Kind::kAnswered:
+      return;
+  }
+}
+
+void ProbePolicy::OnOverdue(bool accepted, Time started, Time now) {
+  const Stall stall = accepted ? Stall::kHandshake : Stall::kConnect;
+  silence_.OnStall(stall, started);
+  const CheckOptions& options = context_.options;
+  const char* missing = options.mode == CheckMode::kHttps  ? "no TLS handshake"
+                        : options.mode == CheckMode::kHttp ? "no sign of life"
+                                                           : "no connection";
+  ReportUnreachable(missing + Within(options.connect_timeout), stall, now);
+}
+
+void ProbePolicy::OnSignOfLife() {
+  silence_.OnHeard();
+  if (reported_silence_ > Duration::zero()) Report({.kind = Verdict::Kind::kSignOfLife});
+}
+
+void ProbePolicy::ReportUnreachable(std::string reason, Stall stall, Time now) {
+  Report({.kind = Verdict::Kind::kUnreachable,
+          .reason = std::move(reason),
+          .silence = silence_.Proven(now),
+          .stall = stall});
+}
+
+void ProbePolicy::Report(Verdict verdict, std::optional<Duration> latency) {
+  in_trouble_ = false;
+  reported_silence_ = verdict.silence;
+  verdict.distrust = probe_.distrust();
+  // Another cluster's server says nothing of whom this cluster lets in.
+  verdict.admitted &= verdict.distrust.empty();
+  if (verdict.kind != Verdict::Kind::kSignOfLife) {
+    unreachable_reason_ = verdict.kind == Verdict::Kind::kUnreachable ? verdict.reason : "";
+  }
+  reports_.push_back({.backend = backend_, .verdict = std::move(verdict), .latency = latency});
+}
+
+}  // namespace apilb

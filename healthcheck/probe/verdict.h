@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
+#include "healthcheck/probe/probe_memory.h"
+#include "healthcheck/seen_certificate.h"
+
+namespace apilb {
+
+// What one probe found.
+struct Verdict {
+  enum class Kind : uint8_t {
+    kReady,         // 200.
+    kUnauthorized,  // 401.
+    kForbidden,     // 403.
+    kUnready,       // Another status, or no proper answer on a connection that worked.
+    kLate,          // Handshakes work, and the answer has not come.
+    kStopping,      // The shutdown check fails.
+    kRefused,       // The port is closed.
+    kUnreachable,   // No route, or no handshake.
+    kSignOfLife,    // A byte came from a backend that had been silent. It changes no state.
+    // These three change no state either.
+    kFreshPassed,  // A new connection's large request was answered.
+    kFreshFailed,  // It was not, while the kept connection works.
+    kNote,         // No finding: it only brings the last two members up to date.
+  };
+
+  Kind kind = Kind::kReady;
+  std::string reason;        // Printable ASCII, at most kMaxReasonSize bytes.
+  bool admitted = false;     // The backend let the probe in and ran its checks.
+  bool etcd_failed = false;  // One of the failed checks is about etcd.
+  bool slow = false;         // With kFreshFailed: the handshake timed out, as it does under load.
+  // With kUnreachable: for how long no probe has drawn a byte. Time in which apilb was paused or
+  // could not probe is left out.
+  Duration silence{};
+  Stall stall = Stall::kNone;  // With kUnreachable: the step at which a new connection timed out.
+  // Why the last certificate that a probe checked failed verification. The verdict then rests on a
+  // probe without verification or credentials. Empty if it passed, or if there is no CA.
+  std::string distrust;
+
+  ProbeMemory memory;
+  SeenCertificate certificate;  // The last one seen.
+};
+
+struct ProbeReport {
+  Address backend;
+  Verdict verdict;
+  std::optional<Duration> latency;  // Only of a probe that was answered.
+};
+
+inline constexpr size_t kMaxReasonSize = 240;
+
+// Judges an HTTP answer. The body may be anything, and may be cut short.
+Verdict JudgeAnswer(int status, std::string_view body);
+
+// Makes any text fit to be a reason: other bytes than printable ASCII become '?', and what is over
+// kMaxReasonSize becomes "...".
+std::string AsReason(std::string_view text);
+
+// As in " within 2s", for a reason.
+std::string Within(Duration limit);
+
+}  // namespace apilb
