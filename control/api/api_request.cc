@@ -8,12 +8,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "control/api/api_reply.h"
-#include "control/backends/attributes_json.h"
 #include "control/base/bounded_json.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/client_rules.h"
 #include "control/config/pool_settings.h"
+#include "control/state/attributes_json.h"
 
 namespace apilb {
 namespace {

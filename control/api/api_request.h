@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "control/api/http_message.h"
-#include "control/backends/order.h"
 #include "control/config/settings.h"
+#include "control/state/order.h"
 #include "control/status.h"
 
 namespace apilb {

@@ -6,8 +6,8 @@
 #include "control/api/api_reply.h"
 #include "control/api/metrics.h"
 #include "control/api/status_page.h"
-#include "control/backends/pool_status.h"
 #include "control/base/result.h"
+#include "control/pools/pool_status.h"
 
 namespace apilb {
 namespace {

@@ -8,7 +8,7 @@
 #include "control/api/api_request.h"
 #include "control/api/http_server.h"
 #include "control/api/readings.h"
-#include "control/backends/pools.h"
+#include "control/pools/pools.h"
 
 namespace apilb {
 

@@ -8,7 +8,7 @@
 #include <map>
 #include <span>
 
-#include "control/backends/warnings.h"
+#include "control/base/warnings.h"
 
 namespace apilb {
 namespace {

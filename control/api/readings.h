@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "control/backends/tracked_backend.h"
 #include "control/credentials/expiry.h"
+#include "control/registry/tracked_backend.h"
 #include "control/status.h"
 #include "dataplane/base/counter.h"
 #include "dataplane/shared/frontend.h"

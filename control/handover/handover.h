@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "control/api/readings.h"
-#include "control/backends/pool.h"
 #include "control/listen/listeners.h"
+#include "control/pools/pool.h"
 #include "dataplane/shared/connection_record.h"
 #include "dataplane/shared/frontend.h"
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "control/backends/service_pools.h"
-#include "control/backends/warnings.h"
+#include "control/base/warnings.h"
+#include "control/pools/service_pools.h"
 #include "control/runtime/report.h"
 
 namespace apilb {

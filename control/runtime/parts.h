@@ -7,13 +7,13 @@
 #include <string>
 
 #include "control/api/readings.h"
-#include "control/backends/pools.h"
-#include "control/backends/state_file.h"
 #include "control/base/log.h"
 #include "control/listen/listeners.h"
 #include "control/options.h"
+#include "control/pools/pools.h"
 #include "control/runtime/recent_trouble.h"
 #include "control/runtime/stop_sequence.h"
+#include "control/state/state_file.h"
 #include "dataplane/worker/data_plane.h"
 
 namespace apilb {

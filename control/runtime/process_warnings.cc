@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "control/backends/warnings.h"
+#include "control/base/warnings.h"
 #include "control/runtime/clients.h"
 #include "control/runtime/report.h"
 

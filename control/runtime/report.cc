@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include "control/backends/pool_status.h"
 #include "control/base/version.h"
+#include "control/pools/pool_status.h"
 #include "control/runtime/own_certificates.h"
 #include "control/runtime/process_warnings.h"
 

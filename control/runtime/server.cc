@@ -1,10 +1,10 @@
 #include "control/server.h"
 
 #include "control/api/metrics.h"
-#include "control/backends/pool_status.h"
 #include "control/base/result.h"
 #include "control/config/configured_backend.h"
 #include "control/config/pool_settings.h"
+#include "control/pools/pool_status.h"
 #include "control/runtime/balancer.h"
 #include "control/runtime/clients.h"
 #include "control/runtime/report.h"

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_split.h"
 #include "control/api/api_request.h"
-#include "control/backends/membership.h"
 #include "control/config/pool_settings.h"
+#include "control/registry/membership.h"
 #include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "control/base/text.h"
-#include "control/sources/fleet_orders.h"
+#include "control/fleet/fleet_orders.h"
 #include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

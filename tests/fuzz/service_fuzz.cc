@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "control/backends/saved_state.h"
 #include "control/base/text.h"
 #include "control/config/pool_settings.h"
 #include "control/kubernetes/objects.h"
-#include "control/sources/service_objects.h"
+#include "control/services/service_objects.h"
+#include "control/state/saved_state.h"
 #include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -1,6 +1,6 @@
 // A state file that is accepted gives a membership, and reads the same once written again.
-#include "control/backends/membership.h"
-#include "control/backends/saved_state.h"
+#include "control/registry/membership.h"
+#include "control/state/saved_state.h"
 #include "dataplane/base/invariant.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

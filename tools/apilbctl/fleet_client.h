@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/fleet/fleet_orders.h"
+#include "control/fleet/fleet_report.h"
 #include "control/kubernetes/kube_client.h"
-#include "control/sources/fleet_orders.h"
-#include "control/sources/fleet_report.h"
 
 namespace apilb {
 

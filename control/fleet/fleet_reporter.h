@@ -1,0 +1,53 @@
+#pragma once
+
+#include <future>
+#include <optional>
+#include <string>
+
+#include "control/base/log.h"
+#include "control/fleet/fleet_report.h"
+#include "control/kubernetes/kube_client.h"
+
+namespace apilb {
+
+// Keeps one instance's Lease up to date, and takes turns with the others to delete those that have
+// lapsed. One thread at a time may call it.
+class FleetReporter {
+ public:
+  // `client` and `log` must outlive it.
+  FleetReporter(KubeClient& client, Log& log, FleetName fleet, std::string instance,
+                std::string lease);
+
+  // Returns when to call again at the latest, unless the client has news.
+  Time Advance(const FleetReport& report, Time now);
+  // Deletes the Lease. It waits for that, for a second at most.
+  void Leave();
+
+  const std::string& instance() const { return instance_; }
+  std::string path() const { return LeasesPath(fleet_) + "/" + lease_; }
+  bool reporting() const { return has_written_ && status_.ok(); }
+  // Of the last write.
+  const absl::Status& status() const { return status_; }
+
+ private:
+  void OnWritten(const absl::Status& status, Time now);
+  Time CleanUp(Time now);
+
+  KubeClient& client_;
+  Log& log_;
+  const FleetName fleet_;
+  const std::string instance_;
+  const std::string lease_;
+
+  std::optional<FleetReport> sent_;
+  std::future<KubeReply> write_;
+  absl::Status status_;
+  bool has_written_ = false;
+  Time write_at_ = kLongAgo;  // Even if nothing has changed.
+  Backoff backoff_;
+
+  std::future<KubeReply> turn_;
+  Time clean_at_ = kLongAgo;
+};
+
+}  // namespace apilb

@@ -1,0 +1,125 @@
+#include "control/pools/backend_warnings.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "control/config/extra_ports.h"
+
+namespace apilb {
+namespace {
+
+constexpr absl::Duration kCertificateNotice = absl::Hours(14 * 24);
+
+void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& warnings) {
+  for (const auto& [address, tracked] : registry.backends()) {
+    const int64_t seconds = tracked.health().snapshot().certificate_expiry;
+    if (seconds == 0 || tracked.listing().intent == Intent::kRemoved) continue;
+    const absl::Time expiry = absl::FromUnixSeconds(seconds);
+    if (expiry > date + kCertificateNotice) continue;
+    warnings.Add(WarningKind::kCertificateExpiring,
+                 absl::StrCat("the certificate of ", address.ToString(),
+                              expiry <= date ? " expired at " : " expires at ",
+                              absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", expiry, absl::UTCTimeZone()),
+                              "; renew it"));
+  }
+}
+
+// Too few better peers are left for it to be suspect, which would say the same.
+void WarnOfFreshChecks(const Registry& registry, Warnings& warnings) {
+  for (const auto& [address, tracked] : registry.backends()) {
+    const std::string& failure = tracked.health().snapshot().fresh_failure;
+    if (failure.empty() || !tracked.usable() || tracked.suspect()) continue;
+    warnings.Add(WarningKind::kNewConnectionsFailing, address.ToString() + ": " + failure);
+  }
+}
+
+void WarnOfCa(const Registry& registry, Warnings& warnings) {
+  for (const auto& [address, tracked] : registry.backends()) {
+    if (!tracked.usable() || tracked.health().trusted()) continue;
+    return warnings.Add(
+        WarningKind::kCaMismatch,
+        absl::StrCat("no backend that answers has a certificate that passes apilb's check, so they "
+                     "get clients and are probed without verification or credentials; if the "
+                     "cluster's CA was rotated, update apilb's copy. For ",
+                     address.ToString(), ": ", tracked.health().snapshot().distrust));
+  }
+}
+
+void WarnOfNames(const Registry& registry, Warnings& warnings) {
+  const Listings& listings = registry.listings();
+  for (const auto& lookup : registry.lookup_errors()) {
+    if (lookup.second.empty()) continue;
+    const auto needs_it = [&lookup](const auto& item) {
+      return item.second.name == lookup.first && item.second.intent != Intent::kRemoved;
+    };
+    const bool has_addresses = std::ranges::any_of(listings.resolved, needs_it);
+    const bool is_ordered =
+        std::ranges::any_of(registry.saved().fleet_drains,
+                            [&](const auto& item) { return item.first.host == lookup.first; });
+    if (!has_addresses && !is_ordered && std::ranges::none_of(listings.unresolved, needs_it))
+      continue;
+    warnings.Add(
+        WarningKind::kNameNotResolved,
+        absl::StrCat(lookup.first, " does not resolve",
+                     has_addresses ? ", so its last addresses stay: " : ": ", lookup.second));
+  }
+}
+
+void WarnOfKeptAddresses(const Registry& registry, Warnings& warnings) {
+  for (const auto& kept : registry.kept_addresses()) {
+    // While a new address awaits its first probe, this is an ordinary move.
+    const bool moving = std::ranges::any_of(registry.backends(), [&kept](const auto& item) {
+      return item.second.listing().name == kept.first && !item.second.finished() &&
+             item.second.health().state() == HealthState::kUnknown;
+    });
+    if (moving) continue;
+    warnings.Add(WarningKind::kNameNotResolved,
+                 absl::StrCat(kept.first, " no longer resolves to ", kept.second.front().ip(),
+                              ", which stays until one of its present addresses works as well; "
+                              "check its A and AAAA records"));
+  }
+}
+
+// A full backend beside one with room is the limit doing its work.
+void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
+  if (set.members.empty()) return;
+  const int best = std::ranges::min(set.members, {}, &Member::fitness).fitness();
+  if (std::ranges::any_of(set.members, [&](const Member& member) {
+        return member.fitness() == best && !set.IsFull(member);
+      })) {
+    return;
+  }
+  warnings.Add(WarningKind::kBackendsFull,
+               "the healthiest backends all have the most connections that "
+               "--backend-max-connections or their own max-connections allows, so new clients wait "
+               "or are turned away; raise that or add a backend");
+}
+
+}  // namespace
+
+void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::time_point date,
+                        Warnings& warnings) {
+  WarnOfFullBackends(registry.Set(), warnings);
+  WarnOfCertificates(registry, absl::FromChrono(date), warnings);
+  WarnOfFreshChecks(registry, warnings);
+  WarnOfCa(registry, warnings);
+  WarnOfNames(registry, warnings);
+  WarnOfKeptAddresses(registry, warnings);
+  for (const Address& address : registry.listings().own) {
+    warnings.Add(WarningKind::kOwnAddress,
+                 address.ToString() +
+                     " is left out, since it is apilb's own frontend; list each apiserver by an "
+                     "address of its own, and remove this one");
+  }
+  for (const auto& [address, listing] : registry.ports().own()) {
+    warnings.Add(WarningKind::kOwnAddress, std::string(TakesOwnPort(address).message()));
+  }
+  if (registry.rebalancer().futile()) {
+    warnings.Add(WarningKind::kRebalanceFutile,
+                 "the load is still uneven, and --auto-rebalance has stopped because the clients "
+                 "that it closed did not arrive at the emptier backends; look at those backends");
+  }
+}
+
+}  // namespace apilb

@@ -1,0 +1,230 @@
+#include "control/pools/observers.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "control/base/result.h"
+
+namespace apilb {
+namespace {
+
+// A drained one may be the only one left to tell of its undrain.
+bool MayBeAsked(const TrackedBackend& tracked) {
+  return tracked.listing().intent != Intent::kRemoved &&
+         Rank(tracked.health().state()) <= kWorstUsableRank;
+}
+
+KubeServer AsKubeServer(const TrackedBackend& tracked, bool has_cluster_list) {
+  const bool ails = tracked.health().state() == HealthState::kUnready || tracked.suspect();
+  // One that is drained and well comes before one that has lost etcd, and so hears no news.
+  // So does a saved discovery. It may be another cluster's, so the first list should come from a
+  // backend that the operator gave.
+  const bool unconfirmed = !has_cluster_list && tracked.listing().source == Source::kDiscovery;
+  const int tier = ails ? 2 : tracked.active() && !unconfirmed ? 0 : 1;
+  return {tracked.backend().address(), tier * (kWorstUsableRank + 1) + tracked.health().rank(),
+          tier == 0};
+}
+
+}  // namespace
+
+void Observers::Probes::Follow(const std::vector<const TrackedBackend*>& backends) {
+  std::vector<Address> wanted;
+  for (const TrackedBackend* tracked : backends) {
+    if (!tracked->finished()) wanted.push_back(tracked->backend().address());
+  }
+  if (!prober || wanted == probed) return;
+  probed = std::move(wanted);
+  std::map<Address, Health::Snapshot> known;
+  for (const TrackedBackend* tracked : backends) {
+    known.emplace(tracked->backend().address(), tracked->health().snapshot());
+  }
+  prober->SetBackends(probed, known);
+}
+
+void Observers::Probes::PassOnRequest(const TrackedBackend& tracked) const {
+  Backend& backend = tracked.backend();
+  if (backend.TakeProbeRequest() && prober) prober->ProbeNow(backend.address());
+  if (backend.TakeOverdue() && prober) prober->Hasten(backend.address());
+}
+
+Observers::Observers(const Options& options, Log& log, Notify notify, Threads* threads)
+    : options_(options),
+      log_(log),
+      notify_(std::move(notify)),
+      threads_(threads != nullptr ? *threads : own_threads_),
+      resolver_(notify_, Resolver::kPeriod, LookUpName, &threads_.look_ups) {}
+
+absl::Status Observers::StartProbes(Probes& probes, CheckOptions check,
+                                    CurrentCredentials credentials) {
+  if (probes.prober) return absl::OkStatus();
+  APILB_ASSIGN_OR_RETURN(probes.prober, Prober::Start(std::move(check), std::move(credentials),
+                                                      notify_, WarnAs("probe"), &threads_.probes));
+  return absl::OkStatus();
+}
+
+absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
+  CheckOptions check = options_.check;
+  APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
+  check.send_proxy = options_.send_proxy;
+  if (!credentials_) {
+    APILB_ASSIGN_OR_RETURN(
+        credentials_,
+        CredentialWatch::Start(options_.check, CaFlag(options_.discover, options_.fleet),
+                               WarnAs("credentials"), first_read, &threads_.files));
+  }
+  APILB_RETURN_IF_ERROR(StartProbes(backends_, check, credentials_->current()));
+  if (!options_.extra_ports.empty()) {
+    APILB_RETURN_IF_ERROR(
+        StartProbes(extra_ports_, CheckOfExtraPorts(check),
+                    [none = std::make_shared<const Credentials>()] { return none; }));
+  }
+  if (options_.discover || !options_.fleet.empty()) {
+    APILB_RETURN_IF_ERROR(StartClient());
+    if (options_.discover) discovery_ = std::make_unique<Discovery>(*client_, log_);
+    if (!options_.fleet.empty()) fleet_ = std::make_unique<FleetMember>(options_, *client_, log_);
+  }
+  running_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Observers::StartClient() {
+  CheckOptions check = options_.check;
+  APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
+  check.send_proxy = options_.send_proxy;
+  APILB_ASSIGN_OR_RETURN(client_, KubeClient::Start(check, credentials_->once_identified(), notify_,
+                                                    &threads_.kubernetes));
+  return absl::OkStatus();
+}
+
+void Observers::BeforeReload() {
+  if (backends_.prober) backends_.prober->BeforeReload();
+}
+
+void Observers::Stop() {
+  running_ = false;
+  backends_ = {};
+  extra_ports_ = {};
+  fleet_.reset();
+  discovery_.reset();
+  client_.reset();
+}
+
+void Observers::Forget() {
+  Stop();
+  credentials_.reset();
+}
+
+Time Observers::Restart(Time now) {
+  if (running()) return kNever;
+  if (now < restart_at_) return restart_at_;
+  const absl::Status status = Start(CredentialWatch::FirstRead::kLater);
+  const bool had_failed = !std::exchange(restart_failure_, std::string(status.message())).empty();
+  if (status.ok()) {
+    if (had_failed) log_.Info("probes_resumed");
+    return kNever;
+  }
+  if (!had_failed) log_.Error("probes_stopped", {{"reason", std::string(status.message())}});
+  restart_at_ = now + std::chrono::seconds(1);
+  return restart_at_;
+}
+
+void Observers::Report(Registry& registry, Time now) {
+  for (const Resolution& resolution : resolver_.TakeChanges()) {
+    registry.OnResolution(resolution, now);
+  }
+  if (backends_.prober) {
+    for (const ProbeReport& report : backends_.prober->TakeReports()) registry.OnProbe(report, now);
+  }
+  if (extra_ports_.prober) {
+    for (const ProbeReport& report : extra_ports_.prober->TakeReports())
+      registry.OnPortProbe(report, now);
+  }
+  for (const auto& [address, tracked] : registry.backends()) backends_.PassOnRequest(tracked);
+  for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
+  if (fleet_) fleet_->Obey(registry, now);
+  if (discovery_) {
+    // Even an old list is news to a backend that has left it, and has only now stopped serving.
+    const std::vector<Address>& listed = discovery_->List();
+    // But it must not drop those that were recalled because all of its own have failed.
+    const bool has_hope = std::ranges::any_of(listed, [&registry](const Address& address) {
+      return !registry.backends().contains(address) ||
+             registry.backends().at(address).usable_and_trusted();
+    });
+    if (has_hope && registry.HasUsable()) registry.OnDiscovery(listed, now);
+  }
+}
+
+Time Observers::Follow(Registry& registry, std::set<std::string> more_names, Time now) {
+  more_names.insert(registry.names().begin(), registry.names().end());
+  if (more_names != names_) {
+    names_ = std::move(more_names);
+    resolver_.SetNames({names_.begin(), names_.end()});
+    registry.KeepAnswers(names_);
+  }
+  std::vector<const TrackedBackend*> backends;
+  std::vector<KubeServer> servers;
+  std::string& lease = registry.fleet_memory().lease;
+  if (running_ && !client_ && !lease.empty() && !StartClient().ok()) lease.clear();
+  for (const auto& [address, tracked] : registry.backends()) {
+    backends.push_back(&tracked);
+    if (client_ && MayBeAsked(tracked))
+      servers.push_back(AsKubeServer(tracked, registry.has_cluster_list()));
+  }
+  backends_.Follow(backends);
+  extra_ports_.Follow(registry.ports().All());
+  if (client_) client_->SetServers(std::move(servers));
+  const Time report_at = fleet_ ? fleet_->Report(registry, now) : kNever;
+  if (client_) DeleteFormerLease(lease);
+  return report_at;
+}
+
+// One that a reload has left behind would go on saying what is no longer true.
+void Observers::DeleteFormerLease(std::string& kept) {
+  const std::string own = fleet_ ? fleet_->reporter().path() : "";
+  // Until the new one is written, it keeps a --wait from passing over this instance.
+  const bool is_first =
+      fleet_ && !fleet_->reporter().reporting() && fleet_->reporter().status().ok();
+  if (kept == own || (is_first && !kept.empty())) return;
+  if (!kept.empty()) client_->Send({.method = "DELETE", .path = kept});
+  kept = own;
+}
+
+void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const {
+  if (!restart_failure_.empty()) {
+    warnings.Add(WarningKind::kProbesFailing, "the probes have stopped: " + restart_failure_);
+  }
+  if (const std::string failure = credentials_ ? credentials_->failure() : ""; !failure.empty()) {
+    warnings.Add(WarningKind::kCredentialsNotLoaded, failure);
+  }
+  if (const std::string failure = discovery_ ? discovery_->failure() : ""; !failure.empty()) {
+    warnings.Add(WarningKind::kDiscoveryFailing, failure);
+  }
+  if (fleet_) fleet_->AddWarnings(warnings);
+  if (registry.listings().fleet_suspended) {
+    warnings.Add(WarningKind::kFleetSuspended,
+                 "the fleet's drains are suspended here, since no other backend is well");
+  }
+  if (!backends_.prober) return;
+  const Prober::Troubles troubles = backends_.prober->troubles();
+  for (const Address& address : troubles.cannot_probe) {
+    warnings.Add(WarningKind::kProbesFailing,
+                 "cannot probe " + address.ToString() +
+                     ", so its health is stale; look for a lack of descriptors, ports or memory");
+  }
+  for (const Address& address : troubles.credentials_rejected) {
+    // One that is down cannot show whether it would take them now.
+    const auto known = registry.backends().find(address);
+    if (known == registry.backends().end() || !known->second.usable()) continue;
+    warnings.Add(WarningKind::kCredentialsRejected,
+                 address.ToString() +
+                     " answers 401 to the probe's credentials; renew those of --kubeconfig, "
+                     "--check-cert or --check-token-file");
+  }
+}
+
+Warn Observers::WarnAs(const char* event) const {
+  return [&log = log_, event](const std::string& line) { log.Warning(event, {{"reason", line}}); };
+}
+
+}  // namespace apilb

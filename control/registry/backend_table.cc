@@ -1,0 +1,118 @@
+#include "control/registry/backend_table.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "healthcheck/probe/pace.h"
+
+namespace apilb {
+
+void BackendTable::Restore(const BackendSnapshot& snapshot) {
+  backends_.try_emplace(snapshot.address, snapshot, workers_, log_);
+}
+
+void BackendTable::Reconcile(const std::map<Address, Listing>& listed, std::string_view reason,
+                             Time now) {
+  for (auto& [address, tracked] : backends_) {
+    const auto found = listed.find(address);
+    Listing removed = tracked.listing();
+    removed.intent = Intent::kRemoved;
+    tracked.SetListing(found != listed.end() ? found->second : removed, reason);
+  }
+  for (const auto& [address, listing] : listed) {
+    if (backends_.contains(address)) continue;
+    Restore({address, listing, Health(now).snapshot()});
+    log_.Info("backend_added", {{"backend", address.ToString()},
+                                {"source", Name(listing.source)},
+                                {"intent", Name(listing.intent)},
+                                {"reason", reason}});
+  }
+  FindLastResort();
+}
+
+void BackendTable::OnProbe(const ProbeReport& report, bool ever_admitted, Time now) {
+  const auto found = backends_.find(report.backend);
+  if (found == backends_.end() || found->second.finished()) return;
+  found->second.OnProbe(report, check_, ever_admitted, now);
+  FindLastResort();
+}
+
+Fitness BackendTable::FitnessOf(const Address& address) const {
+  const auto found = backends_.find(address);
+  if (found == backends_.end()) return Fitness::kUnprobed;
+  return apilb::FitnessOf(found->second.health(), found->second.suspect(), check_);
+}
+
+void BackendTable::FindLastResort() {
+  Health::Prospect best = Health::Prospect::kNone;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active()) best = std::min(best, tracked.health().prospect(check_));
+  }
+  for (auto& [address, tracked] : backends_) tracked.CompareWith(best, check_);
+}
+
+Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of,
+                                Time now) {
+  if (now < judged_at_ + Suspicion::kTick) {
+    const bool has_news =
+        std::ranges::any_of(backends_, [](const auto& item) { return item.second.has_news(); });
+    return judging_ || has_news ? judged_at_ + Suspicion::kTick : kNever;
+  }
+  int best_rank = kWorstUsableRank;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active()) best_rank = std::min(best_rank, tracked.health().rank());
+  }
+  std::vector<Suspicion::Case> cases;
+  for (auto& [address, tracked] : backends_) {
+    cases.push_back(tracked.OpenCase(tracked.active() && tracked.health().rank() == best_rank,
+                                     priority_of(tracked)));
+  }
+  judging_ = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
+  auto judged = cases.begin();
+  for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
+  return judging_ ? now + Suspicion::kTick : kNever;
+}
+
+Time BackendTable::CloseDue(const Cutter& cutter, Time now) {
+  // A backend is evicted or moved off only in other states, so it is never its own alternative.
+  Alternatives alternatives;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active()) alternatives.Add(tracked.health());
+  }
+  Time next = kNever;
+  bool in_doubt = false;
+  for (auto& [address, tracked] : backends_) {
+    next = std::min(next, tracked.CloseDue(alternatives, check_, cutter, now));
+    in_doubt |= tracked.backend().connections() > 0 &&
+                Eviction::DoubtsAlternatives(tracked.health(), alternatives, check_);
+  }
+  return in_doubt && AskAlternatives(now) ? now : next;
+}
+
+// Returns whether there are requests for the next turn to pass on.
+bool BackendTable::AskAlternatives(Time now) {
+  if (now < asked_at_ + GapInHaste(check_)) return false;
+  asked_at_ = now;
+  bool asked = false;
+  for (const auto& [address, tracked] : backends_) {
+    if (tracked.active() && tracked.health().in_service()) asked |= tracked.backend().MarkOverdue();
+  }
+  return asked;
+}
+
+void BackendTable::ForgetFinished(const std::function<bool(const Address&)>& keep, Time now) {
+  for (auto next = backends_.begin(); next != backends_.end();) {
+    const auto item = next++;
+    if (!item->second.finished()) continue;
+    if (keep(item->first)) {
+      item->second.ForgetHealth(now);
+    } else {
+      log_.Info("backend_gone", {{"backend", item->first.ToString()},
+                                 {"reason", "removed, and it has no connections"}});
+      backends_.erase(item);
+    }
+  }
+}
+
+}  // namespace apilb

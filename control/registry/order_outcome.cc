@@ -1,0 +1,61 @@
+#include "control/registry/order_outcome.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace apilb {
+namespace {
+
+std::string DescribeTrouble(const Address& address, const Health& health, bool suspect) {
+  const std::string name = address.ToString();
+  if (health.state() == HealthState::kUnknown) return name + " has not answered a probe yet";
+  if (suspect && health.in_service()) return name + " is suspect";
+  return absl::StrCat(name, " is ", std::string(Name(health.state())), " (", health.reason(), ")");
+}
+
+}  // namespace
+
+OrderOutcome::OrderOutcome(const BackendTable& table, const Listings& now, const Listings& next,
+                           const Candidates& candidates, const CheckOptions& check) {
+  const auto stays_in_service = [&](const Address& address) {
+    // An order must not rely on a backend that it brings back by suspending the fleet's drains.
+    if (next.fleet.contains(address) && !now.fleet_suspended) return false;
+    const auto listed = next.resolved.find(address);
+    return listed != next.resolved.end() && listed->second.intent == Intent::kActive;
+  };
+  for (const auto& [address, tracked] : table.backends()) {
+    if (!tracked.active() || stays_in_service(address)) continue;
+    const Fitness fitness = table.FitnessOf(address);
+    taken_ = std::min(taken_, fitness);
+    taken_at_best_ = std::min(taken_at_best_, AtBest(fitness));
+    any_unprobed_ |= fitness == Fitness::kUnprobed;
+  }
+  const Health unprobed(kLongAgo);
+  for (const auto& [address, listing] : next.resolved) {
+    if (!stays_in_service(address)) continue;
+    const auto known = table.backends().find(address);
+    const bool is_new = known == table.backends().end() || known->second.finished();
+    if (is_new) newcomers_.push_back(address);
+    const Health& health = !is_new                        ? known->second.health()
+                           : candidates.contains(address) ? candidates.at(address)
+                                                          : unprobed;
+    const bool suspect = !is_new && known->second.suspect();
+    const Fitness fitness = FitnessOf(health, suspect, check);
+    any_unprobed_ |= fitness == Fitness::kUnprobed;
+    if (fitness >= left_ && !best_left_.empty()) continue;
+    left_ = fitness;
+    best_left_ = DescribeTrouble(address, health, suspect);
+  }
+}
+
+absl::Status OrderOutcome::Check() const {
+  if (left_ <= taken_) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "that would leave ",
+      left_ >= Fitness::kUnprobed ? "no usable backend" : "clients only worse backends",
+      best_left_.empty() ? "" : ": ", best_left_,
+      "; bring up another first, or use --force (?force=true)"));
+}
+
+}  // namespace apilb

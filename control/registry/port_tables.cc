@@ -1,0 +1,132 @@
+#include "control/registry/port_tables.h"
+
+#include <algorithm>
+
+#include "control/config/extra_ports.h"
+
+namespace apilb {
+namespace {
+
+template <typename Tracked, typename Tables>
+std::vector<Tracked*> PortsBeside(const Address& apiserver, Tables& tables) {
+  std::vector<Tracked*> found;
+  for (auto& [port, table] : tables) {
+    const auto item = table.backends().find(apiserver.WithPort(port));
+    if (item != table.backends().end()) found.push_back(&item->second);
+  }
+  return found;
+}
+
+}  // namespace
+
+CheckOptions CheckOfExtraPorts(const CheckOptions& check) {
+  CheckOptions plain = check;
+  if (plain.mode != CheckMode::kNone) plain.mode = CheckMode::kTcp;
+  return plain;
+}
+
+PortTables::PortTables(const Options& options, int workers, Log& log,
+                       const std::vector<BackendSnapshot>& snapshots)
+    : check_(CheckOfExtraPorts(options.check)) {
+  const std::vector<ExtraPort> configured = ExtraPorts(options).value();
+  for (const ExtraPort& port : configured) {
+    ports_.insert(port.backend);
+    tables_.try_emplace(port.backend, check_, workers, log);
+  }
+  for (const BackendSnapshot& snapshot : snapshots) {
+    tables_.try_emplace(snapshot.address.port(), check_, workers, log)
+        .first->second.Restore(snapshot);
+  }
+}
+
+void PortTables::Follow(const std::map<Address, Listing>& apiservers,
+                        const std::function<bool(const Address&)>& is_frontend,
+                        std::string_view reason, Time now) {
+  own_.clear();
+  for (auto& [port, table] : tables_) {
+    std::map<Address, Listing> listed;
+    for (const auto& [apiserver, listing] : apiservers) {
+      if (!ports_.contains(port) || listing.intent == Intent::kRemoved) continue;
+      const Address address = apiserver.WithPort(port);
+      // Of several apiservers on one machine, an active one counts.
+      Listing& merged =
+          (is_frontend(address) ? own_ : listed).emplace(address, listing).first->second;
+      if (listing.intent < merged.intent) merged = listing;
+      merged.attributes.max_connections = 0;
+    }
+    table.Reconcile(listed, reason, now);
+    // Those would be loops.
+    for (auto& [address, tracked] : table.backends()) {
+      if (own_.contains(address)) tracked.CloseAll();
+    }
+  }
+}
+
+void PortTables::OnProbe(const ProbeReport& report, Time now) {
+  const auto table = tables_.find(report.backend.port());
+  if (table != tables_.end()) table->second.OnProbe(report, /*ever_admitted=*/false, now);
+}
+
+Time PortTables::JudgeClients(Time now) {
+  const auto priority_of = [](const TrackedBackend& tracked) {
+    return tracked.listing().attributes.priority;
+  };
+  Time next = kNever;
+  for (auto& [port, table] : tables_) next = std::min(next, table.JudgeClients(priority_of, now));
+  return next;
+}
+
+Time PortTables::CloseDue(const Cutter& cutter, Time now) {
+  Time next = kNever;
+  for (auto& [port, table] : tables_) next = std::min(next, table.CloseDue(cutter, now));
+  return next;
+}
+
+void PortTables::ForgetFinished(Time now) {
+  for (auto& [port, table] : tables_)
+    table.ForgetFinished([](const Address&) { return false; }, now);
+}
+
+// In turn and with no regard for --prefer-local, since a tunnel's agent must reach every machine.
+BackendSet PortTables::Set(uint16_t port, const BackendTable& apiservers) const {
+  BackendSet set{.balance = Balance::kRoundRobin};
+  const auto table = tables_.find(port);
+  if (table == tables_.end()) return set;
+  const int worst = Rank(HealthState::kUntrusted);
+  std::map<Address, int> ranks;
+  for (const auto& [address, tracked] : apiservers.backends()) {
+    if (!tracked.active()) continue;
+    int& rank = ranks.emplace(address.WithPort(port), worst).first->second;
+    rank = std::min(rank, tracked.health().rank());
+  }
+  for (const auto& [address, tracked] : table->second.backends()) {
+    if (!tracked.active() || set.members.size() == kMaxBackends) continue;
+    set.members.push_back({.backend = &tracked.backend(),
+                           .rank = ranks.at(address) + (tracked.usable() ? 0 : worst),
+                           .attributes = tracked.listing().attributes,
+                           .suspect = tracked.suspect()});
+  }
+  return set;
+}
+
+std::vector<TrackedBackend*> PortTables::Beside(const Address& apiserver) {
+  return PortsBeside<TrackedBackend>(apiserver, tables_);
+}
+
+std::vector<const TrackedBackend*> PortTables::Beside(const Address& apiserver) const {
+  return PortsBeside<const TrackedBackend>(apiserver, tables_);
+}
+
+std::vector<const TrackedBackend*> PortTables::All() const {
+  std::vector<const TrackedBackend*> all;
+  for (const auto& [port, table] : tables_) {
+    for (const auto& [address, tracked] : table.backends()) all.push_back(&tracked);
+  }
+  return all;
+}
+
+const TrackedBackend& PortTables::At(const Address& address) const {
+  return tables_.at(address.port()).backends().at(address);
+}
+
+}  // namespace apilb

@@ -1,0 +1,258 @@
+#include "control/services/service_objects.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "control/base/result.h"
+#include "control/base/text.h"
+#include "control/config/client_rules.h"
+#include "control/config/flag_values.h"
+#include "control/config/pool_settings.h"
+#include "control/kubernetes/objects.h"
+
+namespace apilb {
+namespace {
+
+// Together they fit in kMaxSavedSettings.
+constexpr size_t kMaxNamesKiB = 2;
+constexpr size_t kMaxAllowKiB = 5;
+// No client has this address.
+constexpr const char* kNobody = "0.0.0.0/32";
+
+enum EndpointPriority : uint8_t { kReadyEndpoint, kUnreadyEndpoint, kTerminatingEndpoint };
+
+absl::StatusOr<std::vector<std::string>> ReadAnnotationList(const std::string& text,
+                                                            size_t most_kib) {
+  if (text.size() > most_kib << 10)
+    return absl::InvalidArgumentError(absl::StrCat("it is over ", most_kib, " KiB"));
+  return ListValue().Read(WithoutByteOrderMark(text));
+}
+
+void ReadServerNames(const std::string& text, const ServiceRules& rules, Service& service) {
+  const auto complain = [&service](const auto& problem) {
+    service.problems.push_back(absl::StrCat("apilb/server-names: ", problem));
+  };
+  const auto items = ReadAnnotationList(text, kMaxNamesKiB);
+  if (!items.ok()) return complain(items.status().message());
+  if (items->empty())
+    return complain("this annotation is missing or empty, so no client gets here");
+  if (items->size() > kMaxServerNames) {
+    return complain(absl::StrCat("at most ", kMaxServerNames, " names are allowed"));
+  }
+  for (const std::string& item : *items) {
+    const absl::StatusOr<std::string> name = ParseServerName(item);
+    if (!name.ok()) {
+      complain(Quoted(item) + " is not a server name; write a host name with no port");
+    } else if (const absl::Status status = rules.CheckName(service.pool, *name); !status.ok()) {
+      complain(status.message());
+    } else if (std::ranges::count(service.server_names, *name) == 0) {
+      service.server_names.push_back(*name);
+    }
+  }
+}
+
+absl::StatusOr<std::vector<std::string>> ReadAllowAnnotation(const std::string& text) {
+  APILB_ASSIGN_OR_RETURN(std::vector<std::string> items, ReadAnnotationList(text, kMaxAllowKiB));
+  if (items.empty()) return CheckAllowIsNotEmpty("");
+  for (const std::string& item : items) APILB_RETURN_IF_ERROR(ParseNetwork(item).status());
+  return items;
+}
+
+// Kubernetes allows blanks around a range, and ignores the bits past its prefix.
+absl::StatusOr<Network> ParseSourceRange(std::string text) {
+  absl::StripAsciiWhitespace(&text);
+  absl::StatusOr<Network> exact = ParseNetwork(text);
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('/', 1));
+  const std::optional<Address> address = Address::FromIp(parts.first, 0);
+  if (exact.ok() || !address) return exact;
+  const bool is_mapped = address->family() == AF_INET && absl::StrContains(parts.first, ':');
+  const absl::StatusOr<int64_t> prefix = ParseInteger(parts.second, 0, Network::BitsOf(*address));
+  if (is_mapped || !prefix.ok()) return exact;
+  return Network(*address, static_cast<int>(*prefix));
+}
+
+// As in Kubernetes, the field comes before the older annotation, and no range admits everybody.
+absl::StatusOr<std::vector<std::string>> ReadSourceRanges(const nlohmann::json& service) {
+  nlohmann::json ranges = nlohmann::json::array();
+  const nlohmann::json& field = FieldOf(FieldOf(service, "spec"), "loadBalancerSourceRanges");
+  if (!field.is_null() && !field.is_array()) return absl::InvalidArgumentError("it is no list");
+  const std::string annotation =
+      TagOf(service, "annotations", "service.beta.kubernetes.io/load-balancer-source-ranges")
+          .value_or("");
+  if (!absl::StripAsciiWhitespace(annotation).empty()) {
+    ranges = std::vector<std::string>(absl::StrSplit(annotation, ','));
+  }
+  std::vector<std::string> networks;
+  size_t bytes = 0;
+  for (const nlohmann::json& range : field.empty() ? ranges : field) {
+    if (!range.is_string()) return absl::InvalidArgumentError("a range is no string");
+    APILB_ASSIGN_OR_RETURN(const Network network, ParseSourceRange(range.get<std::string>()));
+    bytes += networks.emplace_back(network.ToString()).size() + 1;
+    if (bytes > kMaxAllowKiB << 10) {
+      return absl::InvalidArgumentError(absl::StrCat("it is over ", kMaxAllowKiB, " KiB"));
+    }
+  }
+  return networks;
+}
+
+bool IsTcpPort(const nlohmann::json& port) {
+  return TextOf(port, "protocol").empty() || TextOf(port, "protocol") == "TCP";
+}
+
+// Zero if it has none in range.
+uint16_t NumberOfPort(const nlohmann::json& port) {
+  const nlohmann::json& number = FieldOf(port, "port");
+  const bool fits = number.is_number_unsigned() && number.get<uint64_t>() <= UINT16_MAX;
+  return fits ? number.get<uint16_t>() : 0;
+}
+
+absl::StatusOr<std::string> ChooseServicePort(const nlohmann::json& spec, std::string wanted) {
+  if (TextOf(spec, "type") == "ExternalName") {
+    return absl::InvalidArgumentError("it is an ExternalName, and apilb follows only IP addresses");
+  }
+  absl::StripAsciiWhitespace(&wanted);
+  std::vector<std::string> names;
+  for (const nlohmann::json& port : ListOf(spec, "ports")) {
+    if (!IsTcpPort(port)) continue;
+    const std::string& name = names.emplace_back(TextOf(port, "name"));
+    if (absl::EqualsIgnoreCase(name, wanted.empty() ? "https" : wanted) ||
+        wanted == std::to_string(NumberOfPort(port))) {
+      return name;
+    }
+  }
+  if (!wanted.empty()) {
+    return absl::InvalidArgumentError("apilb/port: it has no TCP port " + Quoted(wanted));
+  }
+  if (names.size() == 1) return names.front();
+  return absl::InvalidArgumentError(
+      names.empty() ? "it has no TCP port"
+                    : "it has several ports and none named https; choose one with apilb/port");
+}
+
+// Gathers the endpoints that are refused into one problem.
+class Refusals {
+ public:
+  void Add(const std::string& address, std::string_view why) {
+    if (count_++ == 0) first_ = "the endpoint " + Quoted(address) + " " + std::string(why);
+  }
+  void Report(ServiceProblems& problems) const {
+    if (count_ == 0) return;
+    problems.push_back(
+        absl::StrCat(first_, ", so it is left out",
+                     count_ > 1 ? absl::StrCat(", with ", count_ - 1, " more") : ""));
+  }
+
+ private:
+  std::string first_;
+  size_t count_ = 0;
+};
+
+}  // namespace
+
+Service ReadService(const nlohmann::json& object, const ServiceRules& rules) {
+  Service service{.pool = MetadataOf(object, "namespace") + "." + MetadataOf(object, "name"),
+                  .uid = MetadataOf(object, "uid"),
+                  .created = MetadataOf(object, "creationTimestamp")};
+  const auto annotation = [&object](const char* key) { return TagOf(object, "annotations", key); };
+  ReadServerNames(annotation("apilb/server-names").value_or(""), rules, service);
+
+  const auto port =
+      ChooseServicePort(FieldOf(object, "spec"), annotation("apilb/port").value_or(""));
+  port.ok() ? void(service.port = *port)
+            : void(service.problems.emplace_back(port.status().message()));
+
+  // An allow-list under a misspelt key must not leave the door open.
+  const std::optional<std::string> own_list = annotation("apilb/allow");
+  const char* allow_source = own_list ? "apilb/allow" : "loadBalancerSourceRanges";
+  absl::StatusOr<std::vector<std::string>> allow =
+      own_list ? ReadAllowAnnotation(*own_list) : ReadSourceRanges(object);
+  for (const auto& item : FieldOf(FieldOf(object, "metadata"), "annotations").items()) {
+    const std::string& key = item.key();
+    if (!key.starts_with("apilb/") || key == "apilb/server-names" || key == "apilb/port" ||
+        key == "apilb/allow") {
+      continue;
+    }
+    if (absl::StartsWithIgnoreCase(key, "apilb/allow")) {
+      allow_source = "apilb/allow";
+      allow = absl::InvalidArgumentError("write that key in place of " + Quoted(key));
+    } else {
+      service.problems.push_back(Quoted(key) +
+                                 " is not apilb/server-names, apilb/port or apilb/allow");
+    }
+  }
+  service.allow = allow.value_or(std::vector<std::string>{kNobody});
+  if (!allow.ok()) {
+    service.problems.push_back(absl::StrCat(
+        allow_source, " is malformed, so no new client is admitted: ", allow.status().message()));
+  }
+  return service;
+}
+
+ServiceSlice ReadServiceSlice(const nlohmann::json& object) {
+  ServiceSlice slice{MetadataOf(object, "namespace") + "." +
+                     TagOf(object, "labels", "kubernetes.io/service-name").value_or("")};
+  for (const nlohmann::json& port : ListOf(object, "ports")) {
+    if (IsTcpPort(port) && NumberOfPort(port) != 0)
+      slice.ports[TextOf(port, "name")] = NumberOfPort(port);
+  }
+  for (const nlohmann::json& endpoint : ListOf(object, "endpoints")) {
+    // The API gives further addresses no meaning.
+    const nlohmann::json::array_t& addresses = ListOf(endpoint, "addresses");
+    if (addresses.empty() || !addresses.front().is_string()) continue;
+    const nlohmann::json& conditions = FieldOf(endpoint, "conditions");
+    slice.endpoints.push_back({addresses.front().get<std::string>(),
+                               FieldOf(conditions, "terminating") == true ? kTerminatingEndpoint
+                               : FieldOf(conditions, "ready") == false    ? kUnreadyEndpoint
+                                                                          : kReadyEndpoint});
+  }
+  return slice;
+}
+
+ConfiguredBackends BackendsOfService(const Service& service, const ServiceSlices& slices,
+                                     const ServiceRules& rules,
+                                     const std::function<bool(const Address&)>& is_own, size_t most,
+                                     ServiceProblems& problems) {
+  if (!service.port) return {};
+  std::vector<std::pair<int, Address>> found;
+  Refusals refused, of_other_family;
+  for (const auto& [key, slice] : slices) {
+    const auto port = slice.ports.find(*service.port);
+    for (const auto& [text, priority] : slice.endpoints) {
+      if (port == slice.ports.end()) {
+        refused.Add(text, "is in a slice with no TCP port named " + Quoted(*service.port));
+      } else if (const auto address = Address::FromIp(text, port->second); !address) {
+        refused.Add(text, "is no IP address");
+      } else if (const absl::Status status = rules.CheckEndpoint(*address); !status.ok()) {
+        (rules.HasNetworkOf(address->family()) ? refused : of_other_family)
+            .Add(text, std::string(status.message()));
+      } else if (is_own(*address)) {
+        refused.Add(text, "is apilb's own listener");
+      } else {
+        found.emplace_back(priority, *address);
+      }
+    }
+  }
+  refused.Report(problems);
+  // A pod with both families is served through one.
+  if (found.empty()) of_other_family.Report(problems);
+
+  std::ranges::sort(found);
+  ConfiguredBackends backends;
+  for (const auto& [priority, address] : found) {
+    const BackendSpec spec{address.ip(), address.port()};
+    if (backends.size() == most && !backends.contains(spec)) {
+      problems.push_back(absl::StrCat("there is room for only ", most, " of its endpoints"));
+      break;
+    }
+    backends.emplace(spec, BackendAttributes{.priority = priority});
+  }
+  return backends;
+}
+
+}  // namespace apilb
