@@ -10,7 +10,7 @@
 #include "dataplane/base/address.h"
 #include "healthcheck/probe/check_options.h"
 #include "healthcheck/probe/credentials.h"
-#include "healthcheck/seen_certificate.h"
+#include "healthcheck/probe/seen_certificate.h"
 
 namespace apilb {
 
