@@ -19,8 +19,8 @@ from rig.apilb import ROOT
 from rig.process import run
 
 QEMU = "qemu-system-x86_64"
-TESTS = ("tests/kernels/check_guest.py", "tests/e2e/test_relay.py", "tests/e2e/test_failover.py",
-         "tests/e2e/test_reload.py")
+TESTS = ("tests/kernels/check_guest.py", "tests/e2e/relay/test_relay.py",
+         "tests/e2e/relay/test_failover.py", "tests/e2e/process/test_reload.py")
 # Loading pytest's other plugins would take the emulator many seconds.
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-ra", "--color=no", "-o", "addopts=",
           "-p", "no:cacheprovider", "-p", "kernels.guest")
