@@ -9,9 +9,9 @@ from rig.apilb import ROOT
 from rig.process import run
 
 TIDY_TREE = {
-    "dataplane/a.h": '#include <vector>\n#include "absl/status/status.h"',
-    "healthcheck/a.h": '#include "dataplane/a.h"',
-    "control/server.h": '#include "healthcheck/a.h"',
+    "dataplane/base/a.h": '#include <vector>\n#include "absl/status/status.h"',
+    "healthcheck/probe/a.h": '#include "dataplane/base/a.h"',
+    "control/server.h": '#include "healthcheck/probe/a.h"',
     "control/base/a.h": '#include "control/server.h"',
     "control/api/a.h": '#include "control/base/a.h"\n// #include "control/runtime/a.h"',
     "control/runtime/a.h": '#include "control/api/a.h"\n#include "control/runtime/b.h"',
@@ -50,8 +50,11 @@ def test_a_tree_that_keeps_the_rules_passes(lint):
 
 
 @pytest.mark.parametrize("file, text, cause", [
-    ("dataplane/x.cc", '#include "healthcheck/a.h"', "may not include healthcheck/a.h"),
-    ("dataplane/x.cc", "# include <healthcheck/a.h>", "may not include healthcheck/a.h"),
+    ("dataplane/base/x.cc", '#include "healthcheck/probe/a.h"', "may not include healthcheck/"),
+    ("dataplane/base/x.cc", "# include <healthcheck/probe/a.h>", "may not include healthcheck/"),
+    ("dataplane/kernel/x.cc", '#include "dataplane/worker/a.h"', "may not include dataplane/"),
+    ("dataplane/x.cc", "", "not among the folders"),
+    ("tests/dataplane/other/x.cc", "", "no dataplane/other"),
     ("control/x.h", '#include "control/base/a.h"', "may not include control/base/a.h"),
     ("control/api/x.h", '#include "../runtime/a.h"', "may not include control/runtime/a.h"),
     ("tools/cli/x.h", '#include "tools/apilb/a.h"', "may not include tools/apilb/a.h"),
@@ -59,7 +62,7 @@ def test_a_tree_that_keeps_the_rules_passes(lint):
     ("tools/apilbctl/x.h", '#include "tools/apilb/a.h"', "may not include tools/apilb/a.h"),
     ("tools/apilb/x.h", '#include "tests/fake/a.h"', "may not include tests/fake/a.h"),
     ("control/base/x.h", '#include "bench/generator/a.h"', "may not include bench/generator/a.h"),
-    ("examples/embed/x.cc", '#include "dataplane/a.h"', "not public"),
+    ("examples/embed/x.cc", '#include "dataplane/base/a.h"', "not public"),
     ("control/x.cc", "", "only headers"),
     ("control/api/deeper/x.h", "", "not among the folders"),
     ("elsewhere/x.cc", "", "not among the folders"),
@@ -75,3 +78,8 @@ def test_a_violation_fails_and_is_named(lint, file, text, cause):
     assert result.returncode == 1
     [line] = result.stderr.splitlines()
     assert line.startswith(f"{file}:") and cause in line
+
+
+def test_a_folder_has_at_most_thirty_files(lint):
+    assert lint(TIDY_TREE | {f"docs/{number}.md": "" for number in range(30)}).returncode == 0
+    assert lint({"docs/one-more.md": ""}).stderr.startswith("docs: it has 31 files")

@@ -1,4 +1,4 @@
-"""Checks that includes and imports point one way. Exits 1 if any does not.
+"""Checks that includes and imports point one way, and that no folder is too large. Exits 1 if not.
 
 Run it at the root of the tree, with the paths of all its files on standard input.
 """
@@ -7,6 +7,7 @@ import ast
 import os
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Iterator
 
@@ -23,6 +24,8 @@ PROGRAMS = ("tools/apilb", "tools/apilbctl", "tools/static")
 PUBLIC_HEADERS = ("control/options.h", "control/server.h", "control/status.h")
 # Each may import itself and those before it.
 PACKAGES = ("tests/rig", "bench/cost", "bench/report", "bench/failures")
+MIRRORED = ("dataplane", "healthcheck", "control")
+MOST_FILES = 30
 
 CPP_SUFFIXES = (".h", ".cc", ".hpp", ".cpp", ".c", ".inc")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -82,7 +85,7 @@ def check_python(file: Path, roots: set[str], in_tests: set[str]) -> Iterator[st
 
 
 def check_mirror(file: Path, folders: set[Path]) -> Iterator[str]:
-    if file.parts[:2] == ("tests", "control") and file.parts[2] != "samples":
+    if file.parts[0] == "tests" and file.parts[1] in MIRRORED and file.parts[2] != "samples":
         if (tested := file.parent.relative_to("tests")) not in folders:
             yield f"{file}: there is no {tested} for this folder to mirror"
 
@@ -92,6 +95,9 @@ def violations(files: list[Path]) -> Iterator[str]:
     roots = {folder.name for folder in folders if len(folder.parts) == 1}
     in_tests = {Path(file.parts[1]).stem for file in files
                 if file.parts[0] == "tests" and file.suffix == ".py"}
+    for folder, count in Counter(file.parent for file in files).items():
+        if count > MOST_FILES:
+            yield f"{folder}: it has {count} files, and a folder may have {MOST_FILES}"
     for file in files:
         yield from check_mirror(file, folders)
         if file.suffix in CPP_SUFFIXES:
