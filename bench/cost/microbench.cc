@@ -52,7 +52,7 @@ BENCHMARK(PickDuringSlowStart)->Arg(3)->Arg(kMaxBackends);
 void ReadSetDuringUpdates(benchmark::State& state) {
   const std::chrono::microseconds rest(state.range(0));
   const Cluster cluster(3, Balance::kLeastConnections);
-  PublishedSet published(1);
+  SharedPool published(1);
   std::atomic<bool> done = false;
   double updates = 0;
   std::thread writer([&] {
@@ -62,7 +62,7 @@ void ReadSetDuringUpdates(benchmark::State& state) {
     }
   });
   while (state.KeepRunning()) {
-    const PublishedSet::View view(published, 0);
+    const SharedPool::View view(published, 0);
     benchmark::DoNotOptimize(view->members.size());
   }
   done = true;

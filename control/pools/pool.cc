@@ -111,7 +111,7 @@ void Pool::OnLocalAddresses(Time now) {
   transparent_.Hurry();
 }
 
-PublishedSet& Pool::published(uint16_t extra_port) {
+SharedPool& Pool::published(uint16_t extra_port) {
   return published_.try_emplace(extra_port, host_.workers, name_, extra_port).first->second;
 }
 

@@ -115,7 +115,7 @@ class Pool {
   const Options& options() const { return options_; }
   Log& log() { return log_; }
   // For its backends, or for one of their extra ports. A port that it lacks has an empty set.
-  PublishedSet& published(uint16_t extra_port = 0);
+  SharedPool& published(uint16_t extra_port = 0);
   // On all its ports.
   uint32_t connections() const;
   const Registry& registry() const { return *registry_; }
@@ -144,7 +144,7 @@ class Pool {
   std::optional<Registry> registry_;
   OrderQueue orders_;
   TransparentPaths transparent_;
-  std::map<uint16_t, PublishedSet> published_;
+  std::map<uint16_t, SharedPool> published_;
   RecentCount shed_;
   RecentCount unserved_;  // Although a backend was ready.
   RecentCount out_of_ports_;

@@ -38,7 +38,7 @@ std::string Router::RivalFor(const std::string& server_name, const std::string& 
   return "";
 }
 
-void Router::Claim(PublishedSet& set, const Options& pool) {
+void Router::Claim(SharedPool& set, const Options& pool) {
   const std::string& name = set.pool();
   if (name == kDefaultPool) default_ = &set;
   left_out_.erase(name);

@@ -24,7 +24,7 @@ class Router {
   std::string RivalFor(const std::string& server_name, const std::string& name) const;
   // Gives `set` those names in place of the ones that it had. What Check would refuse is left out
   // with a warning, as when the config has since taken a name of a saved pool.
-  void Claim(PublishedSet& set, const Options& pool);
+  void Claim(SharedPool& set, const Options& pool);
   // Brings the workers up to date, if anything has changed.
   void Publish();
 
@@ -48,7 +48,7 @@ class Router {
   std::map<std::string, std::string> left_out_;  // By pool, why.
   std::map<FrontendBits, size_t> pools_on_;      // How many of those claims have each choice.
   FrontendBits routed_ = 0;  // One that refuses strangers goes on doing so without its routes.
-  PublishedSet* default_ = nullptr;
+  SharedPool* default_ = nullptr;
   Routes routes_;
   bool changed_ = false;
   PublishedRoutes published_;

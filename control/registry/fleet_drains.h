@@ -14,7 +14,7 @@ namespace apilb {
 class FailingClients {
  public:
   // Returns `holds`, which then stays on long enough for suspicion to take over. `unanswered` is
-  // that of the pool's PublishedSet.
+  // that of the pool's SharedPool.
   bool Look(const Listings& listings, const BackendTable::Backends& backends, uint64_t unanswered,
             Time now);
   bool holds() const { return until_ != kLongAgo; }

@@ -39,7 +39,7 @@ Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) 
     for (const AttemptRecord& attempt : record.attempts) {
       handed.attempt_backends.push_back(index_of.at(attempt.backend));
     }
-    if (const PublishedSet* pool = record.pool; pool == nullptr) {
+    if (const SharedPool* pool = record.pool; pool == nullptr) {
       handed.awaits_pool = true;
     } else {
       if (pool->pool() != kDefaultPool) handed.pool = index_of_pool.at(pool->pool());
@@ -89,7 +89,7 @@ absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsi
 
 Frontend& FrontendForNewClient(Parts& parts, FrontendSnapshot old) {
   Frontend& namesake = FrontendNamed(parts, old);
-  const PublishedSet& set = namesake.backends();
+  const SharedPool& set = namesake.backends();
   if (set.pool() == old.pool && set.extra_port() == old.extra_port) return namesake;
   old.name += "~";
   old.totals = {};

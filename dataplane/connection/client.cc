@@ -61,10 +61,10 @@ bool Client::Count(Context& context, uint32_t limit) {
   return outcome != ClientCounts::Outcome::kOverLimit;
 }
 
-bool Client::MayEnter(Context& context, PublishedSet& pool, int socket) {
+bool Client::MayEnter(Context& context, SharedPool& pool, int socket) {
   if (!pool.has_allow_list() || origin_ == ClientOrigin::kProxyItself) return true;
   if (Learn(context, socket) == Address()) return false;
-  const PublishedSet::View set(pool, context.worker);
+  const SharedPool::View set(pool, context.worker);
   return set->allow == nullptr || set->allow->Contains(address_);
 }
 

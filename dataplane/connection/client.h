@@ -11,7 +11,7 @@
 namespace apilb {
 
 class Frontend;
-class PublishedSet;
+class SharedPool;
 struct Context;
 struct ProxyHeader;
 
@@ -33,7 +33,7 @@ class Client {
                                       const ProxyHeader& header);
   // Greet or OnHeader, for one that had no pool at a handover.
   std::optional<CloseReason> ScreenAgain(Context& context, Frontend& frontend, int socket);
-  bool MayEnter(Context& context, PublishedSet& pool, int socket);
+  bool MayEnter(Context& context, SharedPool& pool, int socket);
   // Whether it may have a place in a frontend or a pool that is so full; see last_places.h.
   bool MayTakePlace(Context& context, Occupancy occupancy, int socket);
   bool holds_last_place() const { return holds_last_place_; }

@@ -108,8 +108,8 @@ class Connection {
   Flow to_backend_;
   Flow to_client_;
   Frontend* frontend_;
-  PublishedSet* pool_ = nullptr;  // Set when the dial begins.
-  Backend* backend_ = nullptr;    // Set when the dial ends.
+  SharedPool* pool_ = nullptr;  // Set when the dial begins.
+  Backend* backend_ = nullptr;  // Set when the dial ends.
   std::unique_ptr<Dial> dial_;
   Time accepted_at_;
   Time active_at_;  // When a byte last moved.
@@ -121,7 +121,7 @@ class Connection {
   HandshakeWatch handshake_;
   std::optional<CloseReason> refusal_;  // Found where it could not be closed at once.
   bool silent_ = false;                 // It is among the SilentClients.
-  bool silent_in_pool_ = false;         // And counts in PublishedSet::silent.
+  bool silent_in_pool_ = false;         // And counts in SharedPool::silent.
   bool by_name_ = false;                // It waits, or has waited, to be routed.
   bool place_secured_ = false;
   bool keeps_alive_ = false;

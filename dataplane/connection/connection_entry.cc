@@ -87,7 +87,7 @@ std::optional<Connection::Next> Connection::EnterPool(Context& context) {
     return Next{.close = *refusal};
   }
   silent_in_pool_ = !bytes;
-  pool_ = std::get<PublishedSet*>(admission);
+  pool_ = std::get<SharedPool*>(admission);
   if (by_name_) --frontend_->waiting();
   dial_->Begin(*pool_, context.now + context.options.connect_timeout);
   return std::nullopt;

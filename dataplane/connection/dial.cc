@@ -78,7 +78,7 @@ void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet cl
     }
   }
   if (!closed_early_.empty()) {
-    const PublishedSet::View set(*pool_, context.worker);
+    const SharedPool::View set(*pool_, context.worker);
     for (const Member& member : set->members) {
       if (std::ranges::count(closed_early_, member.backend->address()) > 0)
         note(*member.backend, Fate::kDropped);
@@ -274,7 +274,7 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
   Member member;
   std::optional<Address> target;
   {
-    const PublishedSet::View set(*pool_, context.worker);
+    const SharedPool::View set(*pool_, context.worker);
     if (const Time at = HedgePaysAt(*set, context.now); context.now < at) return at;
     waits_ = Picker::HasUntried(*set, excluded);
     if (!waits_) return context.now + kRaceAfter;  // One may yet be added.

@@ -52,7 +52,7 @@ class Dial {
       : frontend_(frontend), client_(client), client_socket_(client_socket) {}
 
   // Until this it only takes in the client's bytes. No attempt starts after `give_up_at`.
-  void Begin(PublishedSet& pool, Time give_up_at) {
+  void Begin(SharedPool& pool, Time give_up_at) {
     pool_ = &pool;
     give_up_at_ = give_up_at;
   }
@@ -138,7 +138,7 @@ class Dial {
   Client& client_;
   const int client_socket_;
   std::optional<Address> destination_;  // That the client connected to, once it has mattered.
-  PublishedSet* pool_ = nullptr;
+  SharedPool* pool_ = nullptr;
   Time give_up_at_ = kNever;
   std::string bytes_;  // All that the client has sent.
   std::vector<Attempt> attempts_;

@@ -11,7 +11,7 @@ bool DialQueue::HasTime() {
   return now < connecting_since_ + kBudget;
 }
 
-bool DialQueue::Admit(uint32_t slot, const Frontend& frontend, const PublishedSet* pool) {
+bool DialQueue::Admit(uint32_t slot, const Frontend& frontend, const SharedPool* pool) {
   if (std::exchange(called_, std::nullopt) == slot || (empty() && HasTime())) return true;
   if (slot >= waiting_.size()) waiting_.resize(slot + 1);
   const Key key(&frontend, pool);

@@ -24,13 +24,13 @@ class DialQueue {
 
   void BeginTurn() { connecting_since_ = kNever; }
   // Whether the connection in `slot` may connect now. If not, Next will give that slot.
-  bool Admit(uint32_t slot, const Frontend& frontend, const PublishedSet* pool = nullptr);
+  bool Admit(uint32_t slot, const Frontend& frontend, const SharedPool* pool = nullptr);
   // A slot to advance, while the turn has time. Its connection may have closed since.
   std::optional<uint32_t> Next();
   bool empty() const { return lines_.empty(); }
 
  private:
-  using Key = std::pair<const Frontend*, const PublishedSet*>;  // They are only compared.
+  using Key = std::pair<const Frontend*, const SharedPool*>;  // They are only compared.
 
   struct Line {
     Key key;

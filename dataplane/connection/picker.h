@@ -22,7 +22,7 @@ class Picker {
   explicit Picker(uint64_t seed) : random_(seed) {}
 
   // Returns null if every member has been `tried`, or the client must wait for room. See
-  // PublishedSet for `turn`.
+  // SharedPool for `turn`.
   const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                      std::span<const Address> tried, Time now);
 

@@ -11,7 +11,7 @@ namespace apilb {
 namespace {
 
 // `share` is the most clients of that frontend that the pool may hold.
-Admission AdmitTo(PublishedSet& pool, const Frontend& frontend, uint32_t share,
+Admission AdmitTo(SharedPool& pool, const Frontend& frontend, uint32_t share,
                   const Applicant& applicant) {
   const auto& [context, client, socket] = applicant;
   if (!client.MayEnter(context, pool, socket)) return CloseReason::kNotAllowed;
@@ -33,7 +33,7 @@ bool RoutesByName(const Frontend& frontend, int worker) {
 
 bool IsCrowded(Frontend& frontend) { return frontend.waiting() > frontend.room(); }
 
-bool TakePlaceForSilent(PublishedSet& pool, uint32_t local_ports) {
+bool TakePlaceForSilent(SharedPool& pool, uint32_t local_ports) {
   constexpr uint32_t kMostSilent = 1024;
   const uint32_t most = std::clamp(std::min(pool.most_silent(), local_ports / 4), 1U, kMostSilent);
   uint32_t taken = pool.silent();
@@ -59,7 +59,7 @@ Admission AdmitByName(Frontend& frontend, std::string_view bytes, const Applican
   if (!name) return CloseReason::kUnmatched;
   // The view keeps the pool alive until it counts this client.
   const PublishedRoutes::View routes(*frontend.routing().routes, applicant.context.worker);
-  PublishedSet* pool = routes->Find(*name, frontend.routing().bit);
+  SharedPool* pool = routes->Find(*name, frontend.routing().bit);
   // The name may have been routed on this frontend before it was closed.
   const bool in_doubt = frontend.routing().closed && pool != routes->Find(*name, kAllFrontends);
   if (pool == nullptr || in_doubt) return CloseReason::kUnmatched;

@@ -12,7 +12,7 @@
 namespace apilb {
 
 // A pool that now counts the client, or why it is turned away.
-using Admission = std::variant<PublishedSet*, CloseReason>;
+using Admission = std::variant<SharedPool*, CloseReason>;
 
 // Whether the frontend's clients must first say which server they want.
 bool RoutesByName(const Frontend& frontend, int worker);
@@ -20,9 +20,9 @@ bool RoutesByName(const Frontend& frontend, int worker);
 // Whether those that have yet to say so take up more of it than is still free.
 bool IsCrowded(Frontend& frontend);
 
-// Counts one more in PublishedSet::silent, unless there are enough. Each takes a place at a backend
+// Counts one more in SharedPool::silent, unless there are enough. Each takes a place at a backend
 // and a local port, which displacing it could not give back in time for another.
-bool TakePlaceForSilent(PublishedSet& pool, uint32_t local_ports);
+bool TakePlaceForSilent(SharedPool& pool, uint32_t local_ports);
 
 // How full the frontend is for a client that is among its connections, and that stops being silent.
 // The places of silent clients count as free, since those give way.

@@ -6,11 +6,11 @@
 
 namespace apilb {
 
-PublishedSet::PublishedSet(int readers, std::string pool, uint16_t extra_port,
-                           const Counts<PoolEvent>& events)
+SharedPool::SharedPool(int readers, std::string pool, uint16_t extra_port,
+                       const Counts<PoolEvent>& events)
     : Published(readers), pool_(std::move(pool)), extra_port_(extra_port), events_(events) {}
 
-void PublishedSet::Publish(BackendSet set) {
+void SharedPool::Publish(BackendSet set) {
   APILB_INVARIANT(set.members.size() <= kMaxBackends);
   uint32_t least_limit = UINT32_MAX;
   for (const Member& member : set.members) {
@@ -23,7 +23,7 @@ void PublishedSet::Publish(BackendSet set) {
   Published::Publish(std::move(set));
 }
 
-Occupancy PublishedSet::OccupancyOf(int lane, uint32_t share) const {
+Occupancy SharedPool::OccupancyOf(int lane, uint32_t share) const {
   const auto within = [](uint32_t most, uint32_t taken) {
     return Occupancy{taken, most - std::min(most, taken)};
   };
@@ -32,7 +32,7 @@ Occupancy PublishedSet::OccupancyOf(int lane, uint32_t share) const {
   return of_lane.free < of_pool.free ? of_lane : of_pool;
 }
 
-bool PublishedSet::Admit(int lane) {
+bool SharedPool::Admit(int lane) {
   const uint32_t most = limit();
   uint32_t open = connections_.load(std::memory_order_relaxed);
   while (open < most && !connections_.compare_exchange_weak(open, open + 1)) {

@@ -74,11 +74,11 @@ constexpr const auto& NamesOf(PoolEvent /*any*/) { return kPoolEventNames; }
 // A pool, or one of its extra ports, as the workers know it: its current BackendSet, and its
 // clients. Its owner may destroy it once no frontend or route leads to it and connections() is then
 // 0, or once no worker runs.
-class PublishedSet : public Published<BackendSet> {
+class SharedPool : public Published<BackendSet> {
  public:
   // Starts with an empty set, and with its counters at `events`.
-  explicit PublishedSet(int readers, std::string pool = "", uint16_t extra_port = 0,
-                        const Counts<PoolEvent>& events = {});
+  explicit SharedPool(int readers, std::string pool = "", uint16_t extra_port = 0,
+                      const Counts<PoolEvent>& events = {});
 
   // On return, no later attempt goes outside the new set.
   void Publish(BackendSet set);

@@ -23,7 +23,7 @@ struct ConnectionSummary {
   Time accepted_at;
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
-  const PublishedSet* pool = nullptr;  // Null if it had none yet.
+  const SharedPool* pool = nullptr;  // Null if it had none yet.
 };
 
 struct ClosedConnection {
@@ -88,7 +88,7 @@ struct ConnectionRecord {
   bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
 
   Time behind_until = kLongAgo;   // See Connection::behind.
-  PublishedSet* pool = nullptr;   // Null if it has none yet.
+  SharedPool* pool = nullptr;     // Null if it has none yet.
   std::optional<Time> routed_at;  // If it is dialling, and did not enter its pool at once.
 
   // These are set only behind a proxy, and the last only while it is dialling.

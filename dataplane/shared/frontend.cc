@@ -4,7 +4,7 @@
 
 namespace apilb {
 
-Frontend::Frontend(std::string name, PublishedSet& backends, int workers,
+Frontend::Frontend(std::string name, SharedPool& backends, int workers,
                    const FrontendTotals& totals, Routing routing, FrontendRules rules)
     : name_(std::move(name)),
       backends_(backends),

@@ -55,7 +55,7 @@ class Frontend {
 
   // Its clients go to `backends` while it has no routes. Those two must outlive it. The counters
   // start at `totals`.
-  Frontend(std::string name, PublishedSet& backends, int workers, const FrontendTotals& totals = {},
+  Frontend(std::string name, SharedPool& backends, int workers, const FrontendTotals& totals = {},
            Routing routing = {}, FrontendRules rules = {});
 
   const std::string& name() const { return name_; }
@@ -75,10 +75,10 @@ class Frontend {
   Place place() const { return place_.load(std::memory_order_relaxed); }
   void set_place(Place place) { place_.store(place, std::memory_order_relaxed); }
 
-  PublishedSet& backends() const { return backends_; }
+  SharedPool& backends() const { return backends_; }
   const Routing& routing() const { return routing_; }
-  // See PublishedSet::kLanes.
-  int lane() const { return std::min(std::countr_zero(routing_.bit), PublishedSet::kLanes - 1); }
+  // See SharedPool::kLanes.
+  int lane() const { return std::min(std::countr_zero(routing_.bit), SharedPool::kLanes - 1); }
   // Its clients that have yet to name a pool.
   std::atomic<uint32_t>& waiting() { return waiting_; }
   // How many more clients it could have taken, when it last took one.
@@ -107,7 +107,7 @@ class Frontend {
   Example* ExampleOf(CloseReason reason);  // Null if it is none of kRefusals.
 
   const std::string name_;
-  PublishedSet& backends_;
+  SharedPool& backends_;
   const Routing routing_;
   const FrontendRules rules_;
   std::vector<Lane> lanes_;

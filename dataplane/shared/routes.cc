@@ -30,7 +30,7 @@ void NameTable::Set(const std::string& name, NameRoute route) { Unshare(name)[na
 
 void NameTable::Erase(const std::string& name) { Unshare(name).erase(name); }
 
-PublishedSet* Routes::Find(std::string_view name, FrontendBits frontend) const {
+SharedPool* Routes::Find(std::string_view name, FrontendBits frontend) const {
   if (name.starts_with('.')) return unmatched;
   for (size_t at = 0; at < name.size(); at = name.find('.', at + 1)) {
     const NameRoute* route = by_name.Find(name.substr(at));

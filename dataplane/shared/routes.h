@@ -19,7 +19,7 @@ using FrontendBits = uint32_t;
 inline constexpr FrontendBits kAllFrontends = UINT32_MAX;
 
 struct NameRoute {
-  PublishedSet* pool = nullptr;
+  SharedPool* pool = nullptr;
   FrontendBits frontends = kAllFrontends;
 };
 
@@ -47,10 +47,10 @@ class NameTable {
 struct Routes {
   // An exact name comes before a wildcard, and a longer wildcard before a shorter. Null if the
   // client is to be refused. `name` is in lower case, and empty if there is none.
-  PublishedSet* Find(std::string_view name, FrontendBits frontend) const;
+  SharedPool* Find(std::string_view name, FrontendBits frontend) const;
 
   NameTable by_name;
-  PublishedSet* unmatched = nullptr;
+  SharedPool* unmatched = nullptr;
   FrontendBits frontends = 0;  // Those whose clients wait to be routed.
   uint32_t pools = 1;          // How many share their connections.
 };

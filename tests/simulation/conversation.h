@@ -53,7 +53,7 @@ class Conversation : public testing::Test {
   FakeNetwork network_;
   FakeProcess process_{network_};
   std::deque<Backend> backends_;
-  PublishedSet published_{1};
+  SharedPool published_{1};
   FrontendRouting routing_;  // Of the first frontend, if it is set before Start.
   std::deque<Frontend> frontends_;
   std::vector<Listener> listeners_;

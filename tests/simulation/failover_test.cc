@@ -302,7 +302,7 @@ TEST_F(FailoverTest, BackendsThatCloseOnAClientWithoutAWholeHelloAreNotBlamed) {
 
 TEST_F(FailoverTest, ClientsWaitForRoomRatherThanGoToAWorseRankButNotPastTheTimeout) {
   Start({1, 3});
-  BackendSet set = *PublishedSet::View(published_, 0);
+  BackendSet set = *SharedPool::View(published_, 0);
   set.max_connections = 1;
   published_.Publish(set);
   const Call first = Connect();
@@ -386,7 +386,7 @@ TEST_F(FailoverTest, HandoverKeepsTheHedgeOnTime) {
 
 TEST_F(FailoverTest, ClientsReachOnlyThePoolOfTheirFrontend) {
   Start({1});
-  PublishedSet other_pool(1);
+  SharedPool other_pool(1);
   other_pool.Publish({.members = {{&backends_.emplace_back(FakeAddress(6444), 1)}}});
   SetReach(1, Reach::kListening);
   Frontend other("other", other_pool, 1);

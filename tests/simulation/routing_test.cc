@@ -26,7 +26,7 @@ class RoutingTest : public Conversation {
 
   const std::string named_ = MakeHelloFor("API.tenant.test");
   PublishedRoutes routes_{1};
-  PublishedSet tenant_{1, "tenant"};
+  SharedPool tenant_{1, "tenant"};
 };
 
 TEST_F(RoutingTest, AHelloInAnyPiecesWithHandoversBetweenThemArrivesWhole) {

@@ -68,7 +68,7 @@ class Simulation {
   std::optional<World> world_;
   std::optional<Audit> audit_;
 
-  PublishedSet published_{Scenario::kMaxSimulatedWorkers};
+  SharedPool published_{Scenario::kMaxSimulatedWorkers};
   PublishedRoutes routes_{Scenario::kMaxSimulatedWorkers};
   std::deque<Frontend> frontends_;
   std::vector<Listener> listeners_;

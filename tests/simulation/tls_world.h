@@ -68,7 +68,7 @@ class TlsWorld {
   const int kept_percent_;  // Of clients. The others leave once they have an answer.
   std::deque<Backend> backends_;
   std::vector<Suspicion> suspicions_;
-  PublishedSet published_{2};
+  SharedPool published_{2};
   Frontend frontend_{"default", published_, 2};
   const std::vector<Listener> listeners_;
   FakePlane plane_{process_, {.workers = 2}};

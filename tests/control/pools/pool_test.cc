@@ -25,8 +25,8 @@ TEST(Pool, TwoHaveTheirOwnViewOfOneBackend) {
     pool->Advance({}, now);
   }
   EXPECT_TRUE(outcome.value().value().changed);
-  EXPECT_EQ(PublishedSet::View(first->published(), 0)->members.size(), 1U);
-  EXPECT_EQ(PublishedSet::View(second->published(), 0)->members.size(), 2U);
+  EXPECT_EQ(SharedPool::View(first->published(), 0)->members.size(), 1U);
+  EXPECT_EQ(SharedPool::View(second->published(), 0)->members.size(), 2U);
   EXPECT_EQ(second->Snapshot().registry.saved, SavedState());
 }
 

@@ -18,39 +18,39 @@ BackendSet Edition(int number) {
       .slow_start = Duration(number)};
 }
 
-TEST(PublishedSetTest, StartsEmpty) {
-  PublishedSet published(1);
-  EXPECT_TRUE(PublishedSet::View(published, 0)->members.empty());
+TEST(SharedPoolTest, StartsEmpty) {
+  SharedPool published(1);
+  EXPECT_TRUE(SharedPool::View(published, 0)->members.empty());
 }
 
-TEST(PublishedSetTest, PublishWaitsForAReaderOfTheOldSetButOtherReadersDoNot) {
-  PublishedSet published(2);
+TEST(SharedPoolTest, PublishWaitsForAReaderOfTheOldSetButOtherReadersDoNot) {
+  SharedPool published(2);
   published.Publish(Edition(1));
   std::atomic<bool> returned = false;
   std::jthread writer;
   {
-    const PublishedSet::View held(published, 0);
+    const SharedPool::View held(published, 0);
     writer = std::jthread([&] {
       published.Publish(Edition(2));
       returned = true;
     });
-    EXPECT_TRUE(Eventually([&] { return *PublishedSet::View(published, 1) == Edition(2); }));
+    EXPECT_TRUE(Eventually([&] { return *SharedPool::View(published, 1) == Edition(2); }));
     EXPECT_FALSE(returned);
     EXPECT_EQ(*held, Edition(1));
   }
   EXPECT_TRUE(Eventually([&] { return returned.load(); }));
 }
 
-TEST(PublishedSetTest, ReadersSeeWholeSetsAndNoneOlderThanThePublishThatReturned) {
+TEST(SharedPoolTest, ReadersSeeWholeSetsAndNoneOlderThanThePublishThatReturned) {
   constexpr int kReaders = 2;
-  PublishedSet published(kReaders);
+  SharedPool published(kReaders);
   published.Publish(Edition(0));
   std::atomic<int> in_force = 0;
   std::atomic<int> reads = 0;
   const auto read = [&](const std::stop_token& stop, int reader) {
     for (; !stop.stop_requested(); ++reads, std::this_thread::yield()) {
       const int oldest = in_force;
-      const PublishedSet::View view(published, reader);
+      const SharedPool::View view(published, reader);
       const auto number = static_cast<int>(view->slow_start.count());
       EXPECT_GE(number, oldest);
       EXPECT_EQ(*view, Edition(number));

@@ -26,7 +26,7 @@ TEST(ServerName, IsEmptyWithoutTlsOrAName) {
 }
 
 TEST(Routes, TheMostExactNameOfTheFrontendWins) {
-  PublishedSet exact(1), near(1), far(1), other(1);
+  SharedPool exact(1), near(1), far(1), other(1);
   const Routes routes{
       .by_name = {{"api.a.test", {&exact, 1}}, {".a.test", {&near}}, {".test", {&far}}},
       .unmatched = &other};

@@ -80,7 +80,7 @@ class RelayTest : public testing::TestWithParam<EngineChoice> {
 
   Port port_;
   Backend backend_{port_.address(), kMostWorkers};
-  PublishedSet backends_{kMostWorkers};
+  SharedPool backends_{kMostWorkers};
   Frontend frontend_{"test", backends_, kMostWorkers};
   Descriptor listener_ = Listen(port_.address().WithPort(0)).value();
   std::deque<Backend> other_backends_;
