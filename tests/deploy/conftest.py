@@ -3,11 +3,12 @@
 import pytest
 
 from deploy.container import Buildah, unpack_image
-from deploy.machine import Machine, bootstrapped, prepare_root
 from release.dist import released
 from rig import needs
 from rig.apilb import BUILD, ROOT
 from rig.process import run
+from rig.systemd.machine import Machine, require_machines
+from rig.systemd.roots import bootstrapped, mounted_ramdisk, prepare_root
 
 
 @pytest.fixture(scope="session")
@@ -35,17 +36,13 @@ def debian():
 
 @pytest.fixture(scope="session")
 def ramdisk(tmp_path_factory):
-    """For whole root file systems, which take minutes to unpack and delete on a slow disk."""
-    needs.require_root()
-    directory = tmp_path_factory.mktemp("ramdisk")
-    run("mount", "-t", "tmpfs", "tmpfs", directory)
-    yield directory
-    run("umount", "--lazy", directory)
+    with mounted_ramdisk(tmp_path_factory.mktemp("ramdisk")) as directory:
+        yield directory
 
 
 @pytest.fixture(scope="session")
 def machine_root(debian, package, ramdisk):
-    needs.require("systemd-nspawn", "nsenter", "findmnt")
+    require_machines()
     prepare_root(ramdisk / "machine", debian, package)
     return ramdisk / "machine"
 
@@ -55,7 +52,7 @@ def machine(machine_root, namespace, own):
     """A booted Debian with the package installed, on the network of the test's namespace."""
     booted = own(Machine(machine_root))
     yield booted
-    print(booted.run("journalctl", "--unit=apilb*", "--lines=60", check=False).stdout)
+    print(booted.journal("--unit=apilb*"))
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,11 @@ from typing import Any
 import yaml
 
 from kubeadm.images import kubernetes_version
-from kubeadm.node import SLOW, Node
+from kubeadm.node import Node
 from rig.lan import Lan, hosts_of
 from rig.namespace import Namespace
 from rig.process import Process
+from rig.systemd.machine import SLOW
 from rig.wait import wait_until
 
 HUB = hosts_of(1)[0]
@@ -31,7 +32,7 @@ class Site(contextlib.ExitStack):
 
     def __init__(self, base: Path, directory: Path) -> None:
         super().__init__()
-        self._base, self._directory = base, directory
+        self._base = base
         self._lan = self.enter_context(Lan(self.enter_context(contextlib.closing(Namespace()))))
         self._secrets = ""
         self.nodes: dict[str, Node] = {}
@@ -49,7 +50,7 @@ class Site(contextlib.ExitStack):
         """With the package and the images, but nothing of apilb running."""
         network = self._lan.add_machine(NUMBERS[name])
         network.run("ip", "route", "add", "default", "via", HUB)
-        node = Node(name, hosts_of(NUMBERS[name])[0], network, self._base, self._directory / name)
+        node = Node(name, hosts_of(NUMBERS[name])[0], network, self._base)
         self.nodes[name] = self.enter_context(contextlib.closing(node))
         node.write("/etc/hosts", f"127.0.0.1 localhost\n{node.host} {name}\n" + "".join(
             f"{host} api.example.com\n" for host in self.endpoint_hosts))

@@ -8,8 +8,9 @@ import yaml
 
 from kubeadm.asker import answers
 from kubeadm.manual import block
-from kubeadm.node import SLOW, Node
+from kubeadm.node import Node
 from kubeadm.site import Site
+from rig.systemd.machine import SLOW
 from rig.wait import wait_until
 
 APISERVER = "/etc/kubernetes/manifests/kube-apiserver.yaml"

@@ -3,11 +3,10 @@
 import pytest
 
 from deploy.conftest import debian, ramdisk  # noqa: F401
-from deploy.machine import Machine, bootstrapped
 from release.dist import MACHINES, released, unpack
-from rig import needs
 from rig.apilb import ROOT
-from rig.process import run
+from rig.systemd.machine import Machine, require_machines
+from rig.systemd.roots import bootstrapped, unpack_root
 
 
 @pytest.fixture(scope="session", params=MACHINES)
@@ -30,14 +29,13 @@ def programs_of(tmp_path_factory):
 @pytest.fixture(scope="session")
 def root_of(ramdisk):  # noqa: F811
     """root_of(suite) gives that Debian with systemd and rpm. Its tarball is kept between runs."""
-    needs.require("mmdebstrap", "systemd-nspawn", "nsenter", "findmnt")
+    require_machines()
 
     def unpacked(suite):
         tarball = bootstrapped(ROOT / f"build/deploy/{suite}.tar", suite, "--include=systemd,rpm")
         root = ramdisk / suite
         if not root.exists():
-            root.mkdir()
-            run("tar", "-xf", tarball, "-C", root, timeout=300)
+            unpack_root(root, tarball)
         return root
     return unpacked
 
@@ -50,8 +48,8 @@ def other_root(request, root_of):
 
 @pytest.fixture
 def boot(namespace, own):
-    """boot(root) gives a deploy.machine.Machine on the network of the test's namespace."""
+    """boot(root) gives a Machine on the network of the test's namespace."""
     booted = []
     yield lambda root: booted.append(own(Machine(root))) or booted[-1]
     for machine in booted:
-        print(machine.run("journalctl", "--unit=apilb*", "--lines=60", check=False).stdout)
+        print(machine.journal("--unit=apilb*"))

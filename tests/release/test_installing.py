@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from deploy.machine import prepare_root
 from release.dist import MACHINES, NATIVE, VERSION, released, unpack
 from rig import needs
 from rig.apilb import ROOT
 from rig.client import Client, get
 from rig.process import run
+from rig.systemd.roots import prepare_root
 from rig.tcp import connect
 from rig.wait import wait_until
 from upgrade.release import RELEASE, SOURCE

@@ -1,0 +1,1 @@
+"""Throwaway Debian systems that boot a real systemd."""
