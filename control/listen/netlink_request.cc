@@ -1,5 +1,6 @@
 #include "control/listen/netlink_request.h"
 
+#include <libmnl/libmnl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -8,44 +9,29 @@
 namespace apilb {
 namespace {
 
-// Returns the error that one of the messages reports, or 0.
-int PassOnNetlinkMessages(const char* datagram, size_t length, const OnNetlinkMessage& on_message) {
-  for (size_t at = 0; at + sizeof(nlmsghdr) <= length;) {
-    const auto* message = reinterpret_cast<const nlmsghdr*>(datagram + at);
-    if (message->nlmsg_len < sizeof(nlmsghdr) || message->nlmsg_len > length - at) return EBADMSG;
-    at += NLMSG_ALIGN(message->nlmsg_len);
-    if (message->nlmsg_type >= NLMSG_MIN_TYPE && on_message) on_message(*message);
-    if (message->nlmsg_type != NLMSG_ERROR) continue;
-    const auto* outcome = NetlinkHead<nlmsgerr>(*message);
-    return outcome != nullptr ? -outcome->error : EBADMSG;
-  }
-  return 0;
+int PassOnNetlinkMessage(const nlmsghdr* message, void* on_message) {
+  const OnNetlinkMessage& call = **static_cast<const OnNetlinkMessage**>(on_message);
+  if (call) call(*message);
+  return MNL_CB_OK;
 }
 
 }  // namespace
 
 void NetlinkRequest::AddMessage(uint16_t type, uint16_t flags, const void* head, size_t head_size) {
-  latest_ = reinterpret_cast<nlmsghdr*>(bytes_.data() + size());
-  latest_->nlmsg_len = NLMSG_SPACE(head_size);
+  latest_ = mnl_nlmsg_put_header(bytes_.data() + size());
   latest_->nlmsg_type = type;
   latest_->nlmsg_flags = NLM_F_REQUEST | flags;
-  std::memcpy(latest_ + 1, head, head_size);
+  std::memcpy(mnl_nlmsg_put_extra_header(latest_, head_size), head, head_size);
 }
 
 void NetlinkRequest::PutAttribute(uint16_t attribute, const void* value, size_t value_size) {
-  const nlattr head{static_cast<uint16_t>(sizeof(nlattr) + value_size), attribute};
-  std::memcpy(bytes_.data() + size(), &head, sizeof head);
-  std::memcpy(bytes_.data() + size() + sizeof head, value, value_size);
-  latest_->nlmsg_len += NLMSG_ALIGN(head.nla_len);
+  mnl_attr_put(latest_, attribute, value_size, value);
 }
 
 void NetlinkRequest::PutNested(uint16_t attribute, const std::function<void()>& put_inside) {
-  const size_t start = size();
-  latest_->nlmsg_len += sizeof(nlattr);
+  nlattr* nest = mnl_attr_nest_start(latest_, attribute);
   put_inside();
-  const nlattr head{static_cast<uint16_t>(size() - start),
-                    static_cast<uint16_t>(attribute | NLA_F_NESTED)};
-  std::memcpy(bytes_.data() + start, &head, sizeof head);
+  mnl_attr_nest_end(latest_, nest);
 }
 
 size_t NetlinkRequest::size() const {
@@ -78,7 +64,9 @@ int ReceiveNetlink(int socket, const OnNetlinkMessage& on_message) {
   const ssize_t length = recv(socket, datagram.data(), datagram.size(), MSG_TRUNC);
   if (length < 0) return errno;
   if (static_cast<size_t>(length) > datagram.size()) return ENOBUFS;
-  return PassOnNetlinkMessages(datagram.data(), length, on_message);
+  const OnNetlinkMessage* call = &on_message;
+  const int outcome = mnl_cb_run(datagram.data(), length, 0, 0, PassOnNetlinkMessage, &call);
+  return outcome == MNL_CB_ERROR ? errno : 0;
 }
 
 }  // namespace apilb

@@ -18,7 +18,7 @@ OWNERS = {"abseil": r"libabsl_\w+", "curl": "libcurl", "gflags": "libgflags",
           "glibc": r"libc|libm|libm-2\.36|libmvec|rcrt1|crt[in]", "libmicrohttpd": "libmicrohttpd",
           "libstdc++": r"libstdc\+\+|libgcc|libgcc_eh|crt(begin|end)S", "liburing": "liburing",
           "openssl": "libssl|libcrypto", "prometheus-cpp": "libprometheus-cpp-core",
-          "yaml-cpp": "libyaml-cpp"}
+          "libmnl": "libmnl", "yaml-cpp": "libyaml-cpp"}
 
 
 def version_of(program, arch):
@@ -74,8 +74,9 @@ def test_lgpl_libraries_come_with_their_source():
         names = archive.getnames()
     wanted = [f"/{source}_{version}" for source, version, licence in listed_libraries().values()
               if "LGPL" in licence]
-    assert len(wanted) == 2
-    for part in (*map(re.escape, wanted), r"/glibc-[\d.]+tar", r"/libmicrohttpd_[\d.]+orig.tar"):
+    assert len(wanted) == 3
+    for part in (*map(re.escape, wanted), r"/glibc-[\d.]+tar", r"/libmicrohttpd_[\d.]+orig.tar",
+                 r"/libmnl_[\d.]+orig.tar"):
         assert any(re.search(part, name) for name in names), part
 
 

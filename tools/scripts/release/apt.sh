@@ -14,10 +14,13 @@ own_apt() {
     -o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none -o APT::Update::Error-Mode=any "$@"
 }
 
+# with_newer_debian COMMAND...: runs it with an own_apt that knows only Debian 13.
+with_newer_debian() { apt_state=$apt_state-trixie "$@"; }
+
 # Takes Debian 12 and its security updates from wherever this machine does.
 update_own_apt() {
   local mirror suite keys=/usr/share/keyrings/debian-archive-keyring.gpg
-  mkdir -p "$apt_state"/{lists,cache/archives}/partial
+  mkdir -p "$apt_state"{,-trixie}/{lists,cache/archives}/partial
   # shellcheck disable=SC2016
   apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
     sort -u | while read -r mirror suite; do
@@ -27,6 +30,8 @@ update_own_apt() {
   grep -q ' bookworm-security ' "$apt_state/sources.list" ||
     fail "apt's sources must have bookworm and bookworm-security: a release is made on Debian 12"
   own_apt update
+  sed -n 's/ bookworm main$/ trixie main/p' "$apt_state/sources.list" >"$apt_state-trixie/sources.list"
+  with_newer_debian own_apt update
 }
 
 # unpack_binary PACKAGE:ARCHITECTURE DIRECTORY: also prints the name and version of its source.

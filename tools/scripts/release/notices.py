@@ -11,8 +11,8 @@ COMMON_LICENCES = Path("/usr/share/common-licenses")
 INTRODUCTION = """\
 # Libraries in apilb and apilbctl
 
-Both programs are linked statically with these, from Debian 12. licences.txt has their copyright
-notices and licences.
+Both programs are linked statically with these, from Debian 12, or for libmnl from Debian 13.
+licences.txt has their copyright notices and licences.
 
 | Library | Debian's source package | Version | Licence |
 |---|---|---|---|

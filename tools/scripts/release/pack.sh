@@ -21,8 +21,8 @@ pack_rpm() {
     --define "installed $staging/root" deploy/rpm/apilb.spec >/dev/null
 }
 
-# The LGPL lets whoever gets the programs link them with another glibc or libmicrohttpd. This has
-# every other input of the two links.
+# The LGPL lets whoever gets the programs link them with another glibc, libmicrohttpd or libmnl.
+# This has every other input of the two links.
 pack_relink_kit() {
   local folder=$staging/apilb-$version-relink-$arch program input
   mkdir -p "$folder"/{apilb,apilbctl,libraries}
@@ -57,13 +57,15 @@ pack_architecture() {
 
 # The source of the libraries that are under the LGPL, as Debian has it, and how they were built.
 pack_lgpl_sources() {
-  local folder=$PWD/build/release/apilb-$version-lgpl-sources glibc
+  local folder=$PWD/build/release/apilb-$version-lgpl-sources glibc libmnl
   rm -rf "$folder"
   read -r _ glibc <"$sysroot/about/glibc.version"
   unpack_binary "glibc-source=$glibc" "$folder/package" >/dev/null
   mv "$folder/package/usr/src/glibc" "$folder/glibc_$glibc"
   rm -r "$folder/package"
   cp "$sysroot"/src/libmicrohttpd.download/* tools/scripts/release/sysroot.sh "$folder"
+  read -r _ libmnl <"$sysroot/about/libmnl.version"
+  (cd "$folder" && with_newer_debian own_apt source --download-only "libmnl=$libmnl" >/dev/null)
   archive "$folder" >"$dist/${folder##*/}.tar"
   rm -r "$folder"
 }

@@ -13,6 +13,7 @@ sysroot_fingerprint() {
     libraries | while read -r _ kind package _; do
       case $kind in
         binary) echo "$package:$arch" ;;
+        newer) (cd / && with_newer_debian own_apt download --print-uris "$package:$arch") >&3 ;;
         source) own_apt source --print-uris --only-source "$package" >&3 ;;
       esac
     done | { mapfile -t binaries && (cd / && own_apt download --print-uris "${binaries[@]}"); }
@@ -83,8 +84,10 @@ fetch_libraries() {
   while read -r library kind package _; do
     about=$sysroot/about/$library
     case $kind in
-      binary)
-        unpack_binary "$package:$arch" "$sysroot" >"$about.version"
+      binary | newer)
+        local from=()
+        [[ $kind == binary ]] || from=(with_newer_debian)
+        "${from[@]}" unpack_binary "$package:$arch" "$sysroot" >"$about.version"
         cp "$sysroot/usr/share/doc/$package/copyright" "$about.copyright"
         ;;
       source)
