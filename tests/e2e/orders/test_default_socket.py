@@ -61,3 +61,9 @@ def test_a_socket_that_is_named_is_never_moved(start):
 
 def test_without_a_state_directory_it_is_an_error(start):
     assert start("ro", "rw", state="").wait() == 1
+
+
+def test_a_temporary_apilb_leaves_the_default_socket_to_the_permanent_one(start):
+    apilb = start("rw", "rw", "--temporary")
+    assert get(ADDRESS).status == 200
+    assert sockets(apilb) == [] and "no_control_socket" not in apilb.log
