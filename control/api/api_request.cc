@@ -187,7 +187,7 @@ absl::Status ReadPoolOrder(const nlohmann::json& parameters, ApiCall& call) {
     }
     const bool is_list = flag->kind == Flag::Kind::kList;
     const std::optional<std::string> text =
-        value.is_null() ? flag->write(OptionsOfPool({})) : FlagText(value, is_list);
+        value.is_null() ? flag->write_pool({}) : FlagText(value, is_list);
     if (!text) return Expected(key, is_list ? "a list of strings" : "a single value");
     if (flag->name == "allow" && !value.is_null())
       APILB_RETURN_IF_ERROR(CheckAllowIsNotEmpty(*text));

@@ -72,7 +72,7 @@ std::vector<FrontendSpec> HostsOfExtraPort(const Options& options, const Planned
   }
   const auto pool = std::ranges::find(options.pools, extra.pool, &PoolOptions::name);
   if (hosts.empty() && pool != options.pools.end()) {
-    hosts = RoutingFrontends(options, OptionsOfPool(*pool)).value();
+    hosts = RoutingFrontends(options, *pool).value();
   }
   const Address& own = *extra.spec.address;
   std::erase_if(hosts, [&own](const FrontendSpec& host) {
@@ -153,7 +153,7 @@ absl::StatusOr<std::map<std::string, FrontendRules>> RulesOfFrontends(
   return rules;
 }
 
-absl::StatusOr<std::shared_ptr<const Networks>> AllowListOfPool(const Options& pool) {
+absl::StatusOr<std::shared_ptr<const Networks>> AllowListOfPool(const PoolOptions& pool) {
   APILB_ASSIGN_OR_RETURN(const ListsByName lists, ReadLists("allow", pool.allow));
   if (lists.empty()) return std::shared_ptr<const Networks>();
   if (lists.rbegin()->first.empty()) return lists.begin()->second;

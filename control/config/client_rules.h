@@ -30,6 +30,6 @@ absl::StatusOr<std::map<std::string, FrontendRules>> RulesOfFrontends(
     const Options& options, const std::vector<PlannedFrontend>& plan);
 
 // A further pool's own list. Null if it has none.
-absl::StatusOr<std::shared_ptr<const Networks>> AllowListOfPool(const Options& pool);
+absl::StatusOr<std::shared_ptr<const Networks>> AllowListOfPool(const PoolOptions& pool);
 
 }  // namespace apilb

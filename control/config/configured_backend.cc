@@ -66,7 +66,7 @@ absl::StatusOr<ConfiguredBackend> ParseConfiguredBackend(std::string_view text,
   return backend;
 }
 
-absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const Options& options) {
+absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const PoolOptions& options) {
   ConfiguredBackends backends;
   for (const std::string& text : options.backends) {
     const auto backend = ParseConfiguredBackend(text, options.backend_port);

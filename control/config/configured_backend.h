@@ -27,6 +27,6 @@ absl::StatusOr<ConfiguredBackend> ParseConfiguredBackend(std::string_view text,
                                                          uint16_t default_port);
 
 // Fails if there are too many, or one is listed twice with different attributes.
-absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const Options& options);
+absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const PoolOptions& options);
 
 }  // namespace apilb

@@ -20,7 +20,7 @@ absl::StatusOr<ExtraPort> ParseExtraPort(std::string_view text) {
       Quoted(text) + " is not PORT or FRONTEND_PORT:BACKEND_PORT, each from 1 to 65535");
 }
 
-absl::StatusOr<std::vector<ExtraPort>> ExtraPorts(const Options& options) {
+absl::StatusOr<std::vector<ExtraPort>> ExtraPorts(const PoolOptions& options) {
   std::vector<ExtraPort> ports;
   for (const std::string& text : options.extra_ports) {
     const absl::StatusOr<ExtraPort> port = ParseExtraPort(text);

@@ -21,7 +21,7 @@ struct ExtraPort {
 // Reads [FRONTEND_PORT:]BACKEND_PORT.
 absl::StatusOr<ExtraPort> ParseExtraPort(std::string_view text);
 // Without duplicates, in the order written.
-absl::StatusOr<std::vector<ExtraPort>> ExtraPorts(const Options& options);
+absl::StatusOr<std::vector<ExtraPort>> ExtraPorts(const PoolOptions& options);
 
 // One on `port` for each host of `frontends` that no other covers. It is named after the frontend
 // that gave the host: "public+9345". All have addresses.

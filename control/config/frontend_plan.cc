@@ -48,34 +48,12 @@ absl::Status CheckPortIsNotSplitOff(const std::string& host, const std::string& 
                  " for a second one on all addresses");
 }
 
-absl::StatusOr<std::vector<FrontendSpec>> OwnFrontends(const std::string& name,
-                                                       const Options& pool) {
-  if (pool.listen.size() > kMaxFrontends) {
-    return BadFlag("listen", "at most ", kMaxFrontends, " frontends are allowed");
-  }
-  for (size_t i = 1; i < pool.listen.size(); ++i) {
-    APILB_RETURN_IF_ERROR(CheckPortIsNotSplitOff(pool.listen[i - 1], pool.listen[i]));
-  }
-  std::vector<PlannedFrontend> plan;
-  std::vector<FrontendSpec> specs;
-  bool has_namesake = false;
-  for (const std::string& text : pool.listen) {
-    absl::StatusOr<FrontendSpec> spec = ParseFrontendSpec(text, pool.backend_port);
-    if (!spec.ok()) return BadFlag("listen", spec.status().message());
-    if (spec->name.empty()) {
-      spec->name = std::exchange(has_namesake, true) ? spec->address->ToString() : name;
-    }
-    APILB_RETURN_IF_ERROR(AddFrontend({*spec, name}, plan));
-    specs.push_back(*std::move(spec));
-  }
-  return specs;
-}
-
-absl::Status PlanPool(const Options& options, const std::string& name, const Options& pool,
+absl::Status PlanPool(const Options& options, const PoolOptions& pool,
                       const std::multimap<std::string, Address>& activated,
                       std::vector<PlannedFrontend>& plan) {
-  APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> hosts, OwnFrontends(name, pool));
-  for (const FrontendSpec& spec : hosts) APILB_RETURN_IF_ERROR(AddFrontend({spec, name}, plan));
+  APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> hosts, Frontends(pool));
+  for (const FrontendSpec& spec : hosts)
+    APILB_RETURN_IF_ERROR(AddFrontend({spec, pool.name}, plan));
 
   APILB_ASSIGN_OR_RETURN(const std::vector<ExtraPort> ports, ExtraPorts(pool));
   if (ports.empty()) return absl::OkStatus();
@@ -96,7 +74,7 @@ absl::Status PlanPool(const Options& options, const std::string& name, const Opt
   }
   for (const ExtraPort& port : ports) {
     for (const FrontendSpec& spec : ExtraFrontends(bound, port.frontend)) {
-      APILB_RETURN_IF_ERROR(AddFrontend({spec, name, port.backend}, plan));
+      APILB_RETURN_IF_ERROR(AddFrontend({spec, pool.name, port.backend}, plan));
     }
   }
   return absl::OkStatus();
@@ -104,23 +82,39 @@ absl::Status PlanPool(const Options& options, const std::string& name, const Opt
 
 }  // namespace
 
-absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options) {
-  return OwnFrontends(kDefaultPool, options);
+absl::StatusOr<std::vector<FrontendSpec>> Frontends(const PoolOptions& pool) {
+  if (pool.listen.size() > kMaxFrontends) {
+    return BadFlag("listen", "at most ", kMaxFrontends, " frontends are allowed");
+  }
+  for (size_t i = 1; i < pool.listen.size(); ++i) {
+    APILB_RETURN_IF_ERROR(CheckPortIsNotSplitOff(pool.listen[i - 1], pool.listen[i]));
+  }
+  std::vector<PlannedFrontend> plan;
+  std::vector<FrontendSpec> specs;
+  bool has_namesake = false;
+  for (const std::string& text : pool.listen) {
+    absl::StatusOr<FrontendSpec> spec = ParseFrontendSpec(text, pool.backend_port);
+    if (!spec.ok()) return BadFlag("listen", spec.status().message());
+    if (spec->name.empty()) {
+      spec->name = std::exchange(has_namesake, true) ? spec->address->ToString() : pool.name;
+    }
+    APILB_RETURN_IF_ERROR(AddFrontend({*spec, pool.name}, plan));
+    specs.push_back(*std::move(spec));
+  }
+  return specs;
 }
 
 absl::StatusOr<std::vector<PlannedFrontend>> PlanFrontends(
     const Options& options, const std::multimap<std::string, Address>& activated) {
   std::vector<PlannedFrontend> plan;
-  APILB_RETURN_IF_ERROR(PlanPool(options, kDefaultPool, options, activated, plan));
-  for (const PoolOptions& pool : options.pools) {
-    APILB_RETURN_IF_ERROR(
-        InPool(pool.name, PlanPool(options, pool.name, OptionsOfPool(pool), activated, plan)));
+  for (const PoolOptions& pool : ConfiguredPools(options)) {
+    APILB_RETURN_IF_ERROR(InPool(pool.name, PlanPool(options, pool, activated, plan)));
   }
   return plan;
 }
 
 absl::StatusOr<std::vector<FrontendSpec>> RoutingFrontends(const Options& options,
-                                                           const Options& pool) {
+                                                           const PoolOptions& pool) {
   if (pool.server_names.empty()) return std::vector<FrontendSpec>();
   APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> specs, Frontends(options));
   for (const std::string& name : pool.frontends) {

@@ -26,6 +26,6 @@ absl::StatusOr<std::vector<PlannedFrontend>> PlanFrontends(
 
 // Of the frontends of --listen, those on which the server names of `pool` count.
 absl::StatusOr<std::vector<FrontendSpec>> RoutingFrontends(const Options& options,
-                                                           const Options& pool);
+                                                           const PoolOptions& pool);
 
 }  // namespace apilb

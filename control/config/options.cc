@@ -37,12 +37,13 @@ absl::Status CheckAdminPortIsFree(const Options& options,
   return absl::OkStatus();
 }
 
-// The limits of each value are those of its flag.
-absl::Status CheckValues(const Options& options, bool only_of_pool) {
-  Options scratch;
+// Checks the members of PoolOptions. A value is within its limits if its flag would accept it.
+absl::Status CheckPoolValues(const PoolOptions& options) {
+  PoolOptions scratch;
   for (const Flag& flag : Flags()) {
-    if (only_of_pool && !flag.of_pool) continue;
-    if (const absl::Status status = flag.read(flag.write(options), scratch); !status.ok()) {
+    if (!flag.of_pool) continue;
+    if (const absl::Status status = flag.read_pool(flag.write_pool(options), scratch);
+        !status.ok()) {
       return BadFlag(std::string(flag.name), status.message());
     }
   }
@@ -59,12 +60,25 @@ absl::Status CheckValues(const Options& options, bool only_of_pool) {
   return Backends(options).status();
 }
 
+// Checks the members that only Options has, in the same way.
+absl::Status CheckServerValues(const Options& options) {
+  Options scratch;
+  for (const Flag& flag : Flags()) {
+    if (flag.of_pool) continue;
+    if (const absl::Status status = flag.read(flag.write(options), scratch); !status.ok()) {
+      return BadFlag(std::string(flag.name), status.message());
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Checks the pools against each other.
 class PoolCensus {
  public:
   explicit PoolCensus(const Options& options) : options_(options) {}
 
-  absl::Status Add(const std::string& name, const Options& pool) {
+  absl::Status Add(const PoolOptions& pool) {
+    const std::string& name = pool.name;
     if (!names_.insert(name).second) return absl::InvalidArgumentError("two pools have this name");
     APILB_RETURN_IF_ERROR(RoutingFrontends(options_, pool).status());
     APILB_ASSIGN_OR_RETURN(const std::vector<std::string> server_names, ServerNames(pool));
@@ -75,7 +89,7 @@ class PoolCensus {
                                            NameIsClaimed(server_name, owner->second).message()));
     }
     backends_ += pool.backends.size() * (1 + pool.extra_ports.size());
-    if (name == kDefaultPool || backends_ <= kMaxBackendsInAll) return absl::OkStatus();
+    if (backends_ <= kMaxBackendsInAll) return absl::OkStatus();
     return BadFlag("backends", "all pools together may have ", kMaxBackendsInAll);
   }
 
@@ -89,7 +103,8 @@ class PoolCensus {
 }  // namespace
 
 absl::Status Validate(const Options& options) {
-  APILB_RETURN_IF_ERROR(CheckValues(options, /*only_of_pool=*/false));
+  APILB_RETURN_IF_ERROR(CheckPoolValues(options));
+  APILB_RETURN_IF_ERROR(CheckServerValues(options));
   if (options.pools.size() > kMaxPools) {
     return absl::InvalidArgumentError(absl::StrCat("at most ", kMaxPools, " pools are allowed"));
   }
@@ -99,10 +114,10 @@ absl::Status Validate(const Options& options) {
   }
   PoolCensus census(options);
   APILB_RETURN_IF_ERROR(Frontends(options).status());
-  APILB_RETURN_IF_ERROR(census.Add(kDefaultPool, options));
+  APILB_RETURN_IF_ERROR(census.Add(options));
   for (const PoolOptions& pool : options.pools) {
     APILB_RETURN_IF_ERROR(CheckPool(pool));
-    APILB_RETURN_IF_ERROR(InPool(pool.name, census.Add(pool.name, OptionsOfPool(pool))));
+    APILB_RETURN_IF_ERROR(InPool(pool.name, census.Add(pool)));
   }
   APILB_ASSIGN_OR_RETURN(const std::vector<PlannedFrontend> plan, PlanFrontends(options));
   APILB_RETURN_IF_ERROR(CheckAdminPortIsFree(options, plan));
@@ -112,9 +127,8 @@ absl::Status Validate(const Options& options) {
 
 absl::Status CheckPool(const PoolOptions& pool) {
   APILB_RETURN_IF_ERROR(CheckPoolName(pool.name));
-  const Options options = OptionsOfPool(pool);
-  APILB_RETURN_IF_ERROR(InPool(pool.name, CheckValues(options, /*only_of_pool=*/true)));
-  return InPool(pool.name, AllowListOfPool(options).status());
+  APILB_RETURN_IF_ERROR(InPool(pool.name, CheckPoolValues(pool)));
+  return InPool(pool.name, AllowListOfPool(pool).status());
 }
 
 absl::Status CheckOrderedPool(const PoolOptions& pool) {
@@ -151,11 +165,11 @@ absl::StatusOr<std::vector<Address>> SourceAddresses(const Options& options) {
   return sources;
 }
 
-absl::StatusOr<std::vector<BackendSpec>> Backends(const Options& options) {
-  APILB_RETURN_IF_ERROR(BackendsWithAttributes(options).status());
+absl::StatusOr<std::vector<BackendSpec>> Backends(const PoolOptions& pool) {
+  APILB_RETURN_IF_ERROR(BackendsWithAttributes(pool).status());
   std::vector<BackendSpec> specs;
-  for (const std::string& text : options.backends) {
-    BackendSpec spec = ParseConfiguredBackend(text, options.backend_port)->spec;
+  for (const std::string& text : pool.backends) {
+    BackendSpec spec = ParseConfiguredBackend(text, pool.backend_port)->spec;
     if (std::ranges::find(specs, spec) == specs.end()) specs.push_back(std::move(spec));
   }
   return specs;

@@ -14,35 +14,17 @@ namespace {
 
 constexpr size_t kMaxPoolName = 127;
 
-// Both have a member for each flag of a pool.
-template <typename From, typename To>
-void CopyPoolMembers(const From& from, To& to) {
-  to.server_names = from.server_names;
-  to.frontends = from.frontends;
-  to.listen = from.listen;
-  to.extra_ports = from.extra_ports;
-  to.backends = from.backends;
-  to.backend_port = from.backend_port;
-  to.balance = from.balance;
-  to.slow_start = from.slow_start;
-  to.prefer_local = from.prefer_local;
-  to.auto_rebalance = from.auto_rebalance;
-  to.check = from.check;
-  to.discover = from.discover;
-  to.max_connections = from.max_connections;
-  to.backend_max_connections = from.backend_max_connections;
-  to.allow = from.allow;
-  to.send_proxy = from.send_proxy;
-  to.transparent = from.transparent;
-}
-
 }  // namespace
 
-Options OptionsOfPool(const PoolOptions& pool) {
-  Options options;
-  CopyPoolMembers(pool, options);
-  return options;
+std::vector<PoolOptions> ConfiguredPools(const Options& options) {
+  std::vector<PoolOptions> pools = {options};
+  pools.front().max_connections = kMaxConnectionsLimit;
+  pools.front().allow.clear();
+  pools.insert(pools.end(), options.pools.begin(), options.pools.end());
+  return pools;
 }
+
+std::string ShownPoolName(const std::string& name) { return name == kDefaultPool ? "" : name; }
 
 absl::StatusOr<const Flag*> FindPoolFlag(std::string_view name) {
   const Flag* flag = FindFlag(name);
@@ -63,10 +45,9 @@ absl::StatusOr<const Flag*> FindPoolFlag(std::string_view name) {
 }
 
 Settings AllPoolSettings(const PoolOptions& pool) {
-  const Options options = OptionsOfPool(pool);
   Settings settings;
   for (const Flag& flag : Flags()) {
-    if (flag.of_pool) settings.emplace(flag.name, flag.write(options));
+    if (flag.of_pool) settings.emplace(flag.name, flag.write_pool(pool));
   }
   return settings;
 }
@@ -78,17 +59,15 @@ Settings ChangedPoolSettings(const PoolOptions& pool) {
   return settings;
 }
 
-absl::StatusOr<PoolOptions> PoolFromSettings(std::string name, const Settings& settings) {
-  Options options = OptionsOfPool({});
+absl::StatusOr<PoolOptions> PoolFromSettings(const std::string& name, const Settings& settings) {
+  PoolOptions pool{.name = name};
   for (const auto& [key, text] : settings) {
     const absl::StatusOr<const Flag*> flag = FindPoolFlag(key);
     if (!flag.ok()) return InPool(name, flag.status());
-    if (const absl::Status status = (*flag)->read(text, options); !status.ok()) {
+    if (const absl::Status status = (*flag)->read_pool(text, pool); !status.ok()) {
       return InPool(name, BadFlag(key, status.message()));
     }
   }
-  PoolOptions pool{.name = std::move(name)};
-  CopyPoolMembers(options, pool);
   return pool;
 }
 
@@ -125,12 +104,12 @@ absl::StatusOr<std::string> ParseServerName(std::string_view text) {
       Quoted(text) + " is not a server name; write api.example.com or *.example.com, with no port");
 }
 
-absl::StatusOr<std::vector<std::string>> ServerNames(const Options& options) {
-  if (options.server_names.size() > kMaxServerNames) {
+absl::StatusOr<std::vector<std::string>> ServerNames(const PoolOptions& pool) {
+  if (pool.server_names.size() > kMaxServerNames) {
     return BadFlag("server-names", "at most ", kMaxServerNames, " are allowed");
   }
   std::vector<std::string> names;
-  for (const std::string& text : options.server_names) {
+  for (const std::string& text : pool.server_names) {
     APILB_ASSIGN_OR_RETURN(std::string name, ParseServerName(text));
     if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
   }

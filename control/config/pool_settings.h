@@ -1,4 +1,4 @@
-// A pool's flags: as PoolOptions, as text, and as the Options that the pool runs with.
+// Converts a pool's options to and from text, and checks them.
 #pragma once
 
 #include <cstddef>
@@ -13,27 +13,34 @@
 
 namespace apilb {
 
-// The flags that a pool has no say in keep their defaults.
-Options OptionsOfPool(const PoolOptions& pool);
+// Returns every pool of the config, the default pool first. The default pool gets neither the
+// top-level `max_connections` nor `allow`, since those apply to the whole Server.
+std::vector<PoolOptions> ConfiguredPools(const Options& options);
 
-// The flag, or why a pool cannot have it.
+// Returns the name by which logs, status and metrics refer to a pool. It is empty for the default
+// pool, so that a user with one cluster never hears of pools.
+std::string ShownPoolName(const std::string& name);
+
+// Returns the flag of this name, or an error that says why a pool cannot have it.
 absl::StatusOr<const Flag*> FindPoolFlag(std::string_view name);
-// Has each flag of a pool, or only those that are not at their defaults.
+// Returns the value of every flag of a pool, as text.
 Settings AllPoolSettings(const PoolOptions& pool);
+// Returns only the values that differ from the defaults.
 Settings ChangedPoolSettings(const PoolOptions& pool);
-// Checks each value by itself. CheckPool does the rest.
-absl::StatusOr<PoolOptions> PoolFromSettings(std::string name, const Settings& settings);
+// Parses `settings`. It checks each value by itself; CheckPool checks that they fit together.
+absl::StatusOr<PoolOptions> PoolFromSettings(const std::string& name, const Settings& settings);
 
-// What Validate checks of one pool by itself.
+// Checks the name and the values of a pool other than the default one, without regard to others.
 absl::Status CheckPool(const PoolOptions& pool);
-// For one that an order describes. It has no ports of its own, and orders give it its backends.
+// Like CheckPool, for a pool that is made at run time. Such a pool cannot listen on ports of its
+// own, and its backends are not among its options.
 absl::Status CheckOrderedPool(const PoolOptions& pool);
 absl::Status CheckPoolName(std::string_view name);
-// Gives NAME or *.NAME in lower case, and without a final dot.
+// Returns NAME or *.NAME in lower case, and without a final dot.
 absl::StatusOr<std::string> ParseServerName(std::string_view text);
-// Without duplicates, as ParseServerName gives them.
-absl::StatusOr<std::vector<std::string>> ServerNames(const Options& options);
-// The refusal of a name that the pool `owner` has.
+// Returns the pool's server names as ParseServerName gives them, without duplicates.
+absl::StatusOr<std::vector<std::string>> ServerNames(const PoolOptions& pool);
+// Returns the error for a server name that the pool `owner` already has.
 absl::Status NameIsClaimed(const std::string& server_name, const std::string& owner);
 
 }  // namespace apilb

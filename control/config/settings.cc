@@ -21,17 +21,25 @@
 namespace apilb {
 namespace {
 
-// `value` is one of those in flag_values.h, and `path` leads from Options to the member.
-template <typename Value, typename... Members>
-Flag MakeFlag(std::string_view name, Value value, std::string_view help, Members... path) {
-  const auto read = [=](std::string_view text, Options& options) {
+// `value` is one of the kinds in flag_values.h. `first` and `rest` lead to the flag's member, from
+// either PoolOptions or Options.
+template <typename Value, typename Type, typename Owner, typename... Members>
+Flag MakeFlag(std::string_view name, Value value, std::string_view help, Type Owner::*first,
+              Members... rest) {
+  const auto read = [=](std::string_view text, Owner& options) {
     auto result = value.Read(text);
-    auto& member = (options.*....*path);
+    auto& member = ((options.*first).*....*rest);
     if (result.ok()) member = static_cast<std::remove_reference_t<decltype(member)>>(*result);
     return result.status();
   };
-  const auto write = [=](const Options& options) { return value.Write((options.*....*path)); };
-  return {name, value.placeholder, help, Value::kKind, read, write};
+  const auto write = [=](const Owner& options) {
+    return value.Write(((options.*first).*....*rest));
+  };
+  if constexpr (std::is_same_v<Owner, PoolOptions>) {
+    return {name, value.placeholder, help, Value::kKind, read, write, true, read, write};
+  } else {
+    return {name, value.placeholder, help, Value::kKind, read, write};
+  }
 }
 
 absl::Status CheckFrontendText(std::string_view text) {
@@ -79,7 +87,7 @@ std::vector<Flag> MakeFlags() {
   constexpr auto kCheck = &Options::check;
   constexpr auto kFromFile = &CredentialSource::file;
   // clang-format off
-  std::vector<Flag> flags = {
+  return {
       MakeFlag("listen", ListValue{"[NAME=][HOST][:PORT],...", CheckFrontendText,
                                    "127.0.0.1:7443,192.0.2.10:443"},
                "The frontends. No host is all addresses, and no port is --backend-port. "
@@ -251,17 +259,7 @@ std::vector<Flag> MakeFlags() {
       MakeFlag("log-connections", SwitchValue{}, "Log a line for each connection that ends.",
                &Options::log_connections),
   };
-  constexpr std::string_view kOfPool[] = {
-      "listen", "backends", "backend-port", "extra-ports", "discover", "balance", "slow-start",
-      "prefer-local", "auto-rebalance", "kubeconfig", "late-credentials", "max-connections",
-      "backend-max-connections", "server-names", "frontends", "allow", "send-proxy",
-      "transparent"};
   // clang-format on
-  for (Flag& flag : flags) {
-    flag.of_pool = flag.name.starts_with("check") || flag.name.starts_with("evict-") ||
-                   std::ranges::count(kOfPool, flag.name) > 0;
-  }
-  return flags;
 }
 
 }  // namespace
@@ -284,7 +282,8 @@ Settings ToSettings(const Options& options) {
 }
 
 absl::StatusOr<Options> FromSettings(const Settings& settings, std::vector<PoolOptions> pools) {
-  Options options{.pools = std::move(pools)};
+  Options options;
+  options.pools = std::move(pools);
   for (const auto& [name, text] : settings) {
     const Flag* flag = FindFlag(name);
     if (flag == nullptr) return absl::InvalidArgumentError("unknown flag " + Quoted(name));

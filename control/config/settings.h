@@ -29,7 +29,11 @@ struct Flag {
   // The error does not name the flag, since only the caller knows where it was written.
   std::function<absl::Status(std::string_view text, Options& options)> read;
   std::function<std::string(const Options& options)> write;
-  bool of_pool = false;  // Each pool has its own.
+
+  // Whether the flag sets a member of PoolOptions. Only then are the next two functions set.
+  bool of_pool = false;
+  std::function<absl::Status(std::string_view text, PoolOptions& pool)> read_pool;
+  std::function<std::string(const PoolOptions& pool)> write_pool;
 };
 
 // Every flag that sets a member of Options, in the order of the manual.

@@ -11,7 +11,7 @@
 namespace apilb {
 namespace {
 
-absl::Status RefuseInOnePool(const Options& pool,
+absl::Status RefuseInOnePool(const PoolOptions& pool,
                              const std::function<bool(const Address&)>& is_frontend) {
   APILB_ASSIGN_OR_RETURN(const std::vector<BackendSpec> backends, Backends(pool));
   APILB_ASSIGN_OR_RETURN(const std::vector<ExtraPort> ports, ExtraPorts(pool));
@@ -38,9 +38,8 @@ bool Reaches(const Address& backend, const Address& frontend, LocalAddresses& lo
 
 absl::Status RefuseOwnFrontend(const Options& options,
                                const std::function<bool(const Address&)>& is_frontend) {
-  APILB_RETURN_IF_ERROR(RefuseInOnePool(options, is_frontend));
-  for (const PoolOptions& pool : options.pools) {
-    APILB_RETURN_IF_ERROR(InPool(pool.name, RefuseInOnePool(OptionsOfPool(pool), is_frontend)));
+  for (const PoolOptions& pool : ConfiguredPools(options)) {
+    APILB_RETURN_IF_ERROR(InPool(pool.name, RefuseInOnePool(pool, is_frontend)));
   }
   return absl::OkStatus();
 }

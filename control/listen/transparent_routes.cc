@@ -67,7 +67,7 @@ absl::Status AddReplyRule(const Address& source) {
   return SendRoutingChange(request, "the rule for " + source.ip());
 }
 
-void AddLoopbackBackends(const Options& pool, std::set<Address>& found) {
+void AddLoopbackBackends(const PoolOptions& pool, std::set<Address>& found) {
   if (!pool.transparent) return;
   const std::vector<BackendSpec> backends = Backends(pool).value();
   const std::vector<ExtraPort> ports = ExtraPorts(pool).value();
@@ -89,8 +89,7 @@ Address TransparentAlias(int family, uint16_t port) {
 
 absl::Status AddTransparentRoutes(const Options& options) {
   std::set<Address> loopbacks;
-  AddLoopbackBackends(options, loopbacks);
-  for (const PoolOptions& pool : options.pools) AddLoopbackBackends(OptionsOfPool(pool), loopbacks);
+  for (const PoolOptions& pool : ConfiguredPools(options)) AddLoopbackBackends(pool, loopbacks);
   for (const int family : {AF_INET, AF_INET6}) {
     if (family == AF_INET6 && HasLocalRoute(*Address::FromIp("::1", 0)) == false) continue;
     const Address alias = TransparentAlias(family, 0);

@@ -48,8 +48,10 @@ void Observers::Probes::PassOnRequest(const TrackedBackend& tracked) const {
   if (backend.TakeOverdue() && prober) prober->Hasten(backend.address());
 }
 
-Observers::Observers(const Options& options, Log& log, Notify notify, Threads* threads)
+Observers::Observers(const PoolOptions& options, Log& log, Notify notify, Threads* threads,
+                     const Options* fleet_options)
     : options_(options),
+      fleet_options_(fleet_options),
       log_(log),
       notify_(std::move(notify)),
       threads_(threads != nullptr ? *threads : own_threads_),
@@ -64,14 +66,13 @@ absl::Status Observers::StartProbes(Probes& probes, CheckOptions check,
 }
 
 absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
-  CheckOptions check = options_.check;
-  APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
-  check.send_proxy = options_.send_proxy;
+  const CheckOptions& check = options_.check;
   if (!credentials_) {
     APILB_ASSIGN_OR_RETURN(
         credentials_,
-        CredentialWatch::Start(options_.check, CaFlag(options_.discover, options_.fleet),
-                               WarnAs("credentials"), first_read, &threads_.files));
+        CredentialWatch::Start(
+            options_.check, CaFlag(options_.discover, fleet_options_ ? fleet_options_->fleet : ""),
+            WarnAs("credentials"), first_read, &threads_.files));
   }
   APILB_RETURN_IF_ERROR(StartProbes(backends_, check, credentials_->current()));
   if (!options_.extra_ports.empty()) {
@@ -79,21 +80,18 @@ absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
         StartProbes(extra_ports_, CheckOfExtraPorts(check),
                     [none = std::make_shared<const Credentials>()] { return none; }));
   }
-  if (options_.discover || !options_.fleet.empty()) {
+  if (options_.discover || fleet_options_) {
     APILB_RETURN_IF_ERROR(StartClient());
     if (options_.discover) discovery_ = std::make_unique<Discovery>(*client_, log_);
-    if (!options_.fleet.empty()) fleet_ = std::make_unique<FleetMember>(options_, *client_, log_);
+    if (fleet_options_) fleet_ = std::make_unique<FleetMember>(*fleet_options_, *client_, log_);
   }
   running_ = true;
   return absl::OkStatus();
 }
 
 absl::Status Observers::StartClient() {
-  CheckOptions check = options_.check;
-  APILB_ASSIGN_OR_RETURN(check.sources, SourceAddresses(options_));
-  check.send_proxy = options_.send_proxy;
-  APILB_ASSIGN_OR_RETURN(client_, KubeClient::Start(check, credentials_->once_identified(), notify_,
-                                                    &threads_.kubernetes));
+  APILB_ASSIGN_OR_RETURN(client_, KubeClient::Start(options_.check, credentials_->once_identified(),
+                                                    notify_, &threads_.kubernetes));
   return absl::OkStatus();
 }
 

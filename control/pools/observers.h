@@ -29,7 +29,9 @@ class Observers {
   };
 
   // `options`, `log` and `threads` must outlive it. With no `threads` it has its own.
-  Observers(const Options& options, Log& log, Notify notify, Threads* threads);
+  // `fleet_options` is null unless the pool obeys --fleet.
+  Observers(const PoolOptions& options, Log& log, Notify notify, Threads* threads,
+            const Options* fleet_options);
 
   // They look at nothing until Follow.
   absl::Status Start(CredentialWatch::FirstRead first_read);
@@ -76,7 +78,8 @@ class Observers {
   void DeleteFormerLease(std::string& kept);
   Warn WarnAs(const char* event) const;
 
-  const Options& options_;
+  const PoolOptions& options_;
+  const Options* const fleet_options_;
   Log& log_;
   const Notify notify_;
   Threads own_threads_;

@@ -8,6 +8,7 @@
 #include "control/base/result.h"
 #include "control/config/client_rules.h"
 #include "control/config/extra_ports.h"
+#include "control/config/pool_settings.h"
 #include "control/pools/backend_warnings.h"
 
 namespace apilb {
@@ -19,6 +20,13 @@ SavedPool WithAnswers(SavedPool saved, const Registry& registry) {
     if (registry.names().contains(name)) saved.answers.emplace(name, addresses);
   }
   return saved;
+}
+
+// Makes probes connect in the same way as clients' connections do.
+PoolOptions WithProbePath(PoolOptions options, const Pool::Host& host) {
+  options.check.sources = host.sources;
+  options.check.send_proxy = options.send_proxy;
+  return options;
 }
 
 }  // namespace
@@ -36,25 +44,25 @@ SavedPool SavedPoolOf(PoolSource source, const Settings& settings, const SavedSt
   return {state, settings, source == PoolSource::kService};
 }
 
-Pool::Pool(const PoolSnapshot& snapshot, Options options, Host host)
+Pool::Pool(const PoolSnapshot& snapshot, PoolOptions options, Host host)
     : name_(snapshot.name),
       source_(snapshot.source),
       settings_(snapshot.settings),
-      options_(std::move(options)),
+      options_(WithProbePath(std::move(options), host)),
       allow_(AllowListOfPool(options_).value()),
       host_(std::move(host)),
-      log_(host_.log, name_ == kDefaultPool ? "" : name_),
-      observers_(options_, log_, host_.notify, host_.threads) {
+      log_(host_.log, ShownPoolName(name_)),
+      observers_(options_, log_, host_.notify, host_.threads, host_.fleet) {
   published_.try_emplace(0, host_.workers, name_, 0, snapshot.events);
 }
 
-absl::StatusOr<std::unique_ptr<Pool>> Pool::Start(const Options& options, Host host,
+absl::StatusOr<std::unique_ptr<Pool>> Pool::Start(const PoolOptions& options, Host host,
                                                   const PoolSnapshot& snapshot, Time now,
                                                   CredentialWatch::FirstRead first_read) {
   std::unique_ptr<Pool> pool(new Pool(snapshot, options, std::move(host)));
   APILB_RETURN_IF_ERROR(pool->observers_.Start(first_read));
   pool->registry_.emplace(pool->options_, pool->host_.workers, pool->host_.locality, pool->log_,
-                          snapshot.registry, now);
+                          snapshot.registry, now, pool->host_.fleet != nullptr);
   for (const uint16_t port : pool->registry_->ports().ports()) pool->published(port);
   pool->TryPaths(now);
   pool->Publish();
@@ -92,8 +100,7 @@ bool Pool::HasNewsFromWorkers() const {
 
 void Pool::Publish() {
   for (auto& [port, published] : published_) {
-    // For the default pool, the flag is the limit of the whole process.
-    if (name_ != kDefaultPool) published.set_limit(options_.max_connections);
+    published.set_limit(options_.max_connections);
     BackendSet set = port == 0 ? registry_->Set() : registry_->SetOfPort(port);
     set.allow = allow_;
     set.send_proxy = options_.send_proxy;
@@ -125,10 +132,9 @@ void Pool::Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard 
   orders_.Add(std::move(order), std::move(done), std::move(guard), now);
 }
 
-OrderTrial::Method Pool::TrialMethod(const Options& options, CurrentCredentials credentials) const {
-  CheckOptions check = options.check;
-  check.sources = SourceAddresses(options).value();
-  check.send_proxy = options.send_proxy;
+OrderTrial::Method Pool::TrialMethod(const PoolOptions& options,
+                                     CurrentCredentials credentials) const {
+  const CheckOptions check = WithProbePath(options, host_).check;
   const auto start = [this, check, credentials = std::move(credentials)] {
     const Warn ignore = [](const std::string&) {};  // The order's reply says what was found.
     return Prober::Start(check, credentials, host_.notify, ignore,
@@ -137,9 +143,9 @@ OrderTrial::Method Pool::TrialMethod(const Options& options, CurrentCredentials 
   return {check, start};
 }
 
-void Pool::Redefine(Options options, PoolSource source, Settings settings, Time now) {
-  if (options.check != options_.check || options.discover != options_.discover ||
-      options.send_proxy != options_.send_proxy) {
+void Pool::Redefine(PoolOptions options, PoolSource source, Settings settings, Time now) {
+  options = WithProbePath(std::move(options), host_);
+  if (options.check != options_.check || options.discover != options_.discover) {
     observers_.Forget();
   }
   options_ = std::move(options);
@@ -254,8 +260,8 @@ void Pool::AddWarnings(bool alone, Time now, Warnings& warnings) {
   if (options_.transparent) transparent_.AddWarnings(*registry_, warnings);
   observers_.AddWarnings(*registry_, warnings);
   AddBackendWarnings(*registry_, std::chrono::system_clock::now(), warnings);
-  for (size_t i = first; i < warnings.all.size() && name_ != kDefaultPool; ++i) {
-    warnings.all[i].pool = name_;
+  for (size_t i = first; i < warnings.all.size(); ++i) {
+    warnings.all[i].pool = ShownPoolName(name_);
   }
 }
 
@@ -265,7 +271,7 @@ std::vector<BackendRow> Pool::Rows(Time now) {
   for (const TrackedBackend* port : registry_->ports().All()) {
     rows.emplace_back(port->Row(now)).is_extra_port = true;
   }
-  for (BackendRow& row : rows) row.pool = name_ == kDefaultPool ? "" : name_;
+  for (BackendRow& row : rows) row.pool = ShownPoolName(name_);
   return rows;
 }
 

@@ -62,11 +62,13 @@ class Pool {
     StateFile* state_file = nullptr;  // Null if this pool's state is not kept.
     Observers::Threads* threads = nullptr;
     const Router* router = nullptr;
+    std::vector<Address> sources;    // From --source-addresses.
+    const Options* fleet = nullptr;  // Null unless this pool obeys --fleet.
   };
 
   // `options` must be valid. It probes nothing and saves nothing before Advance.
   static absl::StatusOr<std::unique_ptr<Pool>> Start(
-      const Options& options, Host host, const PoolSnapshot& snapshot, Time now,
+      const PoolOptions& options, Host host, const PoolSnapshot& snapshot, Time now,
       CredentialWatch::FirstRead first_read = CredentialWatch::FirstRead::kNow);
 
   // Takes in what the observers have found and the orders that are due. Then brings the workers,
@@ -78,9 +80,9 @@ class Pool {
   // `done` and `guard` are called from a later Advance.
   void Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard guard = {});
   // For such a guard. The `options` have no backends and no ports, and `settings` is their text.
-  void Redefine(Options options, PoolSource source, Settings settings, Time now);
+  void Redefine(PoolOptions options, PoolSource source, Settings settings, Time now);
   // How the pool would probe with these options and credentials.
-  OrderTrial::Method TrialMethod(const Options& options, CurrentCredentials credentials) const;
+  OrderTrial::Method TrialMethod(const PoolOptions& options, CurrentCredentials credentials) const;
   // These two are for a Service's pool. The second also undoes every order.
   void SetEndpoints(const ConfiguredBackends& endpoints, Time now);
   void Empty(Time now);
@@ -110,9 +112,9 @@ class Pool {
   const std::string& name() const { return name_; }
   PoolSource source() const { return source_; }
   // Whether a frontend or a server name leads clients to this pool.
-  bool reachable() const { return host_.router->Reaches(name(), options()); }
+  bool reachable() const { return host_.router->Reaches(published_.at(0), options_); }
   const Settings& settings() const { return settings_; }
-  const Options& options() const { return options_; }
+  const PoolOptions& options() const { return options_; }
   Log& log() { return log_; }
   // For its backends, or for one of their extra ports. A port that it lacks has an empty set.
   SharedPool& published(uint16_t extra_port = 0);
@@ -127,7 +129,7 @@ class Pool {
   SavedPool Saved() const { return SavedPoolOf(source_, settings_, registry_->saved()); }
 
  private:
-  Pool(const PoolSnapshot& snapshot, Options options, Host host);
+  Pool(const PoolSnapshot& snapshot, PoolOptions options, Host host);
   void Publish();
   Time TryPaths(Time now);
   void AwaitNames(const std::function<bool()>& enough, Time give_up);
@@ -136,7 +138,7 @@ class Pool {
   std::string name_;
   PoolSource source_;
   Settings settings_;
-  Options options_;
+  PoolOptions options_;
   std::shared_ptr<const Networks> allow_;  // Of `options_`.
   const Host host_;
   Log log_;

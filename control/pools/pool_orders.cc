@@ -72,7 +72,6 @@ void Pools::Give(const std::string& name, Order order, const std::vector<Backend
 }
 
 absl::StatusOr<PoolOptions> Pools::Merge(const PoolOrder& order) const {
-  if (order.name == kDefaultPool) return PoolIsConfigured(order.name);
   Settings settings = order.settings;
   const auto found = pools_.find(order.name);
   const PoolSource source = found != pools_.end() ? found->second->source() : PoolSource::kRemoved;
@@ -86,7 +85,7 @@ absl::StatusOr<PoolOptions> Pools::Merge(const PoolOrder& order) const {
   APILB_ASSIGN_OR_RETURN(PoolOptions pool, PoolFromSettings(order.name, settings));
   APILB_RETURN_IF_ERROR(CheckOrderedPool(pool));
   APILB_RETURN_IF_ERROR(InPool(order.name, CheckSavable(ChangedPoolSettings(pool))));
-  APILB_RETURN_IF_ERROR(InPool(order.name, router_.Check(order.name, OptionsOfPool(pool))));
+  APILB_RETURN_IF_ERROR(InPool(order.name, router_.Check(order.name, pool)));
   return pool;
 }
 
@@ -124,7 +123,7 @@ void Pools::Set(PoolOrder order, OrderQueue::Done done, Time now) {
                .force = order.force,
                .ends_discovery = !merged->discover};
   std::optional<OrderTrial::Method> trial_method;
-  if (files) trial_method = pool.TrialMethod(OptionsFor(*merged), files->current());
+  if (files) trial_method = pool.TrialMethod(*merged, files->current());
   const auto loaded = [files] { return !files || files->current()() != nullptr; };
   auto guard = [this, &pool, files, loaded, order = std::move(order)](
                    const Order& due, const OrderQueue::Step& apply,
@@ -145,7 +144,7 @@ void Pools::Set(PoolOrder order, OrderQueue::Done done, Time now) {
                                      "its credentials were not read in time; check their disk"));
     if (files) APILB_RETURN_IF_ERROR(InPool(pool.name(), files->status()));
     APILB_RETURN_IF_ERROR(apply().status());
-    pool.Redefine(OptionsFor(wanted), PoolSource::kApi, std::move(settings), then);
+    pool.Redefine(wanted, PoolSource::kApi, std::move(settings), then);
     pool.log().Info(is_new ? "pool_added" : "pool_changed");
     router_.Claim(pool.published(), pool.options());
     router_.Publish();

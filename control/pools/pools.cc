@@ -28,16 +28,8 @@ Pools::Pools(const Options& options, Pool::Host host)
       services_(options.services.empty() ? nullptr
                                          : std::make_unique<ServicePools>(options, host_, *this)) {}
 
-Options Pools::OptionsFor(const PoolOptions& pool) const {
-  Options options = OptionsOfPool(pool);
-  options.source_addresses = options_.source_addresses;
-  return options;
-}
-
 // With no active backend it could evict nothing, so it needs no probes.
-Options Pools::OptionsOfRemoved() const {
-  return OptionsFor({.check = {.mode = CheckMode::kNone}});
-}
+PoolOptions Pools::OptionsOfRemoved() { return {.check = {.mode = CheckMode::kNone}}; }
 
 absl::Status Pools::Start(const std::vector<PoolSnapshot>& previous, bool reloading, Time now) {
   using FirstRead = CredentialWatch::FirstRead;
@@ -55,22 +47,21 @@ absl::Status Pools::Start(const std::vector<PoolSnapshot>& previous, bool reload
   };
 
   if (!reloading) APILB_RETURN_IF_ERROR(CheckAccessToServices(options_));
-  Options top_level = options_;
-  top_level.pools.clear();
-  top_level.allow.clear();  // It is the frontends'.
-  APILB_RETURN_IF_ERROR(StartOne(top_level, take(kDefaultPool, {}), FirstRead::kNow, now));
+  const std::vector<PoolOptions> configured = ConfiguredPools(options_);
+  APILB_RETURN_IF_ERROR(StartOne(configured.front(), take(kDefaultPool, {}), FirstRead::kNow, now));
+  router_.set_default(pools_.at(kDefaultPool)->published());
   // Traffic waits meanwhile, and the rehearsal has read the files.
   const FirstRead first_read = reloading ? FirstRead::kLater : FirstRead::kNow;
   for (const PoolOptions& pool : options_.pools) {
     APILB_RETURN_IF_ERROR(
-        StartOne(OptionsFor(pool), take(pool.name, ChangedPoolSettings(pool)), first_read, now));
+        StartOne(pool, take(pool.name, ChangedPoolSettings(pool)), first_read, now));
   }
   for (auto& [name, snapshot] : left) {
     if (snapshot.source == PoolSource::kApi) {
       APILB_ASSIGN_OR_RETURN(const PoolOptions pool, PoolFromSettings(name, snapshot.settings));
       APILB_RETURN_IF_ERROR(CheckOrderedPool(pool));
       // A file that one pool has lost must not keep all of them from starting.
-      APILB_RETURN_IF_ERROR(StartOne(OptionsFor(pool), snapshot, FirstRead::kLater, now));
+      APILB_RETURN_IF_ERROR(StartOne(pool, snapshot, FirstRead::kLater, now));
     } else if (snapshot.source == PoolSource::kService && services_) {
       continue;  // It gets only the names that the others leave.
     } else if (reloading) {
@@ -108,13 +99,15 @@ absl::Status Pools::CheckHost(Time give_up) {
   return absl::OkStatus();
 }
 
-absl::Status Pools::StartOne(const Options& options, const PoolSnapshot& snapshot,
+absl::Status Pools::StartOne(const PoolOptions& options, const PoolSnapshot& snapshot,
                              CredentialWatch::FirstRead first_read, Time now) {
   const std::string& name = snapshot.name;
   Pool::Host host = host_;
   host.notify = [this, name] { agenda_.Call(name); };
   host.threads = &threads_;
   host.router = &router_;
+  host.sources = SourceAddresses(options_).value();
+  if (name == kDefaultPool && !options_.fleet.empty()) host.fleet = &options_;
   auto started = Pool::Start(options, std::move(host), snapshot, now, first_read);
   if (!started.ok()) return InPool(name, started.status());
   Pool& pool = *(pools_[name] = *std::move(started));

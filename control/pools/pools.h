@@ -87,9 +87,8 @@ class Pools {
   size_t backends() const { return backends_in_all_; }  // With their extra ports.
 
  private:
-  Options OptionsFor(const PoolOptions& pool) const;
-  Options OptionsOfRemoved() const;
-  absl::Status StartOne(const Options& options, const PoolSnapshot& snapshot,
+  static PoolOptions OptionsOfRemoved();
+  absl::Status StartOne(const PoolOptions& options, const PoolSnapshot& snapshot,
                         CredentialWatch::FirstRead first_read, Time now);
   absl::StatusOr<PoolOptions> Merge(const PoolOrder& order) const;
   absl::Status CheckRoomForPool() const;

@@ -12,7 +12,7 @@ namespace apilb {
 absl::Status Pools::StartOfService(const PoolOptions& pool, PoolSnapshot snapshot, Time now) {
   snapshot.source = PoolSource::kService;
   snapshot.settings = ChangedPoolSettings(pool);
-  return StartOne(OptionsFor(pool), snapshot, CredentialWatch::FirstRead::kNow, now);
+  return StartOne(pool, snapshot, CredentialWatch::FirstRead::kNow, now);
 }
 
 absl::Status Pools::SetOfService(const PoolOptions& wanted, const ConfiguredBackends& endpoints,
@@ -36,7 +36,7 @@ absl::Status Pools::SetOfService(const PoolOptions& wanted, const ConfiguredBack
   Pool& pool = *pools_.at(name);
   pool.SetEndpoints(endpoints, now);
   if (pool.source() != PoolSource::kService || pool.settings() != settings) {
-    pool.Redefine(OptionsFor(wanted), PoolSource::kService, std::move(settings), now);
+    pool.Redefine(wanted, PoolSource::kService, std::move(settings), now);
     router_.Claim(pool.published(), pool.options());
     if (source == PoolSource::kService) pool.log().Info("pool_changed");
   }

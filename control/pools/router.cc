@@ -19,7 +19,7 @@ std::string RouteKey(const std::string& server_name) {
 Router::Router(const Options& options, int workers)
     : options_(options), frontends_(Frontends(options).value()), published_(workers) {}
 
-absl::Status Router::Check(const std::string& name, const Options& pool) const {
+absl::Status Router::Check(const std::string& name, const PoolOptions& pool) const {
   APILB_RETURN_IF_ERROR(RoutingFrontends(options_, pool).status());
   APILB_ASSIGN_OR_RETURN(const std::vector<std::string> names, ServerNames(pool));
   for (const std::string& server_name : names) {
@@ -38,9 +38,8 @@ std::string Router::RivalFor(const std::string& server_name, const std::string& 
   return "";
 }
 
-void Router::Claim(SharedPool& set, const Options& pool) {
+void Router::Claim(SharedPool& set, const PoolOptions& pool) {
   const std::string& name = set.pool();
-  if (name == kDefaultPool) default_ = &set;
   left_out_.erase(name);
   if (const absl::Status status = Check(name, pool); !status.ok()) {
     left_out_[name] = std::string(status.message());
@@ -77,7 +76,7 @@ void Router::Publish() {
   routes_.frontends = refuses && claims_.empty() ? kAllFrontends : routed_;
   routes_.unmatched = refuses ? nullptr : default_;
   routes_.pools =
-      std::max<size_t>(claims_.size() + (!refuses && !claims_.contains(kDefaultPool)), 1);
+      std::max<size_t>(claims_.size() + (!refuses && !claims_.contains(default_->pool())), 1);
   published_.Publish(routes_);
 }
 
@@ -86,10 +85,10 @@ FrontendRouting Router::RoutingOf(const std::string& frontend) {
   return {&published_, FrontendBits{1} << (found - frontends_.begin()), found == frontends_.end()};
 }
 
-bool Router::Reaches(const std::string& name, const Options& pool) const {
-  const auto claims = claims_.find(name);
+bool Router::Reaches(const SharedPool& set, const PoolOptions& pool) const {
+  const auto claims = claims_.find(set.pool());
   if (claims != claims_.end() && claims->second.frontends != 0) return true;
-  if (name != kDefaultPool) return !pool.listen.empty();
+  if (&set != default_) return !pool.listen.empty();
   if (frontends_.empty() || options_.unmatched != Unmatched::kRefuse) return true;
   // A frontend that does not route by name leads to the default pool.
   const FrontendBits all = (FrontendBits{1} << frontends_.size()) - 1;

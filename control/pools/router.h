@@ -19,12 +19,14 @@ class Router {
   Router(const Options& options, int workers);
 
   // Whether the pool `name` could have the names and frontends in `pool`.
-  absl::Status Check(const std::string& name, const Options& pool) const;
+  absl::Status Check(const std::string& name, const PoolOptions& pool) const;
   // The first pool but `name` that has this server name, or a wildcard that matches it. Or empty.
   std::string RivalFor(const std::string& server_name, const std::string& name) const;
   // Gives `set` those names in place of the ones that it had. What Check would refuse is left out
   // with a warning, as when the config has since taken a name of a saved pool.
-  void Claim(SharedPool& set, const Options& pool);
+  void Claim(SharedPool& set, const PoolOptions& pool);
+  // Names the pool that gets the clients whose server name no pool has.
+  void set_default(SharedPool& set) { default_ = &set; }
   // Brings the workers up to date, if anything has changed.
   void Publish();
 
@@ -32,7 +34,7 @@ class Router {
   FrontendRouting RoutingOf(const std::string& frontend);
   // Whether any client can get to the pool `name`, which has the options `pool`. Without any
   // top-level frontend the default pool is meant only to probe, and counts as reached.
-  bool Reaches(const std::string& name, const Options& pool) const;
+  bool Reaches(const SharedPool& set, const PoolOptions& pool) const;
   bool in_use() const { return routes_.frontends != 0; }
   void AddWarnings(Warnings& warnings) const;
 

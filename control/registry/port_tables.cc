@@ -25,7 +25,7 @@ CheckOptions CheckOfExtraPorts(const CheckOptions& check) {
   return plain;
 }
 
-PortTables::PortTables(const Options& options, int workers, Log& log,
+PortTables::PortTables(const PoolOptions& options, int workers, Log& log,
                        const std::vector<BackendSnapshot>& snapshots)
     : check_(CheckOfExtraPorts(options.check)) {
   const std::vector<ExtraPort> configured = ExtraPorts(options).value();

@@ -21,7 +21,7 @@ CheckOptions CheckOfExtraPorts(const CheckOptions& check);
 class PortTables {
  public:
   // `log` must outlive it. A port that is only in `snapshots` stays for its connections.
-  PortTables(const Options& options, int workers, Log& log,
+  PortTables(const PoolOptions& options, int workers, Log& log,
              const std::vector<BackendSnapshot>& snapshots);
 
   // Gives each of the `apiservers` its ports, but for those where `is_frontend` holds.

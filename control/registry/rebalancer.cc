@@ -13,7 +13,7 @@ constexpr Duration kLatestLook = std::chrono::seconds(5);
 
 }  // namespace
 
-Rebalancer::Rebalancer(const Options& options, std::map<Address, TrackedBackend>& backends,
+Rebalancer::Rebalancer(const PoolOptions& options, std::map<Address, TrackedBackend>& backends,
                        Log& log, const Snapshot& snapshot)
     : options_(options),
       backends_(backends),

@@ -26,7 +26,7 @@ class Rebalancer {
   };
 
   // The first three must outlive it.
-  Rebalancer(const Options& options, std::map<Address, TrackedBackend>& backends, Log& log,
+  Rebalancer(const PoolOptions& options, std::map<Address, TrackedBackend>& backends, Log& log,
              const Snapshot& snapshot);
 
   // Takes on the closes that the backends have brought through a reload.
@@ -53,7 +53,7 @@ class Rebalancer {
   void StartIfDue(const BackendSet& set, const std::vector<Member>& tier, Time now);
   bool under_way() const;
 
-  const Options& options_;
+  const PoolOptions& options_;
   std::map<Address, TrackedBackend>& backends_;
   Log& log_;
   std::vector<Member> planned_for_;  // The tier of the one under way.

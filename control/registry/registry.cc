@@ -25,30 +25,31 @@ constexpr auto kOrderReasons = std::to_array<std::string_view>(
     {"ordered by add", "ordered by remove", "ordered by set", "ordered by drain",
      "ordered by undrain", "ordered by reset", "ordered by pool set"});
 
-SavedState StartingState(SavedState saved, const Options& options) {
+SavedState StartingState(SavedState saved, const PoolOptions& options, bool in_fleet) {
   if (!options.discover) {
     saved.discovered.clear();
     saved.dropped.clear();
   }
-  if (options.fleet.empty()) saved.fleet_drains.clear();
+  if (!in_fleet) saved.fleet_drains.clear();
   return saved;
 }
 
 }  // namespace
 
-Registry::Registry(const Options& options, int workers, Locality locality, Log& log,
-                   const RegistrySnapshot& snapshot, Time now)
+Registry::Registry(const PoolOptions& options, int workers, Locality locality, Log& log,
+                   const RegistrySnapshot& snapshot, Time now, bool in_fleet)
     : options_(options),
+      in_fleet_(in_fleet),
       locality_(std::move(locality)),
       log_(log),
-      membership_(BackendsWithAttributes(options).value(), StartingState(snapshot.saved, options),
-                  snapshot.answers),
+      membership_(BackendsWithAttributes(options).value(),
+                  StartingState(snapshot.saved, options, in_fleet), snapshot.answers),
       table_(options.check, workers, log),
       ports_(options, workers, log, snapshot.extra_ports),
       ever_admitted_(snapshot.ever_admitted),
       rebalancer_(options, table_.backends(), log, snapshot.rebalancer),
       fleet_memory_(snapshot.fleet) {
-  if (options.fleet.empty()) fleet_memory_.fleet.clear();
+  if (!in_fleet) fleet_memory_.fleet.clear();
   for (const BackendSnapshot& backend : snapshot.backends) table_.Restore(backend);
   Reconcile("configured or saved", now);
   rebalancer_.Resume(Set());
@@ -278,7 +279,7 @@ void Registry::OnEndpoints(const ConfiguredBackends& endpoints, Time now) {
 
 void Registry::OnOptions(Time now) {
   membership_ = Membership(BackendsWithAttributes(options_).value(),
-                           StartingState(saved(), options_), membership_.answers());
+                           StartingState(saved(), options_, in_fleet_), membership_.answers());
   Reconcile("a change of the pool", now);
   rebalancer_.Resume(Set());
 }
@@ -403,7 +404,7 @@ BackendRow Registry::RowOf(const TrackedBackend& tracked, Time now) const {
   if (const TrackedBackend* preferred = PreferredAlias(tracked)) {
     row.status.same_as = preferred->backend().address().ToString();
   }
-  if (!options_.fleet.empty() && tracked.listing().intent == Intent::kDraining) {
+  if (in_fleet_ && tracked.listing().intent == Intent::kDraining) {
     const auto drain = listings_.fleet.find(tracked.backend().address());
     const bool by_fleet = drain != listings_.fleet.end();
     if (!by_fleet || drain->second.also_local) row.status.drained_by.emplace_back("local");

@@ -57,8 +57,8 @@ struct Locality {
 class Registry {
  public:
   // `options` must be valid. They and `log` must outlive it.
-  Registry(const Options& options, int workers, Locality locality, Log& log,
-           const RegistrySnapshot& snapshot, Time now);
+  Registry(const PoolOptions& options, int workers, Locality locality, Log& log,
+           const RegistrySnapshot& snapshot, Time now, bool in_fleet = false);
 
   // Returns whether anything changed. Server lists the errors.
   absl::StatusOr<bool> Apply(const Order& order, Time now, const Candidates& candidates = {});
@@ -156,7 +156,8 @@ class Registry {
   int OwnPriorityOf(const TrackedBackend& tracked) const;
   int PriorityOf(const TrackedBackend& tracked) const;
 
-  const Options& options_;
+  const PoolOptions& options_;
+  const bool in_fleet_;
   const Locality locality_;
   Log& log_;
 

@@ -11,6 +11,7 @@
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/client_rules.h"
+#include "control/config/pool_settings.h"
 #include "control/runtime/report.h"
 
 namespace apilb {

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "control/base/version.h"
+#include "control/config/pool_settings.h"
 #include "control/pools/pool_status.h"
 #include "control/runtime/own_certificates.h"
 #include "control/runtime/process_warnings.h"
@@ -26,8 +27,6 @@ uint32_t LimitOfFrontend(const Parts& parts, const Frontend& frontend) {
 std::chrono::milliseconds Elapsed(Time since, Time now) {
   return std::chrono::floor<std::chrono::milliseconds>(std::max(now - since, Duration::zero()));
 }
-
-std::string ShownPoolName(const std::string& name) { return name == kDefaultPool ? "" : name; }
 
 Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
   Readings readings{.process = {.version = std::string(Version()),

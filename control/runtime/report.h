@@ -11,8 +11,6 @@
 namespace apilb {
 
 std::chrono::milliseconds Elapsed(Time since, Time now);
-// Empty for the default one.
-std::string ShownPoolName(const std::string& name);
 
 Readings ReadParts(Parts& parts, const ReadScope& scope, Time now);
 ProcessTotals TotalsOf(const Parts& parts);

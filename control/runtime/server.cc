@@ -14,8 +14,7 @@ namespace {
 
 // With every attribute, so that none stays as it was.
 absl::StatusOr<std::vector<BackendOrder>> OrdersFor(const PoolOptions& pool) {
-  APILB_ASSIGN_OR_RETURN(const ConfiguredBackends backends,
-                         BackendsWithAttributes(OptionsOfPool(pool)));
+  APILB_ASSIGN_OR_RETURN(const ConfiguredBackends backends, BackendsWithAttributes(pool));
   std::vector<BackendOrder> orders;
   for (const auto& [spec, attributes] : backends) {
     ForEachAttribute([](const AttributeRule&, auto& given, auto value) { given = value; },

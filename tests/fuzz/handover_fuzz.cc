@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const apilb::RegistrySnapshot& snapshot = handover->pools.front().registry;
 
   static apilb::Log log(apilb::LogFormat::kJson, [](std::string_view) {});
-  const apilb::Options options{.backends = {"cp-1"}, .discover = true};
+  const apilb::PoolOptions options{.backends = {"cp-1"}, .discover = true};
   const auto never = [](const apilb::Address&) { return false; };
   const apilb::Time now(std::chrono::seconds(14));
   apilb::Registry registry(options, 1, {never, never}, log, snapshot, now);

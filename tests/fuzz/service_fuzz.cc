@@ -13,8 +13,9 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto object = apilb::ParseKubeJson({reinterpret_cast<const char*>(data), size});
   if (!object.ok()) return 0;
-  const apilb::Options options{.services_names = {"*.example.com"},
-                               .services_networks = {"10.0.0.0/8"}};
+  apilb::Options options;
+  options.services_names = {"*.example.com"};
+  options.services_networks = {"10.0.0.0/8"};
   const apilb::ServiceRules rules(options);
   apilb::Service service = apilb::ReadService(*object, rules);
   const apilb::ConfiguredBackends backends = apilb::BackendsOfService(

@@ -133,23 +133,32 @@ TEST(SettingsTest, ErrorStartsWithTheFlag) {
   }
 }
 
+// Returns the default options with one member changed.
+template <typename Type, typename Owner>
+Options With(Type Owner::*member, std::type_identity_t<Type> value) {
+  Options options;
+  options.*member = value;
+  return options;
+}
+
 TEST(OptionsTest, AnEmbedderMeetsTheLimitsOfTheFlags) {
   EXPECT_TRUE(Validate({}).ok());
-  EXPECT_FALSE(Validate({.backend_port = 0}).ok());
-  EXPECT_FALSE(Validate({.slow_start = -1s}).ok());
-  EXPECT_FALSE(Validate({.workers = -1}).ok());
-  EXPECT_FALSE(Validate({.backends = {"a,b"}}).ok());
+  EXPECT_FALSE(Validate(With(&Options::backend_port, 0)).ok());
+  EXPECT_FALSE(Validate(With(&Options::slow_start, -1s)).ok());
+  EXPECT_FALSE(Validate(With(&Options::workers, -1)).ok());
+  EXPECT_FALSE(Validate(With(&Options::backends, {"a,b"})).ok());
 }
 
 TEST(OptionsTest, FrontendsWithoutNamesGetDistinctOnes) {
-  const auto specs = Frontends({.listen = {"a=:1", "0.0.0.0:2", "[::1]:2"}}).value();
+  const auto specs = Frontends(With(&Options::listen, {"a=:1", "0.0.0.0:2", "[::1]:2"})).value();
   ASSERT_EQ(specs.size(), 3);
   EXPECT_EQ(specs[1].name, "default");
   EXPECT_EQ(specs[2].name, "[::1]:2");
 }
 
 TEST(OptionsTest, BackendsAreCountedAfterMerging) {
-  Options options{.backends = {"h0", "H0:6443"}};
+  Options options;
+  options.backends = {"h0", "H0:6443"};
   for (size_t i = 1; i < kMaxBackends; ++i) options.backends.push_back("h" + std::to_string(i));
   EXPECT_EQ(Backends(options).value().size(), kMaxBackends);
   options.backends.emplace_back("one-more");
@@ -161,8 +170,11 @@ Options OptionsIn(const std::string& yaml) {
 }
 
 TEST(ConfigTest, EveryWayOfSavingAFileMeansTheSame) {
-  const Settings expected =
-      ToSettings({.listen = {":1"}, .backends = {"a", "[::1]:2"}, .prefer_local = true});
+  Options options;
+  options.listen = {":1"};
+  options.backends = {"a", "[::1]:2"};
+  options.prefer_local = true;
+  const Settings expected = ToSettings(options);
   for (const char* yaml : {
            "listen: :1\nbackends: a,[::1]:2\nprefer-local: true\n",
            "---\n# Note\nlisten:\n- :1\n\nbackends:\n - a # One\n - '[::1]:2'\nprefer_local: Yes",

@@ -9,8 +9,8 @@ TEST(Pool, TwoHaveTheirOwnViewOfOneBackend) {
   Log log(LogFormat::kText, [](std::string_view) {});
   const auto never = [](const Address&) { return false; };
   const Pool::Host host{.locality = {never, never}, .log = log, .notify = [] {}};
-  const Options options{.backends = {"127.0.0.1", "127.0.0.2"},
-                        .check = {.mode = CheckMode::kNone}};
+  const PoolOptions options{.backends = {"127.0.0.1", "127.0.0.2"},
+                            .check = {.mode = CheckMode::kNone}};
   const Time now = Clock::now();
   const auto first = Pool::Start(options, host, {"first"}, now).value();
   const auto second = Pool::Start(options, host, {"second"}, now).value();

@@ -32,7 +32,7 @@ class RegistryTest : public testing::Test {
     const Locality locality{
         .is_local = [](const Address& address) { return address == At(kC); },
         .is_frontend = [this](const Address& address) { return address == own_; }};
-    registry_.emplace(options_, 1, locality, log_, snapshot, now_);
+    registry_.emplace(options_, 1, locality, log_, snapshot, now_, !options_.fleet.empty());
     CloseDue();
   }
   void Reload() { Start(options_.backends, registry_->Snapshot()); }

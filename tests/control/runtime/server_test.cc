@@ -39,7 +39,10 @@ bool Carries(const Descriptor& from, const Descriptor& to) {
 // A Server and a backend of its own.
 struct Embedded {
   Embedded() {
-    Options options{.listen = {"127.0.0.1:0"}, .workers = 1, .control_socket = ""};
+    Options options;
+    options.listen = {"127.0.0.1:0"};
+    options.workers = 1;
+    options.control_socket.clear();
     options.check.mode = CheckMode::kNone;
     options.shutdown_grace = std::chrono::hours(1);
     options.log_sink = [](std::string_view) {};
@@ -174,7 +177,9 @@ TEST(Server, ServesOnAfterAHandoverThatFails) {
 }
 
 TEST(Server, AnswersAReloadWith501) {
-  Options options{.listen = {}, .workers = 1};
+  Options options;
+  options.listen.clear();
+  options.workers = 1;
   options.control_socket = testing::TempDir() + "apilb-" + std::to_string(getpid()) + ".sock";
   options.log_sink = [](std::string_view) {};
   const std::unique_ptr<Server> server = Server::Start(options).value();

@@ -51,9 +51,13 @@ struct ServiceObjectsTest : testing::Test {
     return Backends(R"([{"addresses": [")" + host + R"("]}])");
   }
 
-  Options options{.services = "a",
-                  .services_names = {"*.{namespace}.example.com", "{NAME}.Example.org."},
-                  .services_networks = {"10.244.0.0/16"}};
+  void SetUp() override {
+    options.services = "a";
+    options.services_names = {"*.{namespace}.example.com", "{NAME}.Example.org."};
+    options.services_networks = {"10.244.0.0/16"};
+  }
+
+  Options options;
   ServiceProblems problems;
 };
 
