@@ -74,9 +74,9 @@ Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>&
   return judging_ ? now + Suspicion::kTick : kNever;
 }
 
-Time BackendTable::CloseDue(const Cutter& cutter, Time now) {
+Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
   // A backend is evicted or moved off only in other states, so it is never its own alternative.
-  Alternatives alternatives;
+  Alternatives alternatives = elsewhere;
   for (const auto& [address, tracked] : backends_) {
     if (tracked.active()) alternatives.Add(tracked.health());
   }

@@ -28,7 +28,8 @@ class BackendTable {
 
   // These two return when to call again, even if no event comes.
   Time JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of, Time now);
-  Time CloseDue(const Cutter& cutter, Time now);
+  // `elsewhere` is where evicted clients could go, apart from the active backends here.
+  Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
   // Lets go of removed backends whose last connection has ended, but for those to `keep`.
   void ForgetFinished(const std::function<bool(const Address&)>& keep, Time now);
 

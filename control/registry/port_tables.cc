@@ -76,9 +76,9 @@ Time PortTables::JudgeClients(Time now) {
   return next;
 }
 
-Time PortTables::CloseDue(const Cutter& cutter, Time now) {
+Time PortTables::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
   Time next = kNever;
-  for (auto& [port, table] : tables_) next = std::min(next, table.CloseDue(cutter, now));
+  for (auto& [port, table] : tables_) next = std::min(next, table.CloseDue(cutter, now, elsewhere));
   return next;
 }
 

@@ -32,7 +32,7 @@ class PortTables {
 
   // As BackendTable's.
   Time JudgeClients(Time now);
-  Time CloseDue(const Cutter& cutter, Time now);
+  Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
   void ForgetFinished(Time now);
 
   // Where new connections to `port` may go.

@@ -359,9 +359,10 @@ BackendSet Registry::Set() const {
   return set;
 }
 
-Time Registry::CloseDue(const Cutter& cutter, Time now) {
+Time Registry::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
   const Time next = rebalancer_.idle() ? kNever : rebalancer_.Advance(Set(), now);
-  return std::min({next, table_.CloseDue(cutter, now), ports_.CloseDue(cutter, now)});
+  return std::min(
+      {next, table_.CloseDue(cutter, now, elsewhere), ports_.CloseDue(cutter, now, elsewhere)});
 }
 
 void Registry::ForgetFinished(Time now) {

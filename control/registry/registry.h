@@ -96,7 +96,8 @@ class Registry {
   BackendSet Set() const;
   BackendSet SetOfPort(uint16_t port) const { return ports_.Set(port, table_); }
   // Evicts, and paces closes. Returns when to call again, even if no event comes.
-  Time CloseDue(const Cutter& cutter, Time now);
+  // `elsewhere` is where evicted clients could go, apart from the active backends here.
+  Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
   // Lets go of removed backends whose last connection has ended. Set must have been published.
   void ForgetFinished(Time now);
 
