@@ -114,11 +114,34 @@ TEST_F(RegistryTest, AddressThatWorksStaysUntilANewOneOfItsNameDoes) {
   }
   Probe(kB, {Found::kReady});
   EXPECT_EQ(Table(), "127.0.0.2:1 config active");
+}
 
-  Resolve("cp", {kC});
-  Probe(kC, {Found::kRefused});
-  Probe(kB, {Found::kRefused});
-  EXPECT_EQ(Table(), "127.0.0.3:1 config active") << "one that has failed is not kept";
+TEST_F(RegistryTest, OldAddressOutlastsItsRestartWhileNoNewOneWorks) {
+  for (const Verdict& fresh : {Verdict{Found::kRefused}, Verdict{Found::kUnready},
+                               Verdict{.kind = Found::kReady, .distrust = "unknown issuer"}}) {
+    Start({"cp"});
+    Resolve("cp", {kA});
+    Probe(kA, {Found::kReady});
+    Resolve("cp", {kB});
+    Probe(kB, fresh);
+    for (const Found found : {Found::kRefused, Found::kUnready, Found::kReady}) Probe(kA, {found});
+    EXPECT_EQ(Table(), "127.0.0.1:1 config active, 127.0.0.2:1 config active");
+  }
+}
+
+TEST_F(RegistryTest, DeadAddressesOfANameDoNotPileUpOrPushOutOneThatWorked) {
+  Start({"cp"});
+  Resolve("cp", {kA});
+  Probe(kA, {.kind = Found::kNote, .certificate = {.fingerprint = 1}});
+  Probe(kA, {Found::kRefused});
+  for (int i = 1; i <= 20; ++i) {
+    const std::string dead = absl::StrCat("10.0.0.", i, ":1");
+    Pass(5s);
+    Resolve("cp", {dead.c_str()});
+    Probe(dead.c_str(), {Found::kRefused});
+  }
+  EXPECT_EQ(registry_->kept_addresses().at("cp").size(), 8U);
+  EXPECT_TRUE(registry_->backends().contains(At(kA)));
 }
 
 TEST_F(RegistryTest, DiscoveryOfAnotherCaIsForgottenOnceABackendVerifies) {
