@@ -27,7 +27,7 @@ std::vector<std::string> WordsOfOrder(const std::string& value) {
                         absl::SkipEmpty());
 }
 
-// What follows "`name`=" in `word`, if it begins so.
+// If `word` has the form "name=VALUE", returns VALUE.
 std::optional<std::string> ValueOfWord(const std::string& word, const std::string& name) {
   if (!absl::StartsWithIgnoreCase(word, name + "=")) return std::nullopt;
   return word.substr(name.size() + 1);
@@ -113,7 +113,7 @@ std::optional<BackendSpec> DrainedBy(const std::string& key, const std::string& 
 
 std::pair<std::string, std::string> DrainEntry(const BackendSpec& backend,
                                                std::optional<Duration> deadline) {
-  // A key has no colon, and at most 253 characters.
+  // Kubernetes allows no colon in a key, and at most 253 characters.
   const std::string host = backend.host.size() > 200 ? ShortHash(backend.host) : backend.host;
   return {absl::StrCat("drain.", absl::StrReplaceAll(host, {{":", "_"}}), "_", backend.port),
           backend.ToString() + (deadline ? " deadline=" + FormatDuration(*deadline) : "")};

@@ -1,4 +1,4 @@
-// The ConfigMap of a fleet, which docs/fleet.md describes.
+// Reads and writes the ConfigMap that holds a fleet's orders. docs/fleet.md describes its format.
 #pragma once
 
 #include <chrono>
@@ -17,7 +17,7 @@ namespace apilb {
 using FleetDrains = std::map<BackendSpec, std::optional<Duration>>;
 
 struct FleetRebalance {
-  WallTime at;  // When it was given. It tells one from the next.
+  WallTime at;  // When the order was given. This time also identifies the order.
   Duration over = std::chrono::minutes(1);
   bool fail_back = false;
 
@@ -29,28 +29,30 @@ struct FleetOrders {
   std::optional<FleetRebalance> rebalance;
 };
 
-// A ConfigMap as it was read.
+// The content of the fleet's ConfigMap, before its orders are parsed.
 struct OrderSheet {
   static constexpr const char* kAbsent = "none";
 
-  std::string version = kAbsent;  // Its resourceVersion.
+  std::string version = kAbsent;  // The resourceVersion, or kAbsent if there is no ConfigMap.
   std::map<std::string, std::string> data;
   bool has_binary_data = false;
 };
 
 inline constexpr const char* kRebalanceKey = "rebalance";
-// Of a backend without a port.
+// The port of a backend that an order names without one.
 inline constexpr uint16_t kFleetBackendPort = 6443;
 
 OrderSheet ReadOrderSheet(const nlohmann::json& config_map);
-// Fails if any key is malformed, and names it.
+// Fails if any entry is malformed. The error names that entry's key.
 absl::StatusOr<FleetOrders> ParseFleetOrders(const OrderSheet& sheet);
-// The backend that this entry of a sheet drains, if it is a drain and its first word says so.
+// Returns the backend that an entry of the ConfigMap drains, even if the rest of the entry is
+// malformed. Returns nullopt if the entry is not a drain or names no valid backend.
 std::optional<BackendSpec> DrainedBy(const std::string& key, const std::string& value);
 
-// An entry's key and value.
+// Returns the key and the value of the entry that drains `backend`.
 std::pair<std::string, std::string> DrainEntry(const BackendSpec& backend,
                                                std::optional<Duration> deadline);
+// Returns the value of the entry kRebalanceKey.
 std::string RebalanceEntry(const FleetRebalance& rebalance);
 
 std::string ConfigMapsPath(const FleetName& fleet);

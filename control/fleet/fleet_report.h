@@ -1,4 +1,5 @@
-// The Lease in which an instance tells what it has done, which docs/fleet.md describes.
+// Reads and writes the Lease in which an instance reports how far it has carried out the fleet's
+// orders. docs/fleet.md describes its format.
 #pragma once
 
 #include <chrono>
@@ -11,10 +12,11 @@
 namespace apilb {
 
 inline constexpr std::chrono::seconds kLeaseDuration = std::chrono::minutes(15);
-// A label with the Unix time at which a Lease lapses, so that one request deletes all that have.
+// This label holds the Unix time at which a Lease lapses. A label selector on it lets one request
+// delete all lapsed Leases.
 inline constexpr const char* kExpiryLabel = "apilb/expires";
 
-// The states of a drain, and of a rebalance.
+// The words with which a report describes a drain or a rebalance.
 inline constexpr const char* kStillDraining = "draining";
 inline constexpr const char* kDrainedOut = "drained";
 inline constexpr const char* kDrainSuspended = "suspended";
@@ -25,10 +27,11 @@ inline constexpr const char* kRebalanceDone = "done";
 inline constexpr const char* kRebalanceRefused = "refused";
 
 struct FleetReport {
-  std::string version;                        // Of the OrderSheet in force. Empty before the first.
-  std::map<std::string, std::string> drains;  // By backend, as the order names it.
-  std::string rebalance;                      // Empty if none is ordered.
-  std::string fault;                          // What keeps it from obeying.
+  std::string version;  // The version of the OrderSheet in force. Empty until one has been read.
+  // The state of each drain, by the backend as the order names it.
+  std::map<std::string, std::string> drains;
+  std::string rebalance;  // The state of the rebalance. Empty if none is ordered.
+  std::string fault;      // Why the instance cannot follow the latest orders. Empty if it can.
 
   friend bool operator==(const FleetReport&, const FleetReport&) = default;
 };
@@ -40,13 +43,15 @@ struct InstanceLease {
 };
 
 std::string LeasesPath(const FleetName& fleet);
-// `more` tells apart instances of one name.
+// Returns the name of an instance's Lease. `more` is hashed into the name, so that instances with
+// the same name can have different Leases.
 std::string LeaseName(const FleetName& fleet, const std::string& instance, const std::string& more);
-// One that names no instance, and lapses like the others.
+// Returns a Lease that belongs to no instance. It has the expiry label, so it is cleaned up like
+// any other.
 nlohmann::json BareLease(const std::string& name, WallTime now);
 nlohmann::json WriteLease(const FleetName& fleet, const std::string& name,
                           const InstanceLease& lease);
-// What it cannot read is left empty.
+// Fields that cannot be read are left empty. An unreadable report is returned as a fault.
 InstanceLease ReadLease(const nlohmann::json& lease);
 KubeQuery LeasesQuery(const FleetName& fleet);
 

@@ -25,7 +25,7 @@ FleetReporter::FleetReporter(KubeClient& client, Log& log, FleetName fleet, std:
 
 Time FleetReporter::Advance(const FleetReport& report, Time now) {
   if (IsReady(write_)) OnWritten(write_.get().status(), now);
-  // An apiserver in trouble is not hurried by news.
+  // While the apiservers are unavailable, a changed report waits for the backoff like any retry.
   const bool is_news = report != sent_ && !absl::IsUnavailable(status_);
   if (!write_.valid() && (is_news || now >= write_at_)) {
     sent_ = report;
@@ -50,7 +50,9 @@ void FleetReporter::OnWritten(const absl::Status& status, Time now) {
   }
 }
 
-// Deleting reads every Lease, so it is left to whoever first makes the Lease of this quarter hour.
+// Deleting the lapsed Leases makes the apiserver read every Lease, so only one instance should do
+// it in each quarter of an hour. Each instance tries to create a Lease that is named after the
+// quarter, and the one that succeeds does the deleting.
 Time FleetReporter::CleanUp(Time now) {
   const WallTime wall = client_.Now();
   if (IsReady(turn_) && turn_.get().ok()) {

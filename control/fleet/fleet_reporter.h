@@ -10,15 +10,16 @@
 
 namespace apilb {
 
-// Keeps one instance's Lease up to date, and takes turns with the others to delete those that have
-// lapsed. One thread at a time may call it.
+// Keeps one instance's Lease up to date, and takes turns with the other instances to delete lapsed
+// Leases. The FleetMember owns it. Only one thread at a time may call it.
 class FleetReporter {
  public:
-  // `client` and `log` must outlive it.
+  // `client` and `log` must outlive the reporter. `lease` is the name of the instance's Lease.
   FleetReporter(KubeClient& client, Log& log, FleetName fleet, std::string instance,
                 std::string lease);
 
-  // Returns when to call again at the latest, unless the client has news.
+  // Writes the Lease if `report` has changed or a renewal is due. Call again at the returned time,
+  // or earlier when the client has a reply.
   Time Advance(const FleetReport& report, Time now);
   // Deletes the Lease. It waits for that, for a second at most.
   void Leave();
@@ -26,7 +27,7 @@ class FleetReporter {
   const std::string& instance() const { return instance_; }
   std::string path() const { return LeasesPath(fleet_) + "/" + lease_; }
   bool reporting() const { return has_written_ && status_.ok(); }
-  // Of the last write.
+  // The result of the last write. OK before the first.
   const absl::Status& status() const { return status_; }
 
  private:
@@ -43,10 +44,10 @@ class FleetReporter {
   std::future<KubeReply> write_;
   absl::Status status_;
   bool has_written_ = false;
-  Time write_at_ = kLongAgo;  // Even if nothing has changed.
+  Time write_at_ = kLongAgo;  // When to write again even if the report has not changed.
   Backoff backoff_;
 
-  std::future<KubeReply> turn_;
+  std::future<KubeReply> turn_;  // The attempt to create the Lease that gives the turn to clean up.
   Time clean_at_ = kLongAgo;
 };
 

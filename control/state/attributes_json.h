@@ -9,7 +9,8 @@
 
 namespace apilb {
 
-// `holder` is a BackendAttributes or a BackendOrder. What `object` lacks stays as it is.
+// Copies the attributes that `object` has into `holder`, which is a BackendAttributes or a
+// BackendOrder. The other attributes keep their values. Fails if a value is not allowed.
 template <typename Holder>
 absl::Status ReadAttributes(const nlohmann::json& object, Holder& holder) {
   absl::Status status;

@@ -15,26 +15,31 @@ namespace apilb {
 // A backend that an order names.
 struct Target {
   BackendSpec spec;
-  BackendOrder given;  // Its attributes are in range.
+  // The attributes that the order gives. ParseTargets has checked their ranges.
+  BackendOrder given;
 };
 
 // An operator's change to the backends, from the control API or a Server's caller.
 struct Order {
-  // kKeep changes nothing.
+  // kKeep leaves the backends as they are. It is for an order that changes only a pool's settings.
   enum class Kind : uint8_t { kAdd, kRemove, kSet, kDrain, kUndrain, kReset, kKeep };
 
   Kind kind = Kind::kReset;
-  std::vector<Target> targets;  // Any number for kSet, none for the last two, and else one.
+  // kSet has any number of targets, kReset and kKeep have none, and the other kinds have one.
+  std::vector<Target> targets;
   bool force = false;
-  bool close = false;                // For kRemove.
-  std::optional<Duration> deadline;  // For kDrain.
-  bool ends_discovery = false;       // The pool is not going to have --discover.
+  bool close = false;                // With kRemove: also close the backend's connections.
+  std::optional<Duration> deadline;  // With kDrain: close the connections evenly over this time.
+  // The order turns --discover off, so the discovered backends go too.
+  bool ends_discovery = false;
 };
 
-// Fails if `value` is out of range, or empty because what was given is no whole number.
+// Fails if `value` is out of the rule's range. Pass nullopt for input that is not a whole number,
+// which fails with the same message.
 absl::Status CheckAttribute(const AttributeRule& rule, std::optional<int64_t> value);
 
-// Checks addresses and attributes, and that there are not too many.
+// Parses the backends of an order. Fails if an address or an attribute is invalid, or if there are
+// more than kMaxBackends.
 absl::StatusOr<std::vector<Target>> ParseTargets(const std::vector<BackendOrder>& backends,
                                                  uint16_t default_port);
 

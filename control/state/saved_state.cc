@@ -83,7 +83,7 @@ std::string StateText::Whole() const {
   nlohmann::json file = SavedJson(default_);
   file["format"] = kStateFormat;
   std::string text = file.dump(2);
-  text.erase(text.rfind('\n'));  // With the brace that ends it.
+  text.erase(text.rfind('\n'));  // Drops the closing brace, so that "pools" can follow.
   text.append(",\n  \"pools\": {");
   const char* before = "\n";
   for (const auto& [name, line] : lines_) text.append(std::exchange(before, ",\n")).append(line);

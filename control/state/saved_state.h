@@ -19,13 +19,16 @@ namespace apilb {
 // What orders and the cluster have changed on top of a pool's config. The state file holds it.
 struct SavedState {
   std::map<BackendSpec, BackendAttributes> added;
-  std::set<BackendSpec> removed;  // Taken from what the config and discovery give.
-  std::set<Address> excluded;     // Taken from what names resolve to.
+  // Backends of the config, discovery or a Service that an order removed.
+  std::set<BackendSpec> removed;
+  std::set<Address> excluded;  // Single addresses of a name that an order removed.
   std::set<BackendSpec> drained;
   std::set<Address> discovered;
-  std::vector<Address> dropped;  // The last that left the cluster's list, oldest first.
+  // The last kMaxDropped addresses that left the cluster's list, oldest first.
+  std::vector<Address> dropped;
   std::map<BackendSpec, std::optional<Duration>> fleet_drains;  // With their deadlines.
-  std::map<BackendSpec, BackendAttributes> endpoints;           // Of a Service.
+  // The backends that the pool's Service last listed.
+  std::map<BackendSpec, BackendAttributes> endpoints;
 
   friend bool operator==(const SavedState&, const SavedState&) = default;
 };
@@ -33,29 +36,33 @@ struct SavedState {
 // The addresses of each name that has resolved. Their ports are 0.
 using Answers = std::map<std::string, std::vector<Address>>;
 
+// All that the state file holds of one pool.
 struct SavedPool {
   SavedState state;
-  std::optional<Settings> settings;  // If an order made the pool. See ChangedPoolSettings.
-  bool of_service = false;           // Then the settings are its Service's.
-  Answers answers;                   // They serve after a restart, until the names resolve again.
+  // The pool's settings, as ChangedPoolSettings gives them. Absent for a pool of the config.
+  std::optional<Settings> settings;
+  bool of_service = false;  // Whether a Service made the pool, rather than an order.
+  // The last addresses of the pool's names. After a restart they are used until the names resolve.
+  Answers answers;
 
   friend bool operator==(const SavedPool&, const SavedPool&) = default;
 };
 
-// By name, with the default pool. One that has nothing to keep is left out.
+// The pools by name, including the default pool. A pool with nothing to save is left out.
 using SavedPools = std::map<std::string, SavedPool>;
 
 inline constexpr size_t kMaxDropped = 8;
 inline constexpr int kStateFormat = 2;
 inline constexpr size_t kMaxStateSize = 64 << 20;
-// Of one pool, as text. With it, the most pools and backends fit in the file.
+// The limit on one pool's settings, in bytes of JSON. It ensures that the largest allowed number of
+// pools and backends fits in kMaxStateSize.
 inline constexpr size_t kMaxSavedSettings = 8 << 10;
 
-// Fails for settings that could not be read back.
+// Fails if the settings are too large for the state file, or are not UTF-8.
 absl::Status CheckSavable(const Settings& settings);
 
-// The text of a state file, which docs/state-file.md describes. A change encodes only its own pool
-// again.
+// The text of a state file, which docs/state-file.md describes. It keeps each pool's encoded text,
+// so that a change to one pool does not encode all the others again.
 class StateText {
  public:
   explicit StateText(const SavedPools& pools = {});
@@ -65,7 +72,7 @@ class StateText {
 
  private:
   SavedPool default_;
-  std::map<std::string, std::string> lines_;  // Of the other pools.
+  std::map<std::string, std::string> lines_;  // The encoded line of each pool but the default one.
 };
 
 std::string EncodePools(const SavedPools& pools);
@@ -76,13 +83,13 @@ struct StateReading {
   std::string skipped;  // What was left out and why, for the operator. Empty if nothing was.
 };
 
-// Reads all that it can. It fails with kUnimplemented for a later format, and with kInvalidArgument
-// for a text that is no state file at all.
+// Reads the text of a state file, and skips the parts that are invalid. Fails with kUnimplemented
+// if the file has a later format, and with kInvalidArgument if it is not a state file at all.
 absl::StatusOr<StateReading> ReadStateText(std::string_view text);
-// The same, but it also fails if anything would be left out.
+// Like ReadStateText, but fails if any part would be skipped.
 absl::StatusOr<SavedPools> DecodePools(std::string_view text);
 
-// The same for the default pool alone.
+// EncodePools and DecodePools for a file that has only the default pool.
 std::string EncodeState(const SavedState& state);
 absl::StatusOr<SavedState> DecodeState(std::string_view text);
 

@@ -19,11 +19,13 @@ namespace apilb {
 namespace {
 
 constexpr Duration kStateRetryInterval = std::chrono::seconds(2);
-// A text of this size cannot have too many values.
+// A text up to this size cannot exceed the reader's limit on JSON values. Larger ones are decoded
+// as a check before they are written.
 constexpr size_t kSurelyReadable = 2 << 20;
 constexpr Duration kLastWritePatience = std::chrono::seconds(2);
 
-// Renaming over a symbolic link would replace the link, and the working directory may change.
+// Returns the absolute path with symbolic links resolved. A rename onto a link would replace the
+// link itself, and the working directory may change later.
 std::filesystem::path RealStatePath(const std::string& path) {
   std::error_code error;
   std::filesystem::path real =
@@ -50,7 +52,8 @@ class StateFile::Writer {
   Writer(const std::string& path, Log& log, std::function<void()> notify)
       : path_(RealStatePath(path)), log_(&log), notify_(std::move(notify)) {}
 
-  // Empty if there is no file, or there was one that has now been set aside.
+  // Reads the file. Returns nullopt if there is none, or if it was unusable and has now been set
+  // aside.
   absl::StatusOr<std::optional<StateOnDisk>> Read() {
     struct stat file {};
     if (stat(path_.c_str(), &file) != 0) {
@@ -125,7 +128,8 @@ class StateFile::Writer {
     return progress_;
   }
 
-  // Returns whether the thread is about to end.
+  // Tells the writing thread to end. Returns false if that thread may be stuck on the disk, and so
+  // must not be joined.
   bool Abandon() {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, kLastWritePatience, [this] { return settled(); });
@@ -160,7 +164,8 @@ class StateFile::Writer {
     return absl::OkStatus();
   }
 
-  // It copies rather than renames, so that a crash at any moment leaves a state file in place.
+  // Preserves a file that was read only in part. The file is copied and not renamed, so that a
+  // crash at any moment leaves a state file in place.
   absl::Status KeepOriginal(const StateOnDisk& original) {
     if (original.text == kept_original_) return absl::OkStatus();
     const std::string copy = UnusedPath(".original");
@@ -189,21 +194,24 @@ class StateFile::Writer {
                    {"reason", rest_in_use ? "all is in use except: " + problem : problem}});
   }
 
-  // Whether the file is as this thread last wrote it, which is quicker to see than to decode it.
+  // Whether the file still has the text that this thread last wrote. Comparing the text is quicker
+  // than decoding it.
   bool IsAsWritten() const {
     const Descriptor fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     return !on_disk_.empty() && fd.valid() &&
            ReadFromStart(fd.get(), on_disk_.size() + 1).value_or("") == on_disk_;
   }
 
-  // Sets aside a file that must not be lost. Returns whether it holds `written_` already.
+  // Looks at the file before it is replaced with `text`, and preserves it if it holds orders that
+  // would be lost. Returns whether the file already holds `written_`, so that no write is needed.
   absl::StatusOr<bool> Inspect(const std::string& text) {
     if (IsAsWritten()) return text == on_disk_;
     APILB_ASSIGN_OR_RETURN(const std::optional<StateOnDisk> on_disk, Read());
     const bool whole = !on_disk || on_disk->reading.skipped.empty();
     const bool same = on_disk ? whole && on_disk->reading.pools == written_ : written_.empty();
-    // Its permissions or its disk have been mended, a disk has been mounted, or a reload has
-    // brought a new path.
+    // The file on disk may be one that apilb never loaded. That happens when its permissions or its
+    // disk were repaired after the start, when a disk was mounted late, when somebody else wrote
+    // it, or when a reload changed the path.
     const bool unread = on_disk && (!known_ || (!on_disk_.empty() && on_disk->text != on_disk_));
     const auto has_orders_of = [&on_disk](const SavedPools& pools) {
       return WithoutAnswers(on_disk->reading.pools) == WithoutAnswers(pools);
@@ -234,7 +242,7 @@ class StateFile::Writer {
           absl::StrCat("cannot write ", path_.string(),
                        ", since it could not be read back: ", status.message()));
     }
-    std::error_code ignored;  // Creating the file reports it.
+    std::error_code ignored;  // If this fails, so does the open below, which reports the cause.
     std::filesystem::create_directories(path_.parent_path(), ignored);
     const std::string next = path_.string() + ".new";
     const Descriptor fd(
@@ -261,23 +269,24 @@ class StateFile::Writer {
   }
 
   const std::filesystem::path path_;
-  SavedPools given_;  // Only the caller's thread uses this.
-  // Only the writing thread uses the next five.
-  SavedPools written_;
+  SavedPools given_;  // The state as Save was last told. Only the caller's thread uses this.
+  // After Load or Inherit, only the writing thread uses the members from here to `inherited_`.
+  SavedPools written_;         // The state that the file should hold.
   std::string kept_original_;  // The text that KeepOriginal last copied.
   std::optional<StateText> text_;
-  std::string on_disk_;
+  std::string on_disk_;  // The text of the last successful write.
   bool rename_unsynced_ = false;
-  std::optional<SavedPools> inherited_;  // A file that holds just this has nothing to lose.
-  // See StateFileRecord.
+  // The state that a reload handed over. A file with the same orders may be replaced.
+  std::optional<SavedPools> inherited_;
+  // The sources of StateFileRecord's two members. Both threads use them.
   std::atomic<bool> known_ = false;
   std::atomic<bool> unreadable_ = false;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;
   Log* log_;  // Null once abandoned.
   const std::function<void()> notify_;
-  SavedPools changes_;  // Given, and not yet taken by the writing thread.
+  SavedPools changes_;  // The pools that Save has changed and the writing thread has not taken yet.
   Progress progress_;
 };
 

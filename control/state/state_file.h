@@ -12,44 +12,49 @@
 
 namespace apilb {
 
-// What one apilb tells the next of its state file, so that the next knows whether it may replace
-// it.
+// What apilb passes on at a reload about its state file. The next process does not read the file,
+// and needs this to decide whether it may replace it.
 struct StateFileRecord {
-  std::string known_path;   // Empty until apilb has read or written a file there.
-  bool unreadable = false;  // There may be a file, and apilb has not yet been able to look.
+  // The path at which apilb has read or written a file. Empty if it has not.
+  std::string known_path;
+  bool unreadable = false;  // A file may exist, but every attempt to read it has failed.
 
   friend bool operator==(const StateFileRecord&, const StateFileRecord&) = default;
 };
 
-// Keeps SavedPools on disk. The file is replaced atomically, by a thread of its own, so a slow or
-// full disk holds nobody up. A file that has not been read and understood is renamed, never
+// Keeps the state of all pools on disk. A thread of its own replaces the file atomically, so a slow
+// or full disk delays no caller. A file that apilb has not read and understood is renamed, never
 // overwritten. A file that could be read only in part is copied before it is replaced.
 //
-// One thread at a time may call it.
+// The Server owns the StateFile. Only one thread at a time may call it.
 class StateFile {
  public:
+  // How far the writing thread has come. Changes are numbered from 1. Change N is on disk once
+  // `tried` is at least N and `status` is OK.
   struct Progress {
-    uint64_t given = 0;    // How many states Save has been given.
-    uint64_t tried = 0;    // Which of them was last tried. Earlier ones may have been skipped.
-    absl::Status status;   // Of the last try. After a failure it keeps trying.
+    uint64_t given = 0;    // The number of the latest change that Save has accepted.
+    uint64_t tried = 0;    // The number of the latest change that the last write included.
+    absl::Status status;   // The result of the last write. A failed write is retried.
     std::string moved_to;  // Where a file was last set aside, if any was.
     Time moved_at = kLongAgo;
-    std::string skipped;  // If the rest of that file is in use, the parts that could not be read.
+    std::string skipped;  // If that file was read in part, what could not be read. Otherwise empty.
   };
 
-  // `notify` is called on the writing thread after each try.
+  // Starts the writing thread, which calls `notify` after each attempt to write. `log` must outlive
+  // the StateFile.
   static absl::StatusOr<std::unique_ptr<StateFile>> Open(const std::string& path, Log& log,
                                                          std::function<void()> notify);
-  // Gives a write that is under way a moment to finish.
+  // Waits up to 2 s for unfinished writes, and then abandons the writing thread.
   ~StateFile();
 
-  // Reads the file, on this thread. If it is missing or cannot be read, the state is empty,
-  // and the next Save reports why.
+  // Reads the file on the caller's thread. If the file is missing or cannot be read, the result is
+  // empty. A lasting fault shows in progress() after the next Save.
   SavedPools Load();
-  // Takes the place of Load when the `state` comes from a previous apilb.
+  // Call this instead of Load after a reload, with the `state` that the previous process handed
+  // over.
   void Inherit(const StateFileRecord& previous, const SavedPools& state);
-  // Replaces one pool's part. It returns at once, and does nothing if that is as it was. Load or
-  // Inherit comes first.
+  // Replaces one pool's part of the file, and returns without waiting for the disk. Does nothing if
+  // that part is unchanged. Load or Inherit must have been called.
   void Save(const std::string& name, SavedPool pool);
   Progress progress() const;
   StateFileRecord record() const;
@@ -60,7 +65,7 @@ class StateFile {
   StateFile(std::shared_ptr<Writer> writer, std::thread thread)
       : writer_(std::move(writer)), thread_(std::move(thread)) {}
 
-  // Shared with the thread, which a hung disk may never give back.
+  // Shared with the writing thread, which outlives the StateFile if the disk hangs.
   std::shared_ptr<Writer> writer_;
   std::thread thread_;
 };

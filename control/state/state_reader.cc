@@ -120,7 +120,8 @@ class StateReader {
     return status.ok();
   }
 
-  // Returns null, which has no items, if the key is missing or has another type.
+  // Returns the value at `key`. If that is missing or not of `type`, returns JSON null, over which
+  // a loop does nothing. A missing key counts as a skipped part only if it is `expected`.
   const nlohmann::json& Part(const nlohmann::json& holder, const char* key,
                              nlohmann::json::value_t type, bool expected) {
     const auto found = holder.find(key);
