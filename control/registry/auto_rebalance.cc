@@ -7,10 +7,11 @@
 namespace apilb {
 namespace {
 
-// A backend is clearly off when it is this part of its share away from it, and this many.
+// A backend counts as heavy or light when it differs from its share by at least this fraction of
+// the share, and by at least this many connections.
 constexpr double kClearPart = 0.25;
 constexpr double kClearCount = 4;
-// After this many waits of even load, earlier rounds are forgotten.
+// Earlier rounds are forgotten once the load has been even for this many times the present wait.
 constexpr int kCalmWaits = 10;
 
 Duration DoubledWait(Duration wait, uint32_t times) {
@@ -58,7 +59,8 @@ void AutoRebalance::Follow(std::span<const Portion> portions, Time now) {
   std::set<Address> light;
   for (const Portion& portion : portions) {
     if (!portion.takes_clients) {
-      // A node has only a few clients, and each belongs on its own apiserver.
+      // A backend of a worse priority is heavy with even one client. An apilb on a node has only a
+      // few clients, and each of them belongs on the preferred apiserver.
       if (portion.closing() > 0) heavy.insert(portion.address);
       continue;
     }

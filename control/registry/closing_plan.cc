@@ -8,7 +8,7 @@ namespace {
 
 constexpr Duration kShortestStep = std::chrono::milliseconds(10);
 constexpr Duration kLongestStep = std::chrono::seconds(1);
-// For connections that the data plane passed over.
+// How soon to try again when the data plane closed fewer connections than it was asked to.
 constexpr Duration kCutRetry = std::chrono::milliseconds(100);
 
 uint32_t Excess(uint32_t value, uint32_t bound) { return value - std::min(value, bound); }

@@ -1,5 +1,5 @@
-// How well a backend would serve new clients. Orders, a fleet's drains and a name's new addresses
-// all obey one rule: they may not leave clients with only worse backends than they have.
+// How well a backend would serve new clients. Orders and external drains obey one rule: they may
+// not leave clients with only worse backends than they have now.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ inline Fitness FitnessOf(const Health& health, bool suspect, const CheckOptions&
   return ails ? Fitness::kUnverifiedAiling : Fitness::kUnverified;
 }
 
-// Gives a backend that has not been probed yet the benefit of the doubt.
+// Counts a backend that has not been probed yet as kWell.
 constexpr Fitness AtBest(Fitness fitness) {
   return fitness == Fitness::kUnprobed ? Fitness::kWell : fitness;
 }

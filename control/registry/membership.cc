@@ -7,8 +7,8 @@
 namespace apilb {
 namespace {
 
-// Where several sources give one backend, the lowest of these decides. An address that was given by
-// itself says more about that backend than a name which covers it.
+// Where several sources give one backend, the listing with the lowest value decides. An address
+// that was given by itself says more about that backend than a name which covers it.
 auto Precedence(const Listing& listing) {
   return std::tuple(listing.intent == Intent::kRemoved, listing.source, !listing.name.empty());
 }
@@ -178,7 +178,8 @@ std::set<std::string> Membership::names() const {
   return names;
 }
 
-// One address of a name starts from the name's attributes.
+// Returns the attributes that an add order starts from. If `spec` is one address of a listed name,
+// those are the name's attributes.
 BackendAttributes Membership::AttributesBeforeAdd(const BackendSpec& spec) const {
   BackendAttributes attributes;
   const std::optional<Address> address = spec.address();
@@ -246,7 +247,8 @@ void Membership::RemoveIfOnlyDiscovered(const std::vector<Address>& addresses) {
   }
 }
 
-// Without this, an old removal or drain would hit a backend that returns years later.
+// Forgets the removals and drains of backends that no source gives any more. Otherwise an old order
+// would hit a backend that returns years later.
 void Membership::ForgetWhatIsGone() {
   std::erase_if(saved_.removed, [this](const BackendSpec& spec) {
     const std::optional<Address> address = spec.address();

@@ -15,13 +15,15 @@
 
 namespace apilb {
 
-// In order of precedence.
+// Where a backend comes from. If several sources give one backend, the first of these decides its
+// attributes.
 enum class Source : uint8_t { kApi, kConfig, kDiscovery, kService };
 inline constexpr auto kSourceNames =
     std::to_array<std::string_view>({"api", "config", "discovery", "service"});
 constexpr const auto& NamesOf(Source /*any*/) { return kSourceNames; }
 constexpr std::string_view Name(Source source) { return kSourceNames[static_cast<size_t>(source)]; }
 
+// What the operator wants of a backend, whatever its health.
 enum class Intent : uint8_t { kActive, kDraining, kRemoved };
 inline constexpr auto kIntentNames =
     std::to_array<std::string_view>({"active", "draining", "removed"});
@@ -30,7 +32,7 @@ constexpr std::string_view Name(Intent intent) { return kIntentNames[static_cast
 
 // What the operator and the sources say about one backend.
 struct Listing {
-  std::string name;  // The host name that gave it, if any.
+  std::string name;  // The host name that resolved to this backend, if any.
   Source source = Source::kConfig;
   Intent intent = Intent::kActive;
   BackendAttributes attributes;
@@ -40,49 +42,54 @@ struct Listing {
 
 struct FleetDrain {
   std::optional<Duration> deadline;
-  bool also_local = false;
-  bool removed = false;  // It is no member, and has only its last connections.
+  bool also_local = false;  // The pool's own orders drain the backend too.
+  bool removed = false;     // The backend was removed, and only its last connections remain.
 };
 
 // For each address of an apiserver that has several, its other addresses.
 using Aliases = std::map<Address, std::set<Address>>;
 
+// All backends of a pool. Membership::List fills in `resolved` and `unresolved`, and the Registry
+// fills in the rest.
 struct Listings {
   std::map<Address, Listing> resolved;
   std::map<BackendSpec, Listing> unresolved;
   std::set<Address>
-      own;  // Members that a Registry leaves out, since they would reach apilb itself.
-  // A Registry fills in these two as well. While the drains are suspended, they change no intent.
+      own;  // Members that are left out of `resolved`, because they would reach apilb itself.
+  // The backends that external drains cover. While those drains are suspended, they change no
+  // intent.
   std::map<Address, FleetDrain> fleet;
   bool fleet_suspended = false;
-  Aliases aliases;  // A Registry fills this in too.
+  Aliases aliases;
 
   // Returns `addresses`, followed by the other addresses of the same apiservers.
   std::vector<Address> WithAliases(std::vector<Address> addresses) const;
-  // How many are not removed.
+  // How many backends are not removed.
   size_t members() const;
 };
 
-// Which backends there are: the config, with orders and discovery on top, and names expanded. It is
-// a plain value that knows nothing of health, so an order can be tried out on a copy.
+// Decides which backends a pool has: those of the config, changed by orders and discovery, with
+// names replaced by their addresses. It is a plain value that knows nothing of health, so an order
+// can be tried out on a copy.
 class Membership {
  public:
   Membership(ConfiguredBackends configured, SavedState saved, Answers answers = {});
 
   void Apply(const Order& order);
   void SetAnswers(Answers answers);
-  // Those that thereby cease to be members are remembered as dropped.
+  // Replaces the discovered addresses. Those that cease to be members are remembered as dropped.
   void SetDiscovered(std::set<Address> discovered);
   void SetFleetDrains(std::map<BackendSpec, std::optional<Duration>> drains);
   void SetEndpoints(ConfiguredBackends endpoints);
-  // Counts the dropped ones as discovered again, and returns whether that is news. They keep their
-  // place among the dropped, so that they do not later push out newer ones.
+  // Makes the dropped addresses discovered again, and returns whether that changed anything. They
+  // also stay in the list of dropped ones, so that a second drop does not push newer addresses out
+  // of it.
   bool RecallDropped();
   void ForgetDropped(const std::vector<Address>& addresses);
 
   // Removed backends are listed for as long as some source still gives them.
   Listings List() const;
-  // Its own address, or those that its name has resolved to.
+  // Returns the address that `spec` is, or the addresses that its name has resolved to.
   std::vector<Address> AddressesOf(const BackendSpec& spec) const;
   std::set<std::string> names() const;
   const SavedState& saved() const { return saved_; }

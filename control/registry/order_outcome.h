@@ -15,7 +15,8 @@ namespace apilb {
 using Candidates = std::map<Address, Health>;
 
 // Compares the backends that an order takes out of service with those that it leaves in service.
-// The best that it leaves must be as fit as the best that it takes.
+// The order is safe if the best backend that it leaves is at least as fit as the best that it
+// takes.
 class OrderOutcome {
  public:
   // `table` and `now` describe the pool as it is, and `next` as the order would leave it.
@@ -30,9 +31,9 @@ class OrderOutcome {
   const std::vector<Address>& newcomers() const { return newcomers_; }
 
  private:
-  Fitness taken_ = Fitness::kUnusable;
-  Fitness taken_at_best_ = Fitness::kUnusable;
-  Fitness left_ = Fitness::kUnusable;
+  Fitness taken_ = Fitness::kUnusable;  // The best fitness that the order takes out of service.
+  Fitness taken_at_best_ = Fitness::kUnusable;  // The same, if unprobed backends are well.
+  Fitness left_ = Fitness::kUnusable;           // The best fitness that stays in service.
   bool any_unprobed_ = false;
   std::string best_left_;  // The best backend that is left and its trouble, for the error.
   std::vector<Address> newcomers_;

@@ -6,7 +6,8 @@
 namespace apilb {
 namespace {
 
-// The connections that are divided by weight, once the backends at their limits have had theirs.
+// Finds the backends whose share by weight would exceed their limit. Those are `full` and get
+// exactly their limit. `connections` and `weights` are what remains for the other backends.
 struct Division {
   Division(std::span<const WeightedLoad> loads, uint64_t arriving)
       : full(loads.size()), connections(arriving) {
@@ -14,7 +15,7 @@ struct Division {
       connections += load.connections;
       weights += load.weight;
     }
-    // What a full one cannot take raises the shares of the rest, which may fill another.
+    // The excess of a full backend raises the shares of the rest, which may fill another.
     for (bool again = true; again;) {
       again = false;
       for (size_t i = 0; i < loads.size(); ++i) {
@@ -41,7 +42,8 @@ std::vector<uint32_t> ConnectionsToKeep(std::span<const WeightedLoad> loads, uin
     if (!full[i]) left_over -= connections * loads[i].weight / weights;
   }
 
-  // What rounding down leaves over goes to backends where it saves a close.
+  // Rounding the shares down leaves some connections over. They go to backends that would otherwise
+  // have to close one.
   std::vector<uint32_t> keep;
   for (size_t i = 0; i < loads.size(); ++i) {
     const WeightedLoad& load = loads[i];
@@ -74,7 +76,7 @@ void Apportion(std::span<Portion> portions) {
     portion.share = portion.keep;
     arriving += leaving;
   }
-  // One that is over its limit keeps those for which no other has room.
+  // A backend that is over its limit keeps the connections for which no other has room.
   room -= arriving;
   for (WeightedLoad& load : loads) {
     if (load.limit == 0 || load.connections <= load.limit) continue;

@@ -65,7 +65,8 @@ void Rebalancer::StartIfDue(const BackendSet& set, const std::vector<Member>& ti
   const std::vector<Portion> portions = Plan(set, tier, RebalanceScope::kFailBack);
   const AutoRebalance::Finding finding = policy_.Look(portions, options_.auto_rebalance, now);
   futile_ = finding == AutoRebalance::Finding::kFutile;
-  // In its slow start a backend would turn most of the clients back to where they came from.
+  // A backend in its slow start would take few of the closed clients, and the rest would return to
+  // the backends that they came from.
   const bool warming = std::ranges::any_of(
       tier, [&](const Member& member) { return now < member.recovered_at + set.slow_start; });
   if (finding != AutoRebalance::Finding::kDue || warming) return;

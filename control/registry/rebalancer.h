@@ -14,32 +14,34 @@
 
 namespace apilb {
 
-// Starts and stops the rebalances of one Registry, by order or by itself. The backends' own closing
-// plans carry them out. Each `set` is the registry's present one.
+// Starts and stops the rebalances of the Registry that owns it, on an order or for
+// --auto-rebalance. Each backend's ClosingPlan carries them out. Every `set` argument is the result
+// of Registry::Set.
 class Rebalancer {
  public:
   struct Snapshot {
-    bool automatic = false;  // The last one was started by --auto-rebalance.
+    bool automatic = false;  // Whether --auto-rebalance started the last rebalance.
     AutoRebalance::Snapshot policy;
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
 
-  // The first three must outlive it.
+  // `options`, `backends` and `log` must outlive the Rebalancer.
   Rebalancer(const PoolOptions& options, std::map<Address, TrackedBackend>& backends, Log& log,
              const Snapshot& snapshot);
 
-  // Takes on the closes that the backends have brought through a reload.
+  // Resumes a rebalance that was under way before a reload or a change of the options.
   void Resume(const BackendSet& set);
-  // Replaces one that is under way. Returns how many connections it is going to close.
+  // Starts a rebalance, in place of any that is under way. Returns how many connections it is going
+  // to close.
   absl::StatusOr<uint32_t> Start(const BackendSet& set, Duration over, RebalanceScope scope,
                                  Time now);
-  // Stops one that has lost its footing, and starts one that is due. Returns when to call again.
-  // It may be left out while idle().
+  // Stops a rebalance if the backends that take clients have changed, and starts an automatic one
+  // that is due. Returns when to call again. There is no need to call it while idle() is true.
   Time Advance(const BackendSet& set, Time now);
 
   bool idle() const { return planned_for_.empty() && options_.auto_rebalance == Duration::zero(); }
-  // The load stays uneven, and --auto-rebalance has given up on it.
+  // Whether the load stays uneven and --auto-rebalance has given up.
   bool futile() const { return futile_; }
   Snapshot snapshot() const { return {automatic_, policy_.snapshot()}; }
 
@@ -56,7 +58,8 @@ class Rebalancer {
   const PoolOptions& options_;
   std::map<Address, TrackedBackend>& backends_;
   Log& log_;
-  std::vector<Member> planned_for_;  // The tier of the one under way.
+  // The backends that took clients when the present rebalance was planned.
+  std::vector<Member> planned_for_;
   bool automatic_;
   AutoRebalance policy_;
   bool futile_ = false;

@@ -35,7 +35,7 @@ struct ProbeTotals {
   friend bool operator==(const ProbeTotals&, const ProbeTotals&) = default;
 };
 
-// All that is known of a backend, as a plain value.
+// All that is known of a backend, as a plain value that a reload hands over.
 struct BackendSnapshot {
   Address address;
   Listing listing;
@@ -44,10 +44,11 @@ struct BackendSnapshot {
   ClosingPlan closing;
   BackendTotals totals;
   ProbeTotals probes;
-  Time last_heard = kLongAgo;  // When it last sent a client a byte.
+  Time last_heard = kLongAgo;  // When the backend last sent a byte to any client.
   Suspicion::Snapshot suspicion;
   Counts<Fate> fates;
-  bool down_in_drain = false;  // It has been down since its drain began.
+  // Whether the backend was down at some time during its present drain.
+  bool down_in_drain = false;
 
   friend bool operator==(const BackendSnapshot&, const BackendSnapshot&) = default;
 };
@@ -55,68 +56,76 @@ struct BackendSnapshot {
 // A backend as status and metrics show it.
 struct BackendRow {
   BackendStatus status;
-  bool resolved = false;  // A name without an address has no counters.
+  bool resolved = false;  // False for a name that has no address yet. Such a row has no counters.
   BackendTotals totals;
   ProbeTotals probes;
   Counts<Fate> fates;
-  int64_t certificate_expiry = 0;  // See Health::Snapshot.
-  std::string pool;                // Empty for the default one.
+  // When the backend's certificate expires, as in Health::Snapshot.
+  int64_t certificate_expiry = 0;
+  std::string pool;  // The pool's name. Empty for the default pool.
   bool is_extra_port = false;
 };
 
-// Whether new clients can be expected to work there.
+// Whether new clients can be expected to work on a backend with this intent and health.
 inline bool IsUsable(Intent intent, HealthState health) {
   return intent == Intent::kActive && Rank(health) <= kWorstUsableRank;
 }
 
-// What closing connections needs from the data plane. See DataPlane for the two calls.
+// The calls of the data plane that closing connections needs: DataPlane::Cut and
+// DataPlane::LastHeard.
 struct Cutter {
   std::function<size_t(const Backend&, size_t count, CloseReason)> cut;
   std::function<Time(const Backend&)> last_heard;
 };
 
-// One backend of the Registry: what is wanted of it, what probes found, what became of its
-// clients, and the closes that follow. Each change gets a line in the log.
+// One backend of a Registry: its listing, its health, whether it is suspect, and the closes that
+// are planned for it. It logs each change. A BackendTable owns it, and only the pool's thread uses
+// it. The workers share only the Backend inside it.
 class TrackedBackend {
  public:
   TrackedBackend(const BackendSnapshot& snapshot, int workers, Log& log);
 
-  // `reason` says what led to a change.
+  // `reason` says what led to the change, for the log.
   void SetListing(const Listing& listing, std::string_view reason);
   void OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted, Time now);
-  // Its part in a round of Suspicion::Judge, with the evidence since the last, and the outcome.
+  // OpenCase takes the evidence that the workers have gathered since the last round, and returns
+  // this backend's input to Suspicion::Judge. CloseCase applies and logs the result.
   Suspicion::Case OpenCase(bool in_service, int priority);
   void CloseCase(const Suspicion::Case& judged);
-  // `best` is the best prospect among the active backends of its table.
+  // Decides whether this backend is the last resort. `best` is the best prospect among the active
+  // backends of its table.
   void CompareWith(Health::Prospect best, const CheckOptions& check);
-  // For one that is no longer probed.
+  // Resets the health of a backend that is no longer probed, so that it does not look current.
   void ForgetHealth(Time now);
 
-  // These two return whether that is news. Of two deadlines, the earlier holds.
+  // CloseAll closes every connection of a removed backend. CloseBy closes those of a backend that
+  // is not active, evenly until `deadline`; an earlier deadline stays in force. Both return whether
+  // they changed the plan.
   bool CloseAll();
   bool CloseBy(Time deadline, Time now);
   void CancelDeadline() { closing_.drain.reset(); }
-  // The same for a fleet's drain. One that is in force already runs on.
+  // Sets or clears the deadline of an external drain. Setting the same duration again does not
+  // restart the schedule.
   void SetFleetDeadline(std::optional<Duration> deadline, Time now);
   void SetRebalance(const std::optional<CloseSchedule>& schedule) { closing_.rebalance = schedule; }
   const Counts<Fate>& fates() const { return fates_; }
-  // Closes what is due, and returns when to call again.
+  // Closes the connections that are due, and returns when to call again.
   Time CloseDue(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
                 Time now);
 
   bool active() const { return listing_.intent == Intent::kActive; }
-  // Whether new clients can be expected to work there. A backend that is slow, or that fails
-  // apilb's CA, is usable only as the last resort.
+  // Whether new clients can be expected to work on this backend. A backend that is slow, or that
+  // fails apilb's CA, is usable only as the last resort.
   bool usable() const {
     return IsUsable(listing_.intent, health_.state()) || (active() && last_resort_);
   }
-  // Usable, and not failing apilb's CA, so that apilb's own requests can go there too.
+  // Whether the backend is usable and passes apilb's CA, so that apilb's own requests can go there.
   bool usable_and_trusted() const { return usable() && health_.trusted(); }
-  // Removed, and its last connection has ended.
+  // Whether the backend is removed and its last connection has ended.
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
   }
-  // Whether a round could find something that the last did not.
+  // Whether another round of Suspicion::Judge could change anything for this backend.
   bool has_news() const {
     return backend_.evidence().has_news() || suspect() || !health_.snapshot().fresh_failure.empty();
   }
@@ -147,12 +156,13 @@ class TrackedBackend {
   ProbeTotals probes_;
   Suspicion suspicion_;
   bool announced_suspect_;
-  Time peers_checked_by_ = kLongAgo;  // See Suspicion::Case.
+  Time peers_checked_by_ = kLongAgo;  // Passed on to Suspicion::Case, which explains this time.
   Counts<Fate> fates_;
   bool down_in_drain_;
   bool last_resort_ = false;
   const Time heard_before_reload_;
-  Time confirmed_at_ = kLongAgo;  // When the data plane was last asked what it has heard.
+  // When Cutter::last_heard was last called, and (below) what it returned.
+  Time confirmed_at_ = kLongAgo;
   Time confirmed_heard_ = kLongAgo;
 };
 
