@@ -156,7 +156,8 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(15, &Health::Snapshot::fresh_slow),
     Field(16, &Health::Snapshot::stall),
     Field(17, &Health::Snapshot::distrust),
-    Field(18, &Health::Snapshot::certificate_fingerprint));
+    Field(18, &Health::Snapshot::certificate_fingerprint),
+    Field(19, &Health::Snapshot::certificate_invalid));
 
 template <>
 inline constexpr auto kFields<ProbeMemory> = std::tuple(

@@ -27,7 +27,8 @@ struct Outcome {
   };
 
   Kind kind = Kind::kAnswered;
-  std::string cause;  // Fit to be a reason. Empty if answered.
+  std::string cause;                 // Fit to be a reason. Empty if answered.
+  bool certificate_invalid = false;  // With kUntrusted: no other CA or server name would help.
   int status = 0;
   std::string body;
   bool cut_short = false;  // The body was over the limit.

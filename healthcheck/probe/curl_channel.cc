@@ -18,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "dataplane/base/invariant.h"
 #include "dataplane/wire/proxy_header.h"
+#include "healthcheck/probe/certificate_fault.h"
 #include "healthcheck/probe/verdict.h"
 
 namespace apilb {
@@ -70,6 +71,7 @@ struct CurlChannel::Callbacks {
     channel.socket_errno_ = channel.socket_ < 0 ? errno : 0;
     channel.bytes_received_ = 0;
     channel.opened_ = true;
+    channel.valid_under_some_ca_ = false;
     channel.owes_header_ = channel.send_proxy_;
     channel.connected_ = false;
     if (channel.socket_ >= 0 && channel.padding_ == nullptr) {
@@ -89,6 +91,7 @@ struct CurlChannel::Callbacks {
   }
 
   static int OnCertificate(X509_STORE_CTX* store, void* self) {
+    auto& channel = *static_cast<CurlChannel*>(self);
     const X509* leaf = X509_STORE_CTX_get0_cert(store);
     std::tm expiry{};
     if (leaf != nullptr && ASN1_TIME_to_tm(X509_get0_notAfter(leaf), &expiry) == 1) {
@@ -97,9 +100,15 @@ struct CurlChannel::Callbacks {
       if (X509_digest(leaf, EVP_sha256(), digest.data(), nullptr) == 1) {
         std::memcpy(&seen.fingerprint, digest.data(), sizeof seen.fingerprint);
       }
-      static_cast<CurlChannel*>(self)->certificate_ = seen;
+      channel.certificate_ = seen;
     }
-    return X509_verify_cert(store) > 0 ? 1 : 0;  // What OpenSSL does without this callback.
+    // OpenSSL would make the same call without this callback. libcurl checks the name afterwards.
+    const bool passed = X509_verify_cert(store) > 0;
+    const int fault =
+        passed || channel.credentials_->ca.empty() ? X509_V_OK : FaultUnderAnyCa(store);
+    if (fault != X509_V_OK) X509_STORE_CTX_set_error(store, fault);  // For libcurl's message.
+    channel.valid_under_some_ca_ = fault == X509_V_OK;
+    return passed ? 1 : 0;
   }
 
   static int OnConnected(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
@@ -329,7 +338,11 @@ Outcome CurlChannel::Failure(int result) const {
     case CURLE_OPERATION_TIMEDOUT:
       return FailedAs(Kind::kNoRoute, detail);
     case CURLE_PEER_FAILED_VERIFICATION:
-      return FailedAs(Kind::kUntrusted, detail + " (see --check-ca and --check-server-name)");
+      return {
+          .kind = Kind::kUntrusted,
+          .cause = AsReason(
+              detail + (valid_under_some_ca_ ? " (see --check-ca and --check-server-name)" : "")),
+          .certificate_invalid = !valid_under_some_ca_};
     case CURLE_OUT_OF_MEMORY:
     case CURLE_URL_MALFORMAT:
     case CURLE_SSL_CERTPROBLEM:

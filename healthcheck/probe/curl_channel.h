@@ -73,7 +73,8 @@ class CurlChannel final : public HttpChannel {
   bool owes_header_ = false;
   bool connected_ = false;
   SeenCertificate certificate_;
-  int socket_ = -1;  // libcurl owns it.
+  bool valid_under_some_ca_ = false;  // FaultUnderAnyCa passed this connection's certificate.
+  int socket_ = -1;                   // libcurl owns it.
   int socket_errno_ = 0;
   uint64_t bytes_received_ = 0;
   size_t header_size_ = 0;

@@ -58,6 +58,7 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
 }
 
 Health::Prospect Health::prospect(const CheckOptions& options) const {
+  if (known_.certificate_invalid) return Prospect::kNone;
   // A host that accepts no connection is gone, unless its last handshake was as slow as this one.
   const bool may_be_slow =
       known_.passes > 0 || known_.stall == Stall::kHandshake ||
@@ -78,6 +79,7 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
   if (rank() == Rank(HealthState::kUntrusted) && verdict.distrust.empty())
     known_.recovered_at = now;
   known_.distrust = verdict.distrust;
+  known_.certificate_invalid = verdict.certificate_invalid;
   if (verdict.kind != Kind::kLate && verdict.kind != Kind::kUnreachable) answered_at_ = now;
   // Without etcd every answer is late, so lateness says nothing new about etcd.
   const bool answer_pending = verdict.kind == Kind::kLate || verdict.kind == Kind::kSignOfLife;

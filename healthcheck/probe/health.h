@@ -67,6 +67,7 @@ class Health {
     // See Verdict::distrust. While it is set, `state` is what unverified probes find.
     std::string distrust;
     uint64_t certificate_fingerprint = 0;  // Of the last one seen. See SeenCertificate.
+    bool certificate_invalid = false;      // See Verdict::certificate_invalid.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -117,7 +118,8 @@ class Health {
     return state == HealthState::kReady || state == HealthState::kUnauthorized;
   }
   HealthState CountedState() const {
-    return trusted() || overlooks_distrust_ ? known_.state : HealthState::kUntrusted;
+    const bool overlooked = overlooks_distrust_ && !known_.certificate_invalid;
+    return trusted() || overlooked ? known_.state : HealthState::kUntrusted;
   }
   void Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
   void CountFreshCheck(const Verdict& verdict, const CheckOptions& options);

@@ -39,6 +39,7 @@ std::optional<Outcome> Probe::TakeOutcome() {
   if (outcome->kind == Outcome::Kind::kUntrusted && (first_try || distrust_.empty())) {
     // A connection that was opened to verify cannot be used to ask without verifying.
     if (std::exchange(distrust_, outcome->cause).empty()) anonymous_channel_.reset();
+    certificate_invalid_ = outcome->certificate_invalid;
     channel_.reset();
     kept_ = rejected_ = false;
     AskAnonymously("");
@@ -48,6 +49,7 @@ std::optional<Outcome> Probe::TakeOutcome() {
       outcome->kind == Outcome::Kind::kAnswered || outcome->kind == Outcome::Kind::kBroken;
   if (first_try && shook_hands && !distrust_.empty()) {
     distrust_.clear();
+    certificate_invalid_ = false;
     anonymous_channel_.reset();
   }
   kept_ = distrust_.empty();

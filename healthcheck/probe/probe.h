@@ -36,9 +36,13 @@ class Probe {
  public:
   static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest is not read.
 
-  // `distrust` is what earlier probes found; see Verdict::distrust.
-  Probe(const ProbeContext& context, const Address& backend, std::string distrust)
-      : context_(context), backend_(backend), distrust_(std::move(distrust)) {}
+  // The last two arguments are what earlier probes found, as in Verdict.
+  Probe(const ProbeContext& context, const Address& backend, std::string distrust,
+        bool certificate_invalid)
+      : context_(context),
+        backend_(backend),
+        distrust_(std::move(distrust)),
+        certificate_invalid_(certificate_invalid) {}
 
   void Start();
   // Gives up the probe under way, if any. The next one makes a new connection.
@@ -58,7 +62,9 @@ class Probe {
   std::optional<Outcome> TakeOutcome();
 
   bool credentials_rejected() const { return rejected_; }
-  const std::string& distrust() const { return distrust_; }  // See Verdict::distrust.
+  // These two give the members of Verdict that have their names.
+  const std::string& distrust() const { return distrust_; }
+  bool certificate_invalid() const { return certificate_invalid_; }
 
  private:
   void OnCredentialsRejected();
@@ -71,6 +77,7 @@ class Probe {
   std::unique_ptr<Channel> channel_;
   std::unique_ptr<Channel> anonymous_channel_;
   std::string distrust_;
+  bool certificate_invalid_;
   Channel* asked_ = nullptr;
   bool kept_ = false;
   bool rejected_ = false;  // The credentials got a 401 last time.

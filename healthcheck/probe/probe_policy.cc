@@ -19,7 +19,7 @@ ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
       reports_(reports),
       health_(known),
       admitted_(known.state == HealthState::kReady),
-      probe_(context, backend, known.distrust),
+      probe_(context, backend, known.distrust, known.certificate_invalid),
       fresh_(context, backend),
       silence_(known.memory),
       reported_silence_(known.silence),
@@ -356,6 +356,7 @@ void ProbePolicy::Report(Verdict verdict, std::optional<Duration> latency) {
   in_trouble_ = false;
   reported_silence_ = verdict.silence;
   verdict.distrust = probe_.distrust();
+  verdict.certificate_invalid = probe_.certificate_invalid();
   // Another cluster's server says nothing of whom this cluster lets in.
   verdict.admitted &= verdict.distrust.empty();
   if (verdict.kind != Verdict::Kind::kSignOfLife) {

@@ -42,6 +42,9 @@ struct Verdict {
   // Why the last certificate that a probe checked failed verification. The verdict then rests on a
   // probe without verification or credentials. Empty if it passed, or if there is no CA.
   std::string distrust;
+  // With `distrust`: the certificate would fail under any CA and server name, as when it has
+  // expired. apilb's settings cannot be the cause, so clients fail too.
+  bool certificate_invalid = false;
 
   ProbeMemory memory;
   SeenCertificate certificate;  // The last one seen.

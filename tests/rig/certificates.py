@@ -47,6 +47,15 @@ class Authority:
             time.sleep(1)  # Only OpenSSL 3.4 and later can be told a date.
         return Identity(cert, valid.key)
 
+    def not_yet_valid(self, name: str) -> Identity:
+        """Like `server`, but valid only from the year 2090."""
+        valid = self.server(name)
+        return Identity(self._redate(valid, 2090), valid.key)
+
+    def expired_copy(self) -> Path:
+        """This authority's own certificate as it was before a renewal that kept its key."""
+        return self._redate(Identity(self.cert, self.key), 2001, "-selfsign")
+
     def misnamed(self, name: str) -> Identity:
         """Like `server`, but without any name that clients verify."""
         return self.server(name, ["DNS:elsewhere.test"])
@@ -62,6 +71,21 @@ class Authority:
         if identity:
             context.load_cert_chain(*identity)
         return context
+
+    def _redate(self, identity: Identity, year: int, *options: str) -> Path:
+        """Signs a certificate again, so that it is valid only in `year`."""
+        work = Path(tempfile.mkdtemp(dir=self._directory))
+        (work / "index").touch()
+        (work / "config").write_text(
+            f"[ca]\ndefault_ca=own\n[own]\ndatabase={work}/index\nserial={work}/serial\n"
+            "copy_extensions=copy\npolicy=policy\n[policy]\ncommonName=supplied\n")
+        run("openssl", "x509", "-x509toreq", "-in", identity.cert, "-key", identity.key,
+            "-copy_extensions", "copy", "-out", work / "request")
+        run("openssl", "ca", "-batch", "-notext", "-rand_serial", "-config", work / "config",
+            "-md", "sha256", "-cert", self.cert, "-keyfile", self.key, "-outdir", work,
+            "-startdate", f"{year}0101000000Z", "-enddate", f"{year}1231000000Z",
+            "-in", work / "request", "-out", work / "cert", *options)
+        return work / "cert"
 
     def _issue(self, subject: str, extension: str) -> Identity:
         return self._request(subject, "-CA", str(self.cert), "-CAkey", str(self.key),

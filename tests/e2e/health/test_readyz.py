@@ -10,7 +10,7 @@ import yaml
 from rig import proxy
 from rig.address import split
 from rig.apilb import http_request
-from rig.certificates import Authority
+from rig.certificates import Authority, authority
 from rig.client import get
 from rig.stand_in import STARTING
 from rig.wait import holds_for, wait_until
@@ -44,6 +44,45 @@ def test_a_stale_ca_is_a_warning_and_no_outage(start_apilb, stand_ins, former_ca
     for backend in stand_ins:
         backend.kill()
     wait_until(lambda: not ready(apilb), "/readyz to fail")
+
+
+@pytest.mark.parametrize("fault", ["same name, other key", "expired copy", "server name"])
+def test_a_failure_that_our_settings_explain_is_no_outage(start_apilb, start_stand_in, fault):
+    flags = {
+        "same name, other key": lambda: [f"--check-ca={Authority().cert}"],
+        "expired copy": lambda: [f"--check-ca={authority().expired_copy()}"],
+        "server name": lambda: [f"--check-ca={authority().cert}", "--check-server-name=other"],
+    }[fault]()
+    backend = start_stand_in()
+    apilb = start_apilb(*flags, backends=[backend])
+    apilb.wait_backend(backend, health="untrusted", usable=True)
+    assert ready(apilb) and "ca_mismatch" in warnings(apilb)
+    assert get(apilb.address).status == 200
+
+
+@pytest.mark.parametrize("stale_ca", [False, True])
+@pytest.mark.parametrize("issue, cause", [(Authority.expired, "has expired"),
+                                          (Authority.not_yet_valid, "not yet valid"),
+                                          (lambda ca, name: ca.client(name), "purpose")])
+def test_a_certificate_that_no_ca_could_pass_is_no_last_resort(start_apilb, start_stand_in,
+                                                               former_ca, issue, cause, stale_ca):
+    backend = start_stand_in(identity=issue(authority(), "invalid"))
+    apilb = start_apilb(former_ca if stale_ca else f"--check-ca={authority().cert}",
+                        backends=[backend])
+    assert cause in apilb.wait_backend(backend, health="untrusted", usable=False)["reason"]
+    assert not ready(apilb) and "ca_mismatch" not in warnings(apilb)
+    apilb.ctl("reload")
+    assert not ready(apilb)
+    backend.present(authority().server("renewed"))
+    wait_until(lambda: ready(apilb), "/readyz to pass")
+
+
+def test_a_stale_ca_hides_no_expired_certificate(start_apilb, start_stand_in, former_ca):
+    expired, good = start_stand_in(identity=authority().expired("invalid")), start_stand_in("good")
+    apilb = start_apilb(former_ca, "--balance=round-robin", backends=[expired, good])
+    apilb.wait_backend(expired, health="untrusted", usable=False)
+    apilb.wait_backend(good, health="untrusted", usable=True)
+    assert {get(apilb.address).json()["server"] for _ in range(10)} == {"good"}
 
 
 def test_a_stale_ca_hides_no_failure(start_apilb, start_stand_in, former_ca, own):
