@@ -128,7 +128,8 @@ inline constexpr auto kFields<Suspicion::Snapshot> = std::tuple(
     Field(2, &Suspicion::Snapshot::by_clients),
     Field(3, &Suspicion::Snapshot::relapses),
     Field(4, &Suspicion::Snapshot::failed_at),
-    Field(5, &Suspicion::Snapshot::trouble));
+    Field(5, &Suspicion::Snapshot::trouble),
+    Field(6, &Suspicion::Snapshot::refuses_hellos));
 
 template <>
 inline constexpr auto kFields<Listing> = std::tuple(

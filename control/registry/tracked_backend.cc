@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "healthcheck/probe/pace.h"
 
 namespace apilb {
@@ -15,12 +14,6 @@ constexpr Duration kEvictionTick = std::chrono::milliseconds(100);
 bool IsDown(HealthState state) {
   return state == HealthState::kStopping || state == HealthState::kRefused ||
          state == HealthState::kUnreachable;
-}
-
-// It shows a restart that fell between two probes, since these checks never fail again.
-bool IsStarting(const Verdict& verdict) {
-  return verdict.kind == Verdict::Kind::kUnready &&
-         absl::StrContains(verdict.reason, "poststarthook/");
 }
 
 }  // namespace
@@ -85,7 +78,8 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
   if (health_.snapshot().fresh_failure.empty()) peers_checked_by_ = now + 2 * GapInTrouble(check);
   const bool changed = health_.OnProbe(report.verdict, check, ever_admitted, now);
   if (listing_.intent == Intent::kDraining) {
-    down_in_drain_ |= IsDown(health_.state()) || IsStarting(report.verdict);
+    // A failed start-up hook reveals a restart that fell between two probes.
+    down_in_drain_ |= IsDown(health_.state()) || report.verdict.starting;
   }
   if (!changed) return;
   ++probes_.events[ProbeEvent::kHealthChange];

@@ -44,6 +44,7 @@ Verdict JudgeAnswer(int status, std::string_view body) {
   for (const absl::string_view name : failed) {
     // Also "etcd-readiness", and "etcd-override-0" for a second etcd cluster.
     if (absl::StartsWith(name, "etcd")) verdict.etcd_failed = true;
+    if (absl::StartsWith(name, "poststarthook/")) verdict.starting = true;
     if (status == 500 && absl::StartsWith(name, "shutdown")) verdict.kind = Kind::kStopping;
   }
   return verdict;

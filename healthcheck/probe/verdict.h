@@ -34,6 +34,7 @@ struct Verdict {
   std::string reason;        // Printable ASCII, at most kMaxReasonSize bytes.
   bool admitted = false;     // The backend let the probe in and ran its checks.
   bool etcd_failed = false;  // One of the failed checks is about etcd.
+  bool starting = false;     // One of the failed checks is a hook that runs only at start-up.
   bool slow = false;         // With kFreshFailed: the handshake timed out, as it does under load.
   // With kUnreachable: for how long no probe has drawn a byte. Time in which apilb was paused or
   // could not probe is left out.

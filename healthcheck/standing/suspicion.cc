@@ -38,10 +38,6 @@ constexpr Duration kRelapseWithin = std::chrono::minutes(15);
 // Without clients nothing could clear it.
 constexpr Duration kLapse = std::chrono::minutes(2);
 
-constexpr std::string_view kClientsGiveUp =
-    "clients give up their handshakes here and not elsewhere; check its certificate's dates and "
-    "names";
-
 // How badly its fresh checks go. A slow handshake may be mere load, and still serve a client.
 int FreshHarm(const Suspicion::Case& judged) {
   if (judged.fresh_failure.empty()) return 0;
@@ -187,7 +183,7 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
 bool Suspicion::IsShunnedByProbes(const Case& judged, std::span<const Case> cases) {
   if (judged.fresh_failure.empty()) return false;
   // The end of a slow spell would not show that a certificate has been repaired.
-  if (judged.fresh_slow && judged.suspicion->reason() == kClientsGiveUp) return false;
+  if (judged.fresh_slow && judged.suspicion->clients_give_up()) return false;
   int in_service = 0;
   int before_backups = 0;
   bool better_backup = false;
@@ -260,15 +256,19 @@ std::optional<Suspicion::Trouble> Suspicion::Accusation(const Peers& peers, Time
   return std::nullopt;
 }
 
+Fate Suspicion::CommonestFailure() const {
+  const auto rarer = [this](Fate one, Fate other) { return charges_[one] < charges_[other]; };
+  return std::max({Fate::kAborted, Fate::kUnused, Fate::kRejected, Fate::kIgnored, Fate::kDropped},
+                  rarer);
+}
+
 std::string Suspicion::Explain(Trouble trouble, const Peers& peers) const {
   if (trouble == kSlowness) {
     return absl::StrCat("its handshakes are slow, where other backends answer in ",
                         Milliseconds(peers.mean(kSlowness)));
   }
   if (trouble == kLoss) return "packets to it are lost far more often than to other backends";
-  const auto rarer = [this](Fate one, Fate other) { return charges_[one] < charges_[other]; };
-  switch (std::max({Fate::kAborted, Fate::kUnused, Fate::kRejected, Fate::kIgnored, Fate::kDropped},
-                   rarer)) {
+  switch (CommonestFailure()) {
     case Fate::kRejected:
       return "it answers with an alert ClientHellos that other backends accept";
     case Fate::kIgnored:
@@ -276,17 +276,20 @@ std::string Suspicion::Explain(Trouble trouble, const Peers& peers) const {
     case Fate::kDropped:
       return "it closes on ClientHellos that other backends answer";
     default:
-      return std::string(kClientsGiveUp);
+      return "clients give up their handshakes here and not elsewhere; check its certificate's "
+             "dates and names";
   }
 }
 
 void Suspicion::Convict(Trouble trouble, const Peers& peers, Time now) {
   const bool relapse = known_.failed_at + kRelapseWithin > now;
+  const Fate commonest = CommonestFailure();
   known_ = {.reason = Explain(trouble, peers),
             .by_clients = true,
             .relapses = relapse ? std::clamp(known_.relapses, 0, kMostRelapses - 1) + 1 : 0,
             .failed_at = now,
-            .trouble = trouble};
+            .trouble = trouble,
+            .refuses_hellos = commonest != Fate::kAborted && commonest != Fate::kUnused};
   trials_passed_ = 0;
   clients_elsewhere_ = 0;
 }

@@ -35,6 +35,9 @@ class Suspicion {
     int relapses = 0;             // Convictions that came soon after it was cleared.
     Time failed_at = kLongAgo;    // Its conviction, or its last failed trial.
     Trouble trouble = kFailures;  // For which it was convicted.
+    // With kFailures: mostly the backend turned ClientHellos down, with an alert, silence or a
+    // close. Otherwise mostly its clients gave up, as they do at a bad certificate.
+    bool refuses_hellos = false;
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -89,11 +92,15 @@ class Suspicion {
   void Remember(const Evidence& evidence, double fade);
   void Score(const Evidence& evidence, const Peers& peers, double fade, Time now);
   std::optional<Trouble> Accusation(const Peers& peers, Time now) const;
+  Fate CommonestFailure() const;
   std::string Explain(Trouble trouble, const Peers& peers) const;
   void Convict(Trouble trouble, const Peers& peers, Time now);
   bool Try(const Evidence& evidence, const Peers& peers, Time now);
   void Acquit();
   bool only_delays() const { return known_.by_clients && known_.trouble != kFailures; }
+  bool clients_give_up() const {
+    return known_.by_clients && known_.trouble == kFailures && !known_.refuses_hellos;
+  }
 
   Snapshot known_;
   std::array<Average, kTroubles> recent_;  // Of slowness, the seconds to the first byte.

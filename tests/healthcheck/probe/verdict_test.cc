@@ -29,6 +29,12 @@ TEST(VerdictTest, OnlyAFailedEtcdCheckBlamesEtcd) {
   EXPECT_FALSE(JudgeAnswer(500, "[+]etcd ok\n[-]informer-sync failed: etcd").etcd_failed);
 }
 
+TEST(VerdictTest, AFailedStartUpHookCountsEvenIfTheReasonHasNoRoomForIt) {
+  const std::string first = "[-]" + std::string(kMaxReasonSize, 'x') + " failed\n";
+  EXPECT_TRUE(JudgeAnswer(500, first + "[-]poststarthook/rbac failed").starting);
+  EXPECT_FALSE(JudgeAnswer(500, first + "[+]poststarthook/rbac ok").starting);
+}
+
 TEST(VerdictTest, StoppingTakesA500AndALineThatStartsWithTheCheck) {
   EXPECT_EQ(JudgeAnswer(500, "[-]etcd failed\n[-]shutdown failed").kind, Verdict::Kind::kStopping);
   EXPECT_EQ(JudgeAnswer(500, "see [-]shutdown failed").kind, Verdict::Kind::kUnready);

@@ -237,6 +237,26 @@ TEST_F(SuspicionTest, ABadCertificateStaysSuspectThroughAnOverload) {
   EXPECT_EQ(Pass(5s), "100");
 }
 
+TEST_F(SuspicionTest, ABadCertificateStaysSuspectAfterAReloadHoweverItsReasonIsWorded) {
+  backends_[0] = Suspicion({.reason = "any words", .by_clients = true, .failed_at = now_});
+  cases_[0].evidence = {};
+  SlowDown({0});
+  EXPECT_EQ(Pass(5s), "100");
+  Recover({0});
+  EXPECT_EQ(Pass(5s), "100");
+}
+
+TEST_F(SuspicionTest, ProbesTakeOverTheSuspicionOfABackendThatIgnoresClientHellos) {
+  cases_[0].evidence = {.let_down = kOne};
+  cases_[0].evidence.fates[Fate::kIgnored] = 2;
+  ASSERT_EQ(Pass(1s), "100");
+  cases_[0].evidence = {};
+  SlowDown({0});
+  EXPECT_EQ(Pass(5s), "100");
+  Recover({0});
+  EXPECT_EQ(Pass(1ms), "000");
+}
+
 TEST_F(SuspicionTest, ABackupCountsAsBetterOnlyIfClientsWouldReachIt) {
   cases_[2].priority = 1;
   SlowDown({0, 1});
