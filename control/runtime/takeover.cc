@@ -67,7 +67,8 @@ void RenameFormerPools(const Options& options, Handover& handover) {
 
 absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsing) {
   const auto was_usable = [](const BackendSnapshot& backend) {
-    return IsUsable(backend.listing.intent, backend.health.state);
+    return IsUsable(backend.listing.intent, backend.health.state) &&
+           !backend.health.certificate_invalid;
   };
   const Time give_up = Clock::now() + Pools::kLookUpPatience;
   for (const PoolSnapshot& old : handover.pools) {
