@@ -157,7 +157,7 @@ def start_sender(kind, target):
         listen api
           bind :8443
           option httpchk GET /readyz
-          server one {target} {kind} check check-send-proxy check-ssl verify none inter 50ms fall 1
+          server one {target} {kind} check check-send-proxy check-ssl verify none inter 2s fall 1
         """, 8443)
 
 
@@ -172,7 +172,8 @@ def test_behind_a_real_balancer(namespace, engine, start_apilb, start_stand_in, 
                         backends=[backend])
     own(start_sender(kind, apilb.address))
     if kind != "nginx":
-        wait_until(lambda: backend.record().probes >= 3)
+        # HAProxy's interval is also its timeout, so a shorter one would fail on a busy machine.
+        wait_until(lambda: backend.record().probes >= 2)
     client = own(Client("127.0.0.1:8443", source=DIRECT))
     assert client.get().status == 200 and own_address(client) in clients(apilb)
     with pytest.raises(OSError):
