@@ -75,7 +75,8 @@ Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>&
 }
 
 Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
-  // A backend is evicted or moved off only in other states, so it is never its own alternative.
+  // Every active backend is added, even the one that is being judged. That is safe, because a
+  // backend that is healthy enough to be an alternative is never evicted or moved off.
   Alternatives alternatives = elsewhere;
   for (const auto& [address, tracked] : backends_) {
     if (tracked.active()) alternatives.Add(tracked.health());
@@ -90,7 +91,8 @@ Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhe
   return in_doubt && AskAlternatives(now) ? now : next;
 }
 
-// Returns whether there are requests for the next turn to pass on.
+// Requests early probes of the backends in service, so that an eviction can rely on fresh results.
+// Returns whether it made a new request, which the pool's next Advance passes to the prober.
 bool BackendTable::AskAlternatives(Time now) {
   if (now < asked_at_ + GapInHaste(check_)) return false;
   asked_at_ = now;

@@ -11,26 +11,31 @@
 
 namespace apilb {
 
-// Backends that stand in for each other, and so are judged against each other: a pool's apiservers,
-// or one extra port on each of its machines. It reads no clock.
+// A group of backends that can replace each other, and so are judged against each other. The group
+// is either a pool's apiservers, or one extra port on each of its machines. The table owns its
+// TrackedBackends, whose addresses in memory are stable. It is used like the Registry that owns it,
+// and reads no clock.
 class BackendTable {
  public:
   using Backends = std::map<Address, TrackedBackend>;
 
-  // `check` and `log` must outlive it.
+  // `check` and `log` must outlive the table.
   BackendTable(const CheckOptions& check, int workers, Log& log)
       : check_(check), workers_(workers), log_(log) {}
 
   void Restore(const BackendSnapshot& snapshot);
-  // Adds those that are new, and marks those that are not `listed` as removed.
+  // Adds the `listed` backends that are new, updates the listings of the others, and marks every
+  // backend that is not listed as removed. `reason` is for the log.
   void Reconcile(const std::map<Address, Listing>& listed, std::string_view reason, Time now);
   void OnProbe(const ProbeReport& report, bool ever_admitted, Time now);
 
-  // These two return when to call again, even if no event comes.
+  // JudgeClients decides from the fates of recent clients which backends are suspect. CloseDue
+  // closes the connections whose time has come. Both return when to call again, even if no event
+  // comes.
   Time JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of, Time now);
   // `elsewhere` is where evicted clients could go, apart from the active backends here.
   Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
-  // Lets go of removed backends whose last connection has ended, but for those to `keep`.
+  // Erases the removed backends whose last connection has ended, except where `keep` returns true.
   void ForgetFinished(const std::function<bool(const Address&)>& keep, Time now);
 
   // An address that is not in the table is Fitness::kUnprobed.
@@ -48,7 +53,7 @@ class BackendTable {
   Backends backends_;
   Time judged_at_ = kLongAgo;
   Time asked_at_ = kLongAgo;
-  bool judging_ = false;  // The last round asked for another.
+  bool judging_ = false;  // Whether the last call of Suspicion::Judge asked to be called again.
 };
 
 }  // namespace apilb

@@ -48,14 +48,14 @@ void PortTables::Follow(const std::map<Address, Listing>& apiservers,
     for (const auto& [apiserver, listing] : apiservers) {
       if (!ports_.contains(port) || listing.intent == Intent::kRemoved) continue;
       const Address address = apiserver.WithPort(port);
-      // Of several apiservers on one machine, an active one counts.
+      // If a machine has several apiservers, its ports follow the most active one.
       Listing& merged =
           (is_frontend(address) ? own_ : listed).emplace(address, listing).first->second;
       if (listing.intent < merged.intent) merged = listing;
       merged.attributes.max_connections = 0;
     }
     table.Reconcile(listed, reason, now);
-    // Those would be loops.
+    // Connections to apilb's own frontends are loops, so they are closed.
     for (auto& [address, tracked] : table.backends()) {
       if (own_.contains(address)) tracked.CloseAll();
     }
@@ -87,7 +87,8 @@ void PortTables::ForgetFinished(Time now) {
     table.ForgetFinished([](const Address&) { return false; }, now);
 }
 
-// In turn and with no regard for --prefer-local, since a tunnel's agent must reach every machine.
+// Extra ports always use round-robin and ignore --prefer-local, since a tunnel's agent must reach
+// every machine.
 BackendSet PortTables::Set(uint16_t port, const BackendTable& apiservers) const {
   BackendSet set{.balance = Balance::kRoundRobin};
   const auto table = tables_.find(port);

@@ -13,24 +13,27 @@
 
 namespace apilb {
 
-// What --extra-ports are probed with: a connect, since nothing is known of what they speak.
+// Returns the options for probing --extra-ports. The probe only connects, since the ports' protocol
+// is unknown.
 CheckOptions CheckOfExtraPorts(const CheckOptions& check);
 
-// A pool's extra ports. Each port of each machine is a backend of its own, with its own health,
-// signs of life and eviction. What is wanted of it comes from the machine's apiserver.
+// A pool's extra ports. Each port of each machine is a backend of its own, with its own health and
+// eviction. It takes its listing, and so its intent, from the machine's apiserver. The Registry
+// owns this.
 class PortTables {
  public:
-  // `log` must outlive it. A port that is only in `snapshots` stays for its connections.
+  // `log` must outlive the tables. A port that is in `snapshots` but no longer in `options` stays
+  // until its connections have ended.
   PortTables(const PoolOptions& options, int workers, Log& log,
              const std::vector<BackendSnapshot>& snapshots);
 
-  // Gives each of the `apiservers` its ports, but for those where `is_frontend` holds.
+  // Lists the extra ports of each of the `apiservers`, except those that are apilb's own frontends.
   void Follow(const std::map<Address, Listing>& apiservers,
               const std::function<bool(const Address&)>& is_frontend, std::string_view reason,
               Time now);
   void OnProbe(const ProbeReport& report, Time now);
 
-  // As BackendTable's.
+  // These call the BackendTable functions of the same names, for every port.
   Time JudgeClients(Time now);
   Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
   void ForgetFinished(Time now);
@@ -38,16 +41,16 @@ class PortTables {
   // Where new connections to `port` may go.
   BackendSet Set(uint16_t port, const BackendTable& apiservers) const;
 
-  // The ports of one machine.
+  // Returns the extra ports of the machine on which `apiserver` runs.
   std::vector<TrackedBackend*> Beside(const Address& apiserver);
   std::vector<const TrackedBackend*> Beside(const Address& apiserver) const;
-  // By port, and then by address.
+  // Returns every extra port of every machine, sorted by port and then by address.
   std::vector<const TrackedBackend*> All() const;
   const TrackedBackend& At(const Address& address) const;
 
-  // On the machines, as opposed to those that apilb listens on.
+  // The port numbers on the backends' machines. apilb may listen on other numbers.
   const std::set<uint16_t>& ports() const { return ports_; }
-  // What Follow left out, with the listing that it would have had.
+  // The ports that Follow left out as apilb's own, with the listings that they would have had.
   const std::map<Address, Listing>& own() const { return own_; }
 
  private:

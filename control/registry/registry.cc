@@ -15,10 +15,11 @@
 namespace apilb {
 namespace {
 
-// Better than any that an operator can give.
+// The priority of a local backend under --prefer-local. It is better than any that an operator can
+// give.
 constexpr int kLocalPriority = -1;
-// Worse than any that an operator can give, so that an apiserver's spare address gets a client only
-// when the others have failed it.
+// The priority of an apiserver's spare addresses. It is worse than any that an operator can give,
+// so a spare address gets a client only when all other backends have failed that client.
 constexpr int kSparePriority = kPriorityRule.most + 1;
 
 constexpr auto kOrderReasons = std::to_array<std::string_view>(
@@ -82,7 +83,8 @@ Membership Registry::After(const Order& order) const {
   Membership next = membership_;
   next.Apply(order);
   if (order.kind != Order::Kind::kDrain && order.kind != Order::Kind::kUndrain) return next;
-  // Each alias gets its own entry, so that a restart need not wait for probes to know of them.
+  // The drain of each alias is saved by itself, so that after a restart it is in force before
+  // probes have found the aliases again.
   const std::vector<Address> named = membership_.AddressesOf(order.targets.front().spec);
   const std::vector<Address> all = listings_.WithAliases(named);
   for (size_t i = named.size(); i < all.size(); ++i) next.Apply({order.kind, {{SpecOf(all[i])}}});
@@ -219,8 +221,9 @@ void Registry::DropUntrustedDiscoveries(Time now) {
     ForgetDiscoveries(foreign, now);
 }
 
-// These are not remembered as dropped, since they must never be recalled. A drained one stays, as
-// it gets no clients and the operator expects its drain to last.
+// Forgets discovered backends that belong to another cluster. They are not remembered as dropped,
+// since they must never be recalled. A drained backend stays, as it gets no clients and the
+// operator expects its drain to last.
 void Registry::ForgetDiscoveries(const std::vector<Address>& foreign, Time now) {
   std::set<Address> discovered = saved().discovered;
   for (const Address& address : foreign) {
@@ -247,7 +250,8 @@ void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
   }
   DropUntrustedDiscoveries(now);
   std::set<Address> discovered = saved().discovered;
-  // A drained one stays, so that its drain outlasts the restart that it was drained for.
+  // A backend that has left the list is dropped once its probes fail too. A drained backend stays,
+  // so that its drain outlasts the restart that it was drained for.
   std::erase_if(discovered, [&](const Address& address) {
     if (std::ranges::find(listed, address) != listed.end()) return false;
     const auto known = backends().find(address);
@@ -286,7 +290,8 @@ void Registry::OnOptions(Time now) {
 
 void Registry::OnLocalAddresses(Time now) {
   Reconcile("a change of this host's addresses", now);
-  // Those made since the address came are loops, and the earlier ones have lost their peer.
+  // A backend's address may now be apilb's own. Connections made to it since then are loops, and
+  // earlier ones have lost their peer, so all are closed.
   for (const Address& address : listings_.own) {
     const auto own = table_.backends().find(address);
     if (own != backends().end()) own->second.CloseAll();
@@ -351,7 +356,7 @@ BackendSet Registry::Set() const {
     member.attributes.priority = PriorityOf(tracked);
     set.members.push_back(member);
   }
-  // Orders cannot pass the limit, but names and discovery can.
+  // Orders cannot exceed the limit, but names and discovery can. The healthiest backends then stay.
   if (set.members.size() > kMaxBackends) {
     std::ranges::stable_sort(set.members, {}, &Member::rank);
     set.members.resize(kMaxBackends);
@@ -367,7 +372,8 @@ Time Registry::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) 
 
 void Registry::ForgetFinished(Time now) {
   ports_.ForgetFinished(now);
-  // Orders and the status reach a machine's extra ports through its apiserver.
+  // A removed apiserver stays while its machine's extra ports have connections, because orders and
+  // the status reach those ports only through the apiserver.
   const auto keep = [this](const Address& address) {
     return listings_.resolved.contains(address) ||
            std::ranges::any_of(ports_.Beside(address), [](const TrackedBackend* port) {
@@ -486,7 +492,8 @@ RegistrySnapshot Registry::Snapshot() const {
   return snapshot;
 }
 
-// A name or the cluster may give apilb's own address at any time, and that would be a loop.
+// Completes the membership's listings with aliases and external drains. It also leaves out apilb's
+// own frontends, which a name or discovery may give at any time, and which would make a loop.
 Listings Registry::List(const Membership& membership) const {
   Listings listings = membership.List();
   std::erase_if(listings.resolved, [&](const auto& item) {

@@ -35,7 +35,8 @@ struct FleetMemory {
 struct RegistrySnapshot {
   SavedState saved;
   Answers answers;
-  bool ever_admitted = false;  // See Health::OnProbe.
+  // Whether any backend has ever let a probe in. Health::OnProbe uses this.
+  bool ever_admitted = false;
   std::vector<BackendSnapshot> backends;
   Rebalancer::Snapshot rebalancer;
   std::vector<BackendSnapshot> extra_ports;
@@ -51,83 +52,91 @@ struct Locality {
   std::function<bool(const Address&)> is_listener;  // The same, with the admin port.
 };
 
-// Every backend, with its membership, intent and health. It does no I/O but the log, and reads no
-// clock. Its owner hands it events, and after them calls ReviewFleetDrains, RecallDropped and
-// JudgeClients, publishes Set, then calls CloseDue and ForgetFinished.
+// The backends of one pool, with their membership, intent and health. The Pool owns it, and only
+// one thread at a time may call it. It reads no clock, and does no I/O except through the log and
+// the Locality.
+//
+// The owner passes in events with Apply and the On... functions. After each batch it calls
+// ReviewFleetDrains, RecallDropped and JudgeClients, publishes the result of Set to the workers,
+// and then calls CloseDue and ForgetFinished.
 class Registry {
  public:
   // `options` must be valid. They and `log` must outlive it.
   Registry(const PoolOptions& options, int workers, Locality locality, Log& log,
            const RegistrySnapshot& snapshot, Time now, bool in_fleet = false);
 
-  // Returns whether anything changed. Server lists the errors.
+  // Carries out an order, and returns whether anything changed. control/server.h lists the errors.
+  // `candidates` holds what trial probes have found of backends that the order would add.
   absl::StatusOr<bool> Apply(const Order& order, Time now, const Candidates& candidates = {});
-  // What the order would do to clients. It changes nothing.
+  // Returns what the order would do to clients, without carrying it out.
   OrderOutcome Foresee(const Order& order, const Candidates& candidates) const;
-  // Returns how many connections it is going to close.
+  // Starts a rebalance, and returns how many connections it is going to close.
   absl::StatusOr<uint32_t> Rebalance(Duration over, Time now,
                                      RebalanceScope scope = RebalanceScope::kBestPriority);
-  // After a drain or a removal, says which active backends are or may be the same apiserver as
-  // one of `addresses`. Empty if there are none.
+  // Returns the note for the reply to a drain or a removal of `addresses`. It names the active
+  // backends that may be the same apiserver, and is empty if there are none.
   std::string NoteOfAliases(const std::vector<Address>& addresses) const;
   void OnProbe(const ProbeReport& report, Time now);
   void OnPortProbe(const ProbeReport& report, Time now) { ports_.OnProbe(report, now); }
   void OnResolution(const Resolution& resolution, Time now);
-  // The cluster's own list of its apiservers.
+  // Takes the cluster's own list of its apiservers.
   void OnDiscovery(const std::vector<Address>& listed, Time now);
   void OnFleetDrains(const std::map<BackendSpec, std::optional<Duration>>& drains, Time now);
-  // Those of the pool's Service.
+  // Takes the endpoints of the pool's Service.
   void OnEndpoints(const ConfiguredBackends& endpoints, Time now);
-  // The options have changed, but not their backends or extra ports.
+  // Call this after the options have changed. Their backends and extra ports must be as before.
   void OnOptions(Time now);
-  // The Locality may now give other answers.
+  // Call this when the host's addresses have changed, so that the Locality may answer differently.
   void OnLocalAddresses(Time now);
 
-  // If no backend is usable, brings back those that discovery dropped last. Only a backend can give
-  // the cluster's list, so otherwise apilb would never hear of their return.
+  // If no backend is usable, brings back the backends that discovery dropped last. Only a backend
+  // can supply the cluster's list, so otherwise apilb would never hear of their return.
   void RecallDropped(Time now);
-  // Suspends the fleet's drains while they would leave the clients no good backend, or resumes
-  // them.
+  // Suspends the external drains while they would leave clients no good backend, and resumes them
+  // afterwards. `unanswered` is the count of that name in the pool's SharedPool.
   void ReviewFleetDrains(uint64_t unanswered, Time now);
-  // Weighs what has become of clients. Returns when to call again, even if no event comes.
+  // Decides from the fates of recent clients which backends are suspect. Returns when to call
+  // again, even if no event comes.
   Time JudgeClients(Time now);
 
-  // The active backends.
+  // Returns the active backends, from which the workers pick.
   BackendSet Set() const;
   BackendSet SetOfPort(uint16_t port) const { return ports_.Set(port, table_); }
-  // Evicts, and paces closes. Returns when to call again, even if no event comes.
-  // `elsewhere` is where evicted clients could go, apart from the active backends here.
+  // Closes the connections that are due for an eviction, a drain or a rebalance. Returns when to
+  // call again, even if no event comes.
   Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
-  // Lets go of removed backends whose last connection has ended. Set must have been published.
+  // Erases removed backends whose last connection has ended. The result of Set must have been
+  // published first, so that no worker can still pick them.
   void ForgetFinished(Time now);
 
   // The names that need resolving.
   const std::set<std::string>& names() const { return names_; }
-  // Whether an order that names `spec` would know all that a look-up can tell it.
+  // Whether `spec` is an address, or a name whose look-up an order need not wait for.
   bool HasLookedUp(const BackendSpec& spec) const;
   // Forgets the answers for all but `names`.
   void KeepAnswers(const std::set<std::string>& names);
 
   bool HasUsable() const;
-  // By address, with unresolved names last.
+  // These return all backends, sorted by address, with unresolved names last.
   std::vector<BackendRow> Rows(Time now) const;
   std::vector<BackendStatus> Status(Time now) const;
-  // Those that `spec` stands for, or kNotFound.
+  // Returns the backends that `spec` stands for, and any of their aliases that hold up a drain.
+  // Fails with kNotFound if there are none.
   absl::StatusOr<std::vector<BackendStatus>> StatusOf(const BackendSpec& spec, Time now) const;
   // The addresses of the backends that `spec` stands for, without their aliases.
   std::vector<Address> BackendsOf(const BackendSpec& spec) const;
-  // An apiserver with several active addresses gets its clients at the fittest. For each of the
-  // others this returns that one, and otherwise null.
+  // An apiserver with several active addresses gets its clients at the fittest address. If
+  // `tracked` is one of the other addresses, this returns the fittest. Otherwise it returns null.
   const TrackedBackend* PreferredAlias(const TrackedBackend& tracked) const;
   RegistrySnapshot Snapshot() const;
   const SavedState& saved() const { return membership_.saved(); }
   const Answers& answers() const { return membership_.answers(); }
   const BackendTable::Backends& backends() const { return table_.backends(); }
   const PortTables& ports() const { return ports_; }
-  // Those of both, in the order of the Snapshot.
+  // Returns the backends and then the extra ports, in the same order as in the Snapshot.
   std::vector<const TrackedBackend*> AllTracked() const;
   const Listings& listings() const { return listings_; }
-  // By name. Empty for one whose last look-up worked.
+  // The error of each name's last look-up. It is empty if the look-up worked.
   const std::map<std::string, std::string>& lookup_errors() const { return lookup_errors_; }
   // By name, the addresses that stay although its latest answer lacks them. See AddressesToKeep.
   const Answers& kept_addresses() const { return kept_addresses_; }
@@ -163,11 +172,11 @@ class Registry {
   Log& log_;
 
   Membership membership_;
-  Listings listings_;  // Of `membership_`.
+  Listings listings_;  // The result of List(membership_).
   std::set<std::string> names_;
   std::map<std::string, std::string> lookup_errors_;
   Answers kept_addresses_;
-  std::optional<std::vector<Address>> cluster_list_;  // The latest.
+  std::optional<std::vector<Address>> cluster_list_;  // The latest list from discovery.
   // Holds each of `listings_.resolved`, and removed backends that still have connections.
   BackendTable table_;
   PortTables ports_;
