@@ -81,6 +81,12 @@ bool HasDualStackListener(const Address& address) {
   return listener && listener->idiag_family == AF_INET6;
 }
 
+std::optional<Address> BoundAddressOfListener(const Address& address) {
+  const std::optional<inet_diag_msg> listener = FindTcpSocket(address, std::nullopt);
+  if (!listener) return std::nullopt;
+  return EndOfTcpSocket(listener->idiag_family, listener->id.idiag_src, listener->id.idiag_sport);
+}
+
 bool IsListenerOf(const Address& address, int socket) {
   const std::optional<inet_diag_msg> listener = FindTcpSocket(address, std::nullopt);
   struct stat about {};

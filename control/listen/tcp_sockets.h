@@ -12,6 +12,10 @@ namespace apilb {
 // then takes both. False if the kernel could not be asked.
 bool HasDualStackListener(const Address& address);
 
+// The address to which the listener for `address` is bound: that address itself, or a wildcard.
+// Empty if nothing listens there, or if the kernel could not be asked.
+std::optional<Address> BoundAddressOfListener(const Address& address);
+
 // Whether `socket` is the listener that connections to `address` reach. False if the kernel could
 // not be asked.
 bool IsListenerOf(const Address& address, int socket);

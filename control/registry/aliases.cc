@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -21,7 +22,9 @@ uint64_t CertificateOf(const TrackedBackend& tracked) {
   return tracked.health().snapshot().certificate_fingerprint;
 }
 
-// The same, but the addresses of a known apiserver share one value until all are in service.
+// Returns the certificate by which to group `address`. While a known apiserver restarts, its
+// addresses may show the old and the new certificate, so they share one value until all are in
+// service again.
 uint64_t SettledCertificate(const Address& address, const BackendTable& table,
                             const Aliases& before) {
   if (!table.backends().contains(address)) return 0;
@@ -38,18 +41,26 @@ uint64_t SettledCertificate(const Address& address, const BackendTable& table,
   return settled ? own : shared;
 }
 
+// Returns groups of addresses that each have one port and belong to one host.
 std::vector<SameHost> GroupByHost(const std::map<Address, Listing>& listed,
-                                  const IsLocal& is_local) {
+                                  const BackendTable& table, const Aliases& before,
+                                  const Locality& locality) {
   std::map<BackendSpec, SameHost> named;
+  // Asking whether an address is local has a cost, so that is done only for the ports that have a
+  // loopback address, or one certificate at two addresses.
   std::map<uint16_t, SameHost> local;
+  std::set<std::pair<uint16_t, uint64_t>> certificates;
   for (const auto& [address, listing] : listed) {
     if (listing.intent == Intent::kRemoved) continue;
     if (!listing.name.empty()) named[{listing.name, address.port()}].push_back(address);
-    if (address.is_loopback()) local.try_emplace(address.port());
+    const uint64_t certificate = SettledCertificate(address, table, before);
+    const bool repeated =
+        certificate != 0 && !certificates.emplace(address.port(), certificate).second;
+    if (address.is_loopback() || repeated) local.try_emplace(address.port());
   }
   for (const auto& [address, listing] : listed) {
     if (listing.intent != Intent::kRemoved && local.contains(address.port()) &&
-        (address.is_loopback() || is_local(address))) {
+        (address.is_loopback() || locality.is_local(address))) {
       local[address.port()].push_back(address);
     }
   }
@@ -59,15 +70,32 @@ std::vector<SameHost> GroupByHost(const std::map<Address, Listing>& listed,
   return groups;
 }
 
-// Records `group` as one apiserver, unless two of its addresses are of one kind.
-void JoinAliases(const SameHost& group, Aliases& aliases) {
+// Whether `address` belongs to this host, and is served by a socket that listens on all of the
+// host's addresses. While nothing listens, as during a restart, the previous finding holds.
+// Loopback addresses are left out, since an operator lists several of those only to tell them
+// apart.
+bool HasWildcardListener(const Address& address, const Aliases& before, const Locality& locality) {
+  if (address.is_loopback() || !locality.is_local(address)) return false;
+  if (const std::optional<Address> listener = locality.listener_of(address)) {
+    return listener->is_wildcard();
+  }
+  return before.contains(address) &&
+         std::ranges::count(before.at(address), KindOfAddress(address), KindOfAddress) > 0;
+}
+
+// Records `group` as one apiserver, unless two of its addresses are of one kind and may be served
+// by different sockets.
+void JoinAliases(const SameHost& group, const Aliases& before, const Locality& locality,
+                 Aliases& aliases) {
   std::set<Address> all(group.begin(), group.end());
   for (const Address& address : group) {
     if (aliases.contains(address)) all.insert(aliases[address].begin(), aliases[address].end());
   }
-  std::set<std::pair<int, bool>> kinds;
-  for (const Address& address : all) kinds.insert(KindOfAddress(address));
-  if (all.size() < 2 || kinds.size() < all.size()) return;
+  if (all.size() < 2) return;
+  for (const Address& address : all) {
+    const bool shares_kind = std::ranges::count(all, KindOfAddress(address), KindOfAddress) > 1;
+    if (shares_kind && !HasWildcardListener(address, before, locality)) return;
+  }
   for (const Address& address : all) {
     aliases[address] = all;
     aliases[address].erase(address);
@@ -77,9 +105,9 @@ void JoinAliases(const SameHost& group, Aliases& aliases) {
 }  // namespace
 
 Aliases FindAliases(const std::map<Address, Listing>& listed, const BackendTable& table,
-                    const Aliases& before, const IsLocal& is_local) {
+                    const Aliases& before, const Locality& locality) {
   Aliases aliases;
-  for (const SameHost& group : GroupByHost(listed, is_local)) {
+  for (const SameHost& group : GroupByHost(listed, table, before, locality)) {
     std::map<uint64_t, SameHost> by_certificate;
     for (const Address& address : group) {
       by_certificate[SettledCertificate(address, table, before)].push_back(address);
@@ -87,27 +115,36 @@ Aliases FindAliases(const std::map<Address, Listing>& listed, const BackendTable
     // Without certificates to compare, the addresses of a large group cannot be paired.
     const size_t unseen = by_certificate.erase(0);
     if (unseen > 0 && by_certificate.size() <= 1) {
-      JoinAliases(group, aliases);
+      JoinAliases(group, before, locality, aliases);
     } else {
-      for (const auto& [certificate, part] : by_certificate) JoinAliases(part, aliases);
+      for (const auto& [certificate, part] : by_certificate)
+        JoinAliases(part, before, locality, aliases);
     }
   }
   return aliases;
 }
 
-bool MayBeAliases(const TrackedBackend& one, const TrackedBackend& other, const IsLocal& is_local) {
+bool MayBeAliases(const TrackedBackend& one, const TrackedBackend& other,
+                  const Locality& locality) {
   const Address& first = one.backend().address();
   const Address& second = other.backend().address();
   if (first.port() != second.port()) return false;
   const bool differ_in_kind = KindOfAddress(first) != KindOfAddress(second);
-  if (CertificateOf(one) != 0 && CertificateOf(other) != 0) {
-    // Replicas that share a certificate are usually given alike, and need no remark.
-    return CertificateOf(one) == CertificateOf(other) &&
-           (differ_in_kind || one.listing().source != other.listing().source ||
-            one.listing().name.empty() != other.listing().name.empty());
+  const bool both_seen = CertificateOf(one) != 0 && CertificateOf(other) != 0;
+  if (both_seen && CertificateOf(one) != CertificateOf(other)) return false;
+  if (locality.is_local(first) && locality.is_local(second)) {
+    if (differ_in_kind) return true;
+    // Where no listener is found, a NAT rule may lead both addresses to one server.
+    const std::optional<Address> listener = locality.listener_of(first);
+    if (listener == locality.listener_of(second) && (listener || both_seen)) return true;
   }
-  const bool same_name = !one.listing().name.empty() && one.listing().name == other.listing().name;
-  return differ_in_kind && (same_name || (is_local(first) && is_local(second)));
+  if (both_seen) {
+    // Replicas that share a certificate are usually listed in the same way, and need no note.
+    return differ_in_kind || one.listing().source != other.listing().source ||
+           one.listing().name.empty() != other.listing().name.empty();
+  }
+  return differ_in_kind && !one.listing().name.empty() &&
+         one.listing().name == other.listing().name;
 }
 
 }  // namespace apilb

@@ -97,7 +97,7 @@ std::string Registry::NoteOfAliases(const std::vector<Address>& addresses) const
     const auto is_alias = [&, &other = tracked](const Address& each) {
       const auto one = backends().find(each);
       return one != backends().end() && !one->second.active() &&
-             MayBeAliases(one->second, other, locality_.is_local);
+             MayBeAliases(one->second, other, locality_);
     };
     if (tracked.active() && std::ranges::any_of(addresses, is_alias))
       left.push_back(address.ToString());
@@ -162,8 +162,7 @@ void Registry::OnProbe(const ProbeReport& report, Time now) {
 }
 
 void Registry::ReviewAliases(Time now) {
-  if (FindAliases(listings_.resolved, table_, listings_.aliases, locality_.is_local) ==
-      listings_.aliases)
+  if (FindAliases(listings_.resolved, table_, listings_.aliases, locality_) == listings_.aliases)
     return;
   Reconcile("probes have shown which addresses are one apiserver", now);
 }
@@ -507,7 +506,7 @@ Listings Registry::List(const Membership& membership) const {
     }
     return true;
   });
-  listings.aliases = FindAliases(listings.resolved, table_, listings_.aliases, locality_.is_local);
+  listings.aliases = FindAliases(listings.resolved, table_, listings_.aliases, locality_);
   // An address that appears during a drain, as by discovery, is drained with its apiserver.
   for (const auto& [address, aliases] : listings.aliases) {
     if (listings.resolved.at(address).intent != Intent::kDraining) continue;

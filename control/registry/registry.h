@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -12,6 +11,7 @@
 #include "control/options.h"
 #include "control/registry/backend_table.h"
 #include "control/registry/fleet_drains.h"
+#include "control/registry/locality.h"
 #include "control/registry/membership.h"
 #include "control/registry/order_outcome.h"
 #include "control/registry/port_tables.h"
@@ -43,13 +43,6 @@ struct RegistrySnapshot {
   FleetMemory fleet;
 
   friend bool operator==(const RegistrySnapshot&, const RegistrySnapshot&) = default;
-};
-
-// What a Registry needs to know of this host.
-struct Locality {
-  std::function<bool(const Address&)> is_local;
-  std::function<bool(const Address&)> is_frontend;  // Connecting to it would reach apilb itself.
-  std::function<bool(const Address&)> is_listener;  // The same, with the admin port.
 };
 
 // The backends of one pool, with their membership, intent and health. The Pool owns it, and only
