@@ -41,12 +41,13 @@ absl::Status CheckToken(const std::string& token) {
   if (token.size() > CredentialFiles::kMaxTokenBytes) {
     return absl::InvalidArgumentError("is over the limit of 64 KiB for a token");
   }
-  // Anything else could end the header that carries it.
+  // Any other character could end the HTTP header that carries the token.
   if (std::all_of(token.begin(), token.end(), absl::ascii_isgraph)) return absl::OkStatus();
-  return absl::InvalidArgumentError("must hold only a token: one line of ASCII without spaces");
+  return absl::InvalidArgumentError(
+      "must hold only a token, on one line without spaces; the file must be ASCII or UTF-8");
 }
 
-// For a client of the kubeconfig's own server.
+// Returns the name to verify when apilb connects to the kubeconfig's `server`, not to a backend.
 absl::StatusOr<std::string> NameOfOwnServer(const Kubeconfig& config, const std::string& path) {
   const std::string where = "--kubeconfig " + Printable(path);
   const auto server = ParseBackendSpec(config.server, 443);
@@ -70,7 +71,7 @@ absl::StatusOr<std::string> NameOfOwnServer(const Kubeconfig& config, const std:
 struct CredentialFiles::Part {
   CredentialSource source;
   std::string flag;                 // The flag that gives it, without dashes in front.
-  std::string label = "--" + flag;  // How the user knows it.
+  std::string label = "--" + flag;  // What error messages call it.
   std::string text;
 
   void Inherit(CredentialSource from_kubeconfig, const std::string& field) {
@@ -145,14 +146,6 @@ absl::Status CredentialFiles::ApplyKubeconfig(Parts& parts, Credentials& credent
   } else if (server_name == CheckOptions().server_name && !config.server_name.empty()) {
     server_name = config.server_name;
   }
-  // Without a CA every certificate passes, so a CA that is lost to a typo would never show.
-  if (options_.mode == CheckMode::kHttps && options_.ca.empty() && config.ca.empty() &&
-      !config.insecure) {
-    return absl::InvalidArgumentError(
-        "--kubeconfig " + Printable(options_.kubeconfig) +
-        ": its cluster has no certificate-authority; add one or give --check-ca, or write "
-        "'insecure-skip-tls-verify: true' there to probe without verifying");
-  }
   credentials.server_name = server_name;
   if (parts.ca.source.empty()) parts.ca.Inherit(config.ca, "certificate-authority");
   if (parts.token.source.empty()) parts.token.Inherit(config.token, "token");
@@ -203,7 +196,8 @@ bool CredentialFiles::Changed() const {
 
 absl::StatusOr<std::string> CredentialFiles::Read(const std::string& path,
                                                   const std::string& label) {
-  // Once only: a kubelet keeps its certificate and key in one file, which may rotate meanwhile.
+  // Each file is read once: a kubelet keeps its certificate and key in one file, which may rotate
+  // meanwhile.
   if (!seen_.contains(path)) seen_.emplace(path, ReadCredentialFile(path));
   const absl::StatusOr<std::string>& text = seen_.at(path);
   if (text.ok()) return text;

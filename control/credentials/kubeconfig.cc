@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 #include <initializer_list>
+#include <set>
 #include <stdexcept>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "control/base/text.h"
@@ -17,7 +19,7 @@
 namespace apilb {
 namespace {
 
-// Those that an error may quote. Any other key could be a secret that has lost its own key.
+// The keys that an error may quote. Any other key could be a secret that has lost its own key.
 // clang-format off
 constexpr std::string_view kKubeconfigKeys[] = {
     "apiVersion", "kind", "current-context", "contexts", "context", "clusters", "cluster", "users",
@@ -128,7 +130,7 @@ CredentialSource PemSource(const YamlNode& map, const std::string& key, const st
 
 std::string TlsServerName(const YamlNode& cluster) {
   std::string name = absl::AsciiStrToLower(KubeconfigText(cluster, "tls-server-name"));
-  const auto spec = ParseBackendSpec(name, 1);
+  const auto spec = ParseLiteralBackendSpec(name, 1);
   if (name.empty() || (spec.ok() && spec->host == name)) return name;
   throw KubeconfigError("tls-server-name " + Quoted(name) + " is not a host name");
 }
@@ -136,9 +138,45 @@ std::string TlsServerName(const YamlNode& cluster) {
 void ReadKubeconfigUser(const YamlNode& user, const std::string& path, Kubeconfig& config) {
   config.cert = PemSource(user, "client-certificate", path);
   config.key = PemSource(user, "client-key", path);
-  // Here the file wins, since it is the one that rotates.
+  // A token file wins over an inline token, since the file is what gets rotated.
   config.token = FileBeside(path, KubeconfigText(user, "tokenFile"));
   if (config.token.empty()) config.token.data = KubeconfigText(user, "token");
+}
+
+// Throws if a key or value at or below `node` mentions a CA, other than the `allowed` keys.
+void RefuseMentionsOfCa(const YamlNode& node, const std::set<const YamlNode*>& allowed) {
+  if (absl::StrContains(node.text, "certificate-authority") && !allowed.contains(&node)) {
+    throw YamlError(node.line,
+                    "a certificate-authority has no effect here; put it directly under 'cluster:', "
+                    "indented as 'server' is");
+  }
+  for (const YamlNode::Pointer& item : node.items) RefuseMentionsOfCa(*item, allowed);
+  for (const auto& [key, field] : node.fields) {
+    RefuseMentionsOfCa(*field.key, allowed);
+    RefuseMentionsOfCa(*field.value, allowed);
+  }
+}
+
+// Without a CA every certificate passes, so a CA that is lost to wrong indentation would never
+// show. A file whose current cluster has none may therefore mention one only as a cluster's key.
+void RefuseMisplacedCa(const YamlNode& root) {
+  std::set<const YamlNode*> allowed;
+  for (const YamlNode::Pointer& entry : root["clusters"].items) {
+    if ((*entry)["name"].text.empty()) continue;
+    for (const auto& [key, field] : (*entry)["cluster"].fields) allowed.insert(field.key.get());
+  }
+  for (const auto& [key, field] : root.fields) {
+    RefuseMentionsOfCa(*field.key, allowed);
+    // Any other top-level key may hold an anchor, for the clusters that want it.
+    if (std::ranges::count(kKubeconfigKeys, key) != 0) {
+      RefuseMentionsOfCa(*field.value, allowed);
+    } else if (field.value->kind == YamlNode::Kind::kNull && key != "preferences" &&
+               key != "extensions") {
+      // yaml-cpp reads a value that was wrapped onto the last line as such a key.
+      throw YamlError(field.key->line,
+                      "unknown key with no value; join it to the line above, or remove it");
+    }
+  }
 }
 
 Kubeconfig ReadCurrentContext(const YamlNode& root, const std::string& path) {
@@ -156,7 +194,7 @@ Kubeconfig ReadCurrentContext(const YamlNode& root, const std::string& path) {
                     .ca = PemSource(cluster, "certificate-authority", path),
                     .server = cluster["server"].text};
   const std::string insecure = KubeconfigText(cluster, "insecure-skip-tls-verify");
-  if (!insecure.empty() && !absl::SimpleAtob(insecure, &config.insecure)) {
+  if (bool unused = false; !insecure.empty() && !absl::SimpleAtob(insecure, &unused)) {
     throw KubeconfigError("insecure-skip-tls-verify must be true or false");
   }
   if (const std::string user = KubeconfigText(context, "user"); !user.empty()) {
@@ -166,6 +204,7 @@ Kubeconfig ReadCurrentContext(const YamlNode& root, const std::string& path) {
                          "client-key-data", "token", "tokenFile", "extensions"}),
         path, config);
   }
+  if (config.ca.empty()) RefuseMisplacedCa(root);
   return config;
 }
 
@@ -176,7 +215,7 @@ absl::StatusOr<Kubeconfig> ParseKubeconfig(const std::string& text, const std::s
   try {
     return ReadCurrentContext(*ParseYamlTree(text, kKubeconfigKeys), path);
   } catch (const YamlSyntaxError& error) {
-    // Its own message may quote the file.
+    // yaml-cpp's message is left out, since it may quote a secret from the file.
     return absl::InvalidArgumentError(absl::StrCat(where, ":", error.line, ": not valid YAML"));
   } catch (const YamlError& error) {
     return absl::InvalidArgumentError(absl::StrCat(where, ":", error.line, ": ", error.what()));

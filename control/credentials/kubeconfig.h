@@ -14,8 +14,7 @@ struct Kubeconfig {
   CredentialSource cert;
   CredentialSource key;
   CredentialSource token;
-  std::string server;     // Unchecked, since probes do not use it.
-  bool insecure = false;  // insecure-skip-tls-verify: the lack of a CA is intended.
+  std::string server;  // Unchecked, since probes do not use it.
 };
 
 // Relative paths in `text` start at the folder of `path`. Opens no file. An error quotes no secret.

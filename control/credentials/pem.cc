@@ -43,8 +43,10 @@ absl::Status CheckCertificates(const std::string& pem) {
   int count = 0;
   while (reader.NextCertificate()) ++count;
   if (!PemReader::AtEnd()) return absl::InvalidArgumentError("holds a damaged certificate");
-  if (count == 0)
-    return absl::InvalidArgumentError("holds no certificate in PEM form, as ASCII text");
+  if (count == 0) {
+    return absl::InvalidArgumentError(
+        "holds no certificate in PEM form; the file must be ASCII or UTF-8");
+  }
   return absl::OkStatus();
 }
 
@@ -53,7 +55,7 @@ absl::Status CheckKey(const std::string& pem, const std::string& certificates) {
   const auto key = keys.NextKey();
   if (!key) {
     return absl::InvalidArgumentError(
-        "holds no private key in PEM form without a passphrase, as ASCII text");
+        "holds no private key in PEM form without a passphrase; the file must be ASCII or UTF-8");
   }
   const auto certificate = PemReader(certificates).NextCertificate();
   if (!certificate || X509_check_private_key(certificate.get(), key.get()) != 1) {

@@ -133,6 +133,12 @@ TEST(KubeconfigTest, RefusesAMalformedEntry) {
       {cluster + "    certifcate-authority: secret", ":8: unknown key"},
       {cluster + "    certificate-authority:\n    /secret\n", ":9: unknown key"},
       {"  cluster: {certificate-authority-data:secret}", ":6: unknown key"},
+      {cluster + "certificate-authority: secret", ":8: a certificate-authority has no effect"},
+      {cluster + "- certificate-authority: secret", ":8: a certificate-authority has no effect"},
+      {cluster + "- cluster: {certificate-authority: secret}", "has no effect"},
+      {cluster + "      certificate-authority:secret", "has no effect"},
+      {cluster + "    extensions:\n      certificate-authority-data: secret", "has no effect"},
+      {cluster + "    certificate-authority:\n/secret\n", ":9: unknown key"},
       {cluster + "    insecure-skip-tls-verify: secret", "must be true or false"},
       {cluster + "---\ncertificate-authority: secret", "expected one YAML document"}};
   for (const auto& [rest, cause] : cases) {
@@ -144,6 +150,12 @@ TEST(KubeconfigTest, RefusesAMalformedEntry) {
       KubeconfigProblem(absl::StrReplaceAll(KubeconfigWith("", ""), {{"user: {}", "user: []"}}))
           .find("the user named 'me' needs a mapping under 'user:'"),
       std::string::npos);
+}
+
+TEST(KubeconfigTest, ATlsServerNameHasNoPortAndSoIsNeverAmbiguous) {
+  const auto config =
+      ReadKubeconfig(KubeconfigEndingIn("  cluster: {tls-server-name: 'fd00::1:2'}"));
+  EXPECT_EQ(config.value().server_name, "fd00::1:2");
 }
 
 TEST(KubeconfigTest, AClusterMayHaveNoCa) {

@@ -271,9 +271,9 @@ def test_a_wide_encoding_is_refused(tmp_path, encoding, mark):
     for flag, path in files.items():
         wide = widened(path)
         error = refusal({**files, flag: wide})
-        assert f"{flag} ({wide}) " in error and "ASCII" in error
+        assert f"{flag} ({wide}) " in error and "must be ASCII or UTF-8" in error
     config = kubeconfig({"certificate-authority-data": inline(widened(authority().cert))}, {})
-    assert "ASCII" in refusal({"--kubeconfig": put(tmp_path / "config", config)})
+    assert "must be ASCII or UTF-8" in refusal({"--kubeconfig": put(tmp_path / "config", config)})
 
 
 def check_kubeconfig(path, text):
@@ -400,14 +400,18 @@ def test_a_half_written_late_kubeconfig_does_not_prevent_a_start(start_apilb, st
     assert "credentials_not_loaded" in [each["kind"] for each in apilb.status()["warnings"]]
 
 
-def test_a_kubeconfig_without_a_ca_must_say_that_it_means_it(tmp_path, trusting):
-    path = put(tmp_path / "config", kubeconfig({}, {}) + "certificate-authority: ca.crt\n")
-    check = APILB, "--check-config", f"--kubeconfig={path}"
-    result = run(*check, check=False)
-    assert result.returncode == 2 and "has no certificate-authority" in result.stderr
-    run(*check, trusting)
-    put(path, kubeconfig({"insecure-skip-tls-verify": True}, {}))
-    run(*check)
+def test_a_kubeconfig_needs_no_ca_unless_one_is_misplaced_or_needed(tmp_path):
+    def check(config, *flags):
+        path = put(tmp_path / "config", config)
+        return run(APILB, "--check-config", f"--kubeconfig={path}", *flags, check=False)
+
+    assert check(kubeconfig({}, {})).returncode == 0
+    for result, cause in [
+            (check(kubeconfig({}, {}) + "certificate-authority: ca.crt\n"), "has no effect here"),
+            (check(kubeconfig({}, {"token": "s3cret"})), "needs verified backends"),
+            (check(kubeconfig({}, {}), "--discover"), "needs verified backends"),
+            (check(kubeconfig({}, {}), "--fleet=a/b"), "needs verified backends")]:
+        assert result.returncode == 2 and cause in result.stderr
 
 
 @pytest.mark.parametrize("cluster, user, cause", [
