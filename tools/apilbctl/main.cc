@@ -4,10 +4,11 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <functional>
 #include <span>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -23,7 +24,8 @@
 namespace apilb {
 namespace {
 
-// In the image's state directory, which the manifests mount from the same path on the node.
+// A pod keeps its control socket in the image's state directory, which the manifests mount from the
+// same path on the node.
 constexpr const char* kControlSocketOfPod = "/var/lib/apilb/control.sock";
 
 std::vector<Flag> GeneralFlags() {
@@ -121,15 +123,28 @@ absl::StatusOr<const Command*> FindCommand(const std::string& name) {
                    nearest.empty() ? "see 'apilbctl --help'" : "did you mean " + nearest + "?"));
 }
 
-// The shell turns a pasted "cp-1 192.0.2.11:6443" or "192.0.2.13 backup" into two arguments, of
-// which one is a label or a keyword and no backend. So separate arguments must all have one form:
-// plain words, short names with a digit, or anything with a dot, a colon or a comma.
-absl::Status CheckBackendsAreAlike(std::span<const std::string> arguments) {
-  const auto form = [](const std::string& text) {
-    const bool is_short = text.find_first_of(".:,") == text.npos;
-    return std::pair(is_short, is_short && text.find_first_of("0123456789") != text.npos);
-  };
-  const auto first = std::ranges::adjacent_find(arguments, std::not_equal_to(), form);
+bool IsHaproxyKeyword(const std::string& argument) {
+  constexpr std::string_view kKeywords[] = {
+      "server", "backup", "weight", "check",   "check-ssl", "ssl",        "verify",
+      "inter",  "rise",   "fall",   "maxconn", "disabled",  "send-proxy", "send-proxy-v2"};
+  return std::ranges::count(kKeywords, absl::AsciiStrToLower(argument)) != 0;
+}
+
+// Whether `left` ends in a name without a port, and `right` begins with an IP address.
+bool IsLabelAndAddress(const std::string& left, const std::string& right) {
+  const std::string label = left.substr(left.rfind(',') + 1);
+  const auto name = ParseBackendSpec(label, 1);
+  const auto next = ParseBackendSpec(right.substr(0, right.find(',')), 1);
+  return name.ok() && !name->address() && !absl::StrContains(label, ':') && next.ok() &&
+         next->address();
+}
+
+// The shell splits a pasted "cp-1 192.0.2.11:6443" or "192.0.2.13 backup" into two arguments, of
+// which one is a label or a keyword of HAProxy's. Neither may be taken for a backend.
+absl::Status CheckNoLabelsOrKeywords(std::span<const std::string> arguments) {
+  const auto first = std::ranges::adjacent_find(arguments, [](const auto& left, const auto& right) {
+    return IsHaproxyKeyword(left) || IsHaproxyKeyword(right) || IsLabelAndAddress(left, right);
+  });
   if (first == arguments.end()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(Quoted(first[0] + " " + first[1]),
                                                  " is ambiguous; for two backends write ",
@@ -187,7 +202,7 @@ absl::StatusOr<CommandLine> LineFor(const Command& command, const CommandLine& w
     return absl::InvalidArgumentError(
         absl::StrCat("expected 'apilbctl ", Synopsis(command), "'", advice));
   }
-  APILB_RETURN_IF_ERROR(CheckBackendsAreAlike(std::span(whole.operands).subspan(1 + names)));
+  APILB_RETURN_IF_ERROR(CheckNoLabelsOrKeywords(std::span(whole.operands).subspan(1 + names)));
   return line;
 }
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from e2e.control import unused_addresses
-from rig.apilb import APILB
+from rig.apilb import APILB, APILBCTL
 from rig.process import run
 
 
@@ -121,10 +121,22 @@ def test_a_switch_takes_the_same_words_as_a_flag_and_in_the_file(tmp_path, word,
 def test_apilbctl_takes_no_label_or_keyword_for_a_backend(start_apilb):
     apilb = start_apilb("--check=none")
     for words in (["add", "cp-1", "127.0.0.2:1"], ["set", "127.0.0.2:1", "backup"],
-                  ["pool", "set", "a", "cp-1", "check"]):
+                  ["pool", "set", "a", "cp-1", "check"], ["add", "master", "backup"],
+                  ["add", "server", "cp"], ["add", "cp-1.example.test", "127.0.0.11:6443"],
+                  ["add", "a:1,cp-1", "[::1]:1,b"]):
         result = apilb.ctl(*words, check=False)
         assert result.returncode == 2 and f"write '{words[-2]},{words[-1]}'" in result.stderr
+    assert apilb.ctl("add", "cpa", "check", "ssl", check=False).returncode == 2
     assert not apilb.backends()
+
+
+@pytest.mark.parametrize("words", [
+    "master master2", "cp-1 cp-2:6444", "cp-1:6443 127.0.0.2", "127.0.0.2 cp-1", "backup",
+    "cp-1,127.0.0.2", "master,backup"])
+def test_apilbctl_takes_other_backends_as_separate_arguments(tmp_path, words):
+    # Status 3 says that apilb is not there, which apilbctl finds only after it has read its line.
+    result = run(APILBCTL, f"--control-socket={tmp_path}/none", "add", *words.split(), check=False)
+    assert result.returncode == 3
 
 
 def test_check_config_touches_nothing(tmp_path, tcp_backend):
