@@ -24,7 +24,9 @@ struct Route {
   Access access;
   ApiCall::Kind kind;
   std::optional<Order::Kind> order;
-  std::array<std::string_view, 3> parameters{};  // An add takes the attributes instead.
+  // The query parameters that the route takes. A route that adds a backend takes the backend's
+  // attributes instead.
+  std::array<std::string_view, 3> parameters{};
 };
 
 using Call = ApiCall::Kind;
@@ -124,7 +126,8 @@ absl::Status ReadSwitch(const nlohmann::json& object, const char* key, bool& out
   return absl::OkStatus();
 }
 
-// An empty value would choose everything, and is likelier to be an unset variable.
+// An empty filter value is refused. It would select every connection, and is likelier to come from
+// an unset variable.
 absl::Status ReadFilter(const nlohmann::json& object, ConnectionFilter& filter) {
   for (const auto& [key, out] :
        {std::pair("client", &filter.client), std::pair("backend", &filter.backend),
@@ -163,7 +166,7 @@ absl::Status ReadBackendList(const nlohmann::json& parameters, std::vector<Backe
   return absl::OkStatus();
 }
 
-// As a flag has it. Empty for a value that no flag could have.
+// Returns a JSON value as the text of a flag, or nothing if no flag could have that value.
 std::optional<std::string> FlagText(const nlohmann::json& value, bool may_be_list) {
   if (value.is_string()) return value.get<std::string>();
   if (value.is_number() || value.is_boolean()) return value.dump();
@@ -208,13 +211,14 @@ absl::Status TakePoolName(nlohmann::json& parameters, std::string& pool) {
   return absl::OkStatus();
 }
 
-// `call` has what the path names.
+// Completes `call`, which already has what the path names, from the query and the body.
 absl::StatusOr<ApiCall> ReadCall(const HttpRequest& request, const Route& route, ApiCall call) {
   call.kind = route.kind;
   if (route.order) call.order.kind = *route.order;
   nlohmann::json parameters = nlohmann::json::object();
   if (route.access == Access::kAdmin) {
-    // Monitors add parameters of their own, such as ?verbose, and a reading can do no harm.
+    // Monitors add parameters of their own, such as ?verbose. A request that changes nothing may
+    // therefore have unknown ones.
     for (const auto& [key, value] : request.query) {
       if (key == "pool") parameters[key] = PercentDecoded(value);
       if (std::ranges::count(route.parameters, key) > 0 && !key.empty()) {
@@ -257,7 +261,8 @@ std::variant<ApiCall, HttpResponse> ParseRequest(const HttpRequest& request, Acc
   } else if (request.path.starts_with("/v1/pools/") && !segments[3].empty()) {
     named.pool = PercentDecoded(std::exchange(segments[3], "*"));
   } else if (request.path.starts_with("/v1/clients/")) {
-    // A network's slash may come as it is.
+    // The slash in a network such as 192.0.2.0/24 need not be escaped, so it may have split the
+    // path.
     if (segments.size() == 6) {
       segments[3] += "/" + segments[4];
       segments.erase(segments.begin() + 4);

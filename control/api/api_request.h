@@ -40,13 +40,16 @@ struct ApiCall {
 
   Kind kind = Kind::kStatus;
   std::string pool;  // Empty if the request names none.
-  Order order;       // For kOrder, without its targets. kSetPool takes `force`.
-  std::optional<std::vector<BackendOrder>> backends;  // For those two. kBackends may have one.
-  Settings settings;                                  // For kSetPool.
-  ConnectionFilter filter;                            // For kConnections and the two after it.
-  Duration over = std::chrono::seconds(60);           // For kRebalance.
-  bool fail_back = false;                             // Likewise.
-  bool moves_address = false;  // For kReadyz: the caller takes the address away if this fails.
+  // The order of a kOrder call, without its targets. A kSetPool call uses only `order.force`.
+  Order order;
+  // The backends that a kOrder or kSetPool call names. A kBackends call may name one.
+  std::optional<std::vector<BackendOrder>> backends;
+  Settings settings;                         // For kSetPool.
+  ConnectionFilter filter;                   // For kConnections, kClients and kCloseClient.
+  Duration over = std::chrono::seconds(60);  // For kRebalance.
+  bool fail_back = false;                    // For kRebalance.
+  // For kReadyz: whether the caller moves the virtual IP away if the check fails.
+  bool moves_address = false;
 };
 
 // Gives the call, or the reply that refuses the request.

@@ -195,8 +195,9 @@ HttpServer::HttpServer(int listener, size_t max_body, Handler handler)
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(int listener, size_t max_body,
                                                               Handler handler) {
   std::unique_ptr<HttpServer> server(new HttpServer(listener, max_body, std::move(handler)));
-  // Accepting is ours, so that the listener outlives the daemon and a full server can make room.
-  // Turbo closes a socket without shutting it down, which Detach needs.
+  // This class accepts connections itself, so that the listener outlives libmicrohttpd's daemon and
+  // a full server can make room. In turbo mode the library closes a socket without shutting it
+  // down, which Detach needs.
   server->daemon_ = MHD_start_daemon(
       MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO, 0,
       nullptr, nullptr, Callbacks::OnRequest, server.get(),                 //
@@ -229,7 +230,7 @@ void HttpServer::Turn(Time now) {
     if (getpeername(socket.get(), address, &length) != 0) continue;  // It has been reset.
     MHD_add_connection(daemon_, socket.Release(), address, length);  // Closes it on failure.
   }
-  // Newer libraries announce an added client only at their next run.
+  // Newer versions of libmicrohttpd announce an added client only at their next run.
   if (ready.empty() && clients_.empty()) return;
   MHD_run(daemon_);
   for (Client& client : clients_) {
@@ -280,7 +281,7 @@ void HttpServer::MakeRoom(Time now) {
     if (client.deadline() != kNever && client.since + kNewClientGrace <= now)
       slow.push_back(&client);
   }
-  // Half at a time, so that a long queue of stalled clients is soon worked off.
+  // Half of the slow clients are dropped at a time, so that a long queue of them is soon gone.
   std::ranges::sort(slow, {}, &Client::since);
   slow.resize(std::min(slow.size(), max_clients_ / 2));
   for (Client* client : slow) client->Drop();

@@ -29,7 +29,7 @@ class HttpServer {
   class Exchange {
    public:
     explicit Exchange(Client& client) : client_(&client) {}
-    // Whether it came over a Unix socket or from a loopback address.
+    // Whether the request came over a Unix socket or from a loopback address.
     bool IsFromThisHost() const;
     void Reply(HttpResponse response) const;
     // Takes the socket away from the server. Empty if there is no descriptor to spare, and a Reply
@@ -52,7 +52,7 @@ class HttpServer {
   std::vector<int> sockets() const;
   Time NextTurn(Time now) const;
 
-  // While it is off, new clients wait in the listener's queue.
+  // While accepting is off, new clients wait in the listener's queue.
   void set_accepting(bool accepting) { accepting_ = accepting; }
   // Whether some client is part of the way through a request, or has just connected.
   bool busy() const;

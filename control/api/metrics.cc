@@ -13,7 +13,7 @@
 namespace apilb {
 namespace {
 
-// Past this many backends their histograms are left out, which would be a third of the series.
+// With more backends than this, their histograms are left out. Those are a third of all series.
 constexpr size_t kMostBackendsWithHistograms = 256;
 
 double MetricSeconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }

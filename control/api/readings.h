@@ -17,7 +17,7 @@ inline constexpr auto kProcessEventNames =
     std::to_array<std::string_view>({"reload", "failed_reload", "dropped_log_line"});
 constexpr const auto& NamesOf(ProcessEvent /*any*/) { return kProcessEventNames; }
 
-// Counted since the first start of this process.
+// Counts since this process started. They carry over across reloads.
 struct ProcessTotals {
   Time started_at;
   Counts<ProcessEvent> events;
@@ -36,14 +36,15 @@ struct FrontendRow {
   FrontendStatus status;
   FrontendTotals totals;
   uint32_t limit = 0;      // The most connections that it can have.
-  bool has_rules = false;  // About clients.
+  bool has_rules = false;  // Whether --allow or --accept-proxy applies to the frontend.
 };
 
 // Which pools to read.
 struct ReadScope {
-  std::string pool;  // This one alone. Empty is all, with the backends of the default one.
-  bool every_backend = false;  // And those of the others too.
-  bool names_clients = true;   // In warnings. The admin port does not.
+  // The only pool to read. Empty reads all pools, but only the default pool's backends.
+  std::string pool;
+  bool every_backend = false;  // Whether the backends of the other pools are read too.
+  bool names_clients = true;   // Whether warnings may name clients. On the admin port they may not.
 };
 
 // A Server at one moment: all that its status, its metrics and its checks are made from.
@@ -59,10 +60,10 @@ struct Readings {
 
   ServerStatus process;                // Without frontends and backends.
   const char* why_not_live = nullptr;  // Null if /livez passes.
-  std::string pool;                    // That the scope names. Empty for the default one.
+  std::string pool;  // The pool that the ReadScope named. Empty for the default pool.
   size_t pools = 1;
-  bool ready = false;               // As far as the pools go.
-  bool routes = false;              // Some frontend routes by name.
+  bool ready = false;   // Whether the pools are ready. /readyz has other conditions too.
+  bool routes = false;  // Some frontend routes by name.
   std::optional<bool> state_saved;  // Empty without a state file.
   ProcessTotals totals;
   std::vector<FrontendRow> frontends;

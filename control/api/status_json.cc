@@ -8,8 +8,8 @@
 namespace apilb {
 namespace {
 
-// Each struct's keys, for both directions. `key.IfSet` is for one that is left out when its value
-// is empty.
+// Each ListKeys names the JSON keys of one struct, for both writing and reading. `key.IfSet` marks
+// a key that is left out when its value is empty.
 
 void ListKeys(auto& key, FrontendStatus& x) {
   key("name", x.name);

@@ -8,7 +8,8 @@
 namespace apilb {
 namespace {
 
-// The library has no limits of its own, and its callback, which could count, takes quadratic time.
+// Scans the text before it is parsed. The JSON library has no limits of its own, and counting in
+// its callback would take quadratic time.
 absl::Status CheckJsonLimits(std::string_view text, JsonLimits limits) {
   int depth = 0;
   int values = 0;

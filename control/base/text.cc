@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kMaxQuoted = 100;
 
-// Insertions, deletions, replacements and swaps of neighbours, without regard to case.
+// Returns how many insertions, deletions, replacements and swaps of neighbouring characters turn
+// `a` into `b`, without regard to case.
 size_t EditDistance(std::string_view a, std::string_view b) {
   const auto same = [&](size_t i, size_t j) {
     return absl::ascii_tolower(a[i - 1]) == absl::ascii_tolower(b[j - 1]);

@@ -67,8 +67,9 @@ class YamlTreeBuilder final : public YAML::EventHandler {
     std::shared_ptr<YamlNode> node;
     size_t anchor;
     Cost spent_before;
-    YamlNode::Pointer key;  // Awaits its value.
-    YamlNode::Field merge;  // Applied last, so that explicit keys win wherever they stand.
+    YamlNode::Pointer key;  // The key whose value comes next.
+    // The merge key (<<), which is applied last so that explicit keys win wherever they stand.
+    YamlNode::Field merge;
   };
 
   // A last line of "---" opens a second document, which does no harm while it is empty. A third is
@@ -187,7 +188,7 @@ class YamlTreeBuilder final : public YAML::EventHandler {
                      "; ", key.is_merge_key ? "write '<<: [*a, *b]'" : "keep one of them"));
   }
 
-  // In a list of mappings, the earlier wins.
+  // Applies a merge key (<<). If its value is a list of mappings, the earlier mapping wins.
   void Merge(const YamlNode::Field& merge, YamlNode& into) {
     const bool is_list = merge.value->kind == Kind::kSequence;
     for (const auto& from : is_list ? std::span(merge.value->items) : std::span(&merge.value, 1)) {

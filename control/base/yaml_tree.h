@@ -20,10 +20,10 @@ inline constexpr size_t kMaxYamlTagBytes = 256;
 inline constexpr size_t kMaxYamlTextBytes = 16 << 20;  // With the aliases written out.
 
 struct YamlLimits {
-  // Line ends and punctuation marks, wherever they stand.
+  // The most line ends and punctuation marks that the text may have, even within strings.
   int marks = 128 * 1024;
-  // Keys and values. An alias counts as all that it stands for, so this also bounds a walk of the
-  // whole tree.
+  // The most keys and values. An alias counts as all that it stands for, so this also bounds a walk
+  // of the whole tree.
   size_t values = 256 * 1024;
 };
 

@@ -16,11 +16,11 @@ namespace {
 constexpr int kMappedPrefixBits = 96;
 
 struct NetworkItem {
-  std::string frontend;  // Empty is all.
+  std::string frontend;  // Empty if the item applies to every frontend.
   Network network;
 };
 
-// By the frontend that they name.
+// Lists of networks, by the name of the frontend that they apply to.
 using ListsByName = std::map<std::string, std::shared_ptr<const Networks>>;
 
 absl::StatusOr<NetworkItem> ParseNetworkItem(std::string_view text) {

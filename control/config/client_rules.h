@@ -18,18 +18,19 @@ namespace apilb {
 // Reads IP or IP/PREFIX. An IPv6 address may be in brackets. Bits past the prefix must be zero.
 absl::StatusOr<Network> ParseNetwork(std::string_view text);
 
-// For an item of those two flags: [FRONTEND=]NETWORK.
+// Checks one item of --allow or --accept-proxy, which has the form [FRONTEND=]NETWORK.
 absl::Status CheckNetworkItem(std::string_view text);
 
-// For an `allow` that a person has written. A template that has rendered nothing must not open the
-// door.
+// Refuses an `allow` that is written but empty. An empty list admits everybody, and is likely to
+// come from a template that rendered nothing.
 absl::Status CheckAllowIsNotEmpty(std::string_view text);
 
-// By the name of each frontend of `plan`. It fails if an item names none of them.
+// Returns the rules of each frontend of `plan`, by its name. Fails if an item names a frontend that
+// is not in the plan.
 absl::StatusOr<std::map<std::string, FrontendRules>> RulesOfFrontends(
     const Options& options, const std::vector<PlannedFrontend>& plan);
 
-// A further pool's own list. Null if it has none.
+// Returns the `allow` list of a pool other than the default one, or null if it has none.
 absl::StatusOr<std::shared_ptr<const Networks>> AllowListOfPool(const PoolOptions& pool);
 
 }  // namespace apilb

@@ -14,7 +14,7 @@
 
 namespace apilb {
 
-// Both leave room for kMaxPools.
+// These limits on a config file leave room for kMaxPools pools.
 inline constexpr size_t kMaxConfigBytes = 4 << 20;
 inline constexpr YamlLimits kConfigLimits{.marks = 512 * 1024, .values = 512 * 1024};
 
@@ -30,7 +30,7 @@ struct Config : ConfigSection {
 absl::StatusOr<Config> ParseConfig(const std::string& text, std::string_view path);
 absl::StatusOr<Config> ReadConfig(const std::string& path);
 
-// In the order written.
+// Returns the options of each pool under `pools`, in the order written.
 absl::StatusOr<std::vector<PoolOptions>> PoolsOf(const Config& config);
 
 // Begins `error` with the line of the flag or pool that it is about (see bad_flag.h), if the file

@@ -19,14 +19,15 @@ struct ConfiguredBackend {
 
 using ConfiguredBackends = std::map<BackendSpec, BackendAttributes>;
 
-// With dashes for underscores, as flags and the config file write it.
+// Returns an attribute's name as flags and the config file write it, with dashes for underscores.
 std::string FlagNameOf(const AttributeRule& rule);
 
 // Reads BACKEND[+ATTRIBUTE=N...].
 absl::StatusOr<ConfiguredBackend> ParseConfiguredBackend(std::string_view text,
                                                          uint16_t default_port);
 
-// Fails if there are too many, or one is listed twice with different attributes.
+// Parses a pool's backends. Fails if there are too many, or if one is listed twice with different
+// attributes.
 absl::StatusOr<ConfiguredBackends> BackendsWithAttributes(const PoolOptions& options);
 
 }  // namespace apilb

@@ -20,14 +20,15 @@ struct ExtraPort {
 
 // Reads [FRONTEND_PORT:]BACKEND_PORT.
 absl::StatusOr<ExtraPort> ParseExtraPort(std::string_view text);
-// Without duplicates, in the order written.
+// Parses a pool's extra ports, and returns them in the order written, without duplicates.
 absl::StatusOr<std::vector<ExtraPort>> ExtraPorts(const PoolOptions& options);
 
-// One on `port` for each host of `frontends` that no other covers. It is named after the frontend
-// that gave the host: "public+9345". All have addresses.
+// Returns a frontend on `port` for each host of `frontends`, except a host that a wildcard among
+// them covers. Each is named after the frontend that gave its host, as in "public+9345", and has an
+// address.
 std::vector<FrontendSpec> ExtraFrontends(const std::vector<FrontendSpec>& frontends, uint16_t port);
 
-// For a port of a backend that apilb itself would listen on. It gives the remedy.
+// Returns the error, with its remedy, for a backend's port on which apilb itself would listen.
 absl::Status TakesOwnPort(const Address& port);
 
 }  // namespace apilb

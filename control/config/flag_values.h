@@ -46,7 +46,7 @@ struct DurationValue {
   static std::string Write(Duration duration);
 };
 
-// An enum. Letter case, dashes and underscores make no difference.
+// The value of a flag that sets an enum. Letter case, dashes and underscores make no difference.
 struct ChoiceValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kValue;
   std::string_view placeholder;  // The names of its values in their order, with '|' between.
@@ -83,7 +83,7 @@ struct ListValue {
   static std::string Write(const std::vector<std::string>& items);
 };
 
-// The names of those that are off.
+// The value of the flag that turns fast paths off: a list of their names.
 struct FastPathsValue {
   static constexpr Flag::Kind kKind = Flag::Kind::kList;
   std::string_view placeholder = "NAME,...";

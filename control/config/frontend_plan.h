@@ -15,16 +15,18 @@ namespace apilb {
 struct PlannedFrontend {
   FrontendSpec spec;
   std::string pool;
-  uint16_t extra_port = 0;  // On the pool's machines. 0 leads to its backends themselves.
+  // The extra port of the pool's machines that the frontend leads to, or 0 if it leads to the
+  // backends' own ports.
+  uint16_t extra_port = 0;
 };
 
-// Those of --listen in their order, and then those of the other pools and of the extra ports. It
-// fails if two have one name or port. `activated` has the addresses of those that systemd passes,
-// which extra ports can follow only once they are known.
+// Returns the frontends of --listen in their order, and then those of the other pools and of the
+// extra ports. Fails if two have one name or port. `activated` has the addresses of the sockets
+// that systemd passes, without which their extra ports cannot be planned.
 absl::StatusOr<std::vector<PlannedFrontend>> PlanFrontends(
     const Options& options, const std::multimap<std::string, Address>& activated = {});
 
-// Of the frontends of --listen, those on which the server names of `pool` count.
+// Returns the frontends of --listen that route clients to `pool` by its server names.
 absl::StatusOr<std::vector<FrontendSpec>> RoutingFrontends(const Options& options,
                                                            const PoolOptions& pool);
 

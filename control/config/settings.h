@@ -38,15 +38,15 @@ struct Flag {
 
 // Every flag that sets a member of Options, in the order of the manual.
 std::span<const Flag> Flags();
-// Null if there is none. Underscores stand for dashes.
+// Returns the flag of this name, or null. Underscores may stand for dashes.
 const Flag* FindFlag(std::string_view name);
 
-// Values by flag name. The default stands for one that is absent.
+// Values by flag name. A flag that is absent has its default.
 using Settings = std::map<std::string, std::string, std::less<>>;
 
-// Has every flag, so the result does not depend on another build's defaults.
+// Returns the value of every flag, so that the result does not depend on another build's defaults.
 Settings ToSettings(const Options& options);
-// Validates too.
+// Parses `settings`, and validates the result.
 absl::StatusOr<Options> FromSettings(const Settings& settings, std::vector<PoolOptions> pools = {});
 
 }  // namespace apilb

@@ -88,7 +88,7 @@ std::string WithoutHttps(std::string text) {
   return text.substr(kScheme.size());
 }
 
-// `text` is in lower case.
+// Reads a backend from `written`, which must be in lower case.
 absl::StatusOr<BackendSpec> ReadBackend(const std::string& written, uint16_t default_port) {
   const std::string text = WithoutHttps(written);
   if (text != written) default_port = kHttpsPort;

@@ -128,7 +128,8 @@ CredentialFiles::Loaded CredentialFiles::Load(const Credentials& previous) {
     credentials.cert = cert.text;
     credentials.key = key.text;
   }
-  // A token goes only to verified servers, and an earlier one not to those of another CA.
+  // A token goes only to verified servers. When the CA changes, the previous token is dropped,
+  // since it was meant for the servers of the previous CA.
   if (credentials.ca != previous.ca) credentials.token.clear();
   if ((all_known || !token.source.empty()) && passes(LoadToken(token)) && !credentials.ca.empty()) {
     credentials.token = token.text;

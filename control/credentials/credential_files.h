@@ -30,7 +30,7 @@ class CredentialFiles {
   Loaded Load(const Credentials& previous);
   // Whether any file that the last Load read, or failed to, now reads differently.
   bool Changed() const;
-  // Whether the failure of the last Load is one to wait out.
+  // Whether --late-credentials allows waiting for the files that the last Load could not use.
   bool may_come_late() const { return options_.late_credentials && !empty(); }
   // Whether the last Load needed no file.
   bool empty() const { return seen_.empty(); }

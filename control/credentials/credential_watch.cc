@@ -24,12 +24,12 @@ struct CredentialWatch::Shared {
 
   Shared(const CheckOptions& options, const std::string& ca_flag, Warn on_warning)
       : files(options, ca_flag), server_name(options.server_name), warn(std::move(on_warning)) {}
-  // Returns when to look again.
+  // Loads the files again if they have changed, and returns when to call again.
   Time Look();
-  // The mutex must be held, unless no other thread knows of it yet.
+  // Puts `loaded` in force. The mutex must be held, unless no other thread has this object yet.
   void Take(CredentialFiles::Loaded loaded);
 
-  CredentialFiles files;  // Belongs to whoever calls Look.
+  CredentialFiles files;  // Used only by the thread that calls Look.
   const std::string server_name;
   const Warn warn;
 

@@ -13,7 +13,7 @@
 
 namespace apilb {
 
-// The flag that needs verified backends, or empty.
+// Returns the flag in use that needs verified backends, --discover or --fleet, or "" if neither is.
 inline std::string CaFlag(bool discover, const std::string& fleet = "") {
   return discover ? "--discover" : fleet.empty() ? "" : "--fleet";
 }
@@ -34,8 +34,8 @@ absl::StatusOr<Credentials> LoadCredentials(const CheckOptions& options, std::st
 // last good value.
 class CredentialWatch {
  public:
-  // Whether Start reads the files. If not, the credentials are null for a moment. Should they then
-  // not load, they are empty until they do.
+  // Whether Start itself reads the files. With kLater the credentials are null until another thread
+  // has tried, and then empty for as long as the files do not load.
   enum class FirstRead : bool { kNow, kLater };
 
   // Fails as LoadCredentials does. Watches that are given the same `common` share their threads.
@@ -45,16 +45,17 @@ class CredentialWatch {
   // Does not wait for a read that hangs.
   ~CredentialWatch();
 
-  // For Prober and KubeClient. It may outlive the watch.
+  // Returns a function that gives the credentials in force, for a Prober or a KubeClient. The
+  // function may outlive the watch.
   CurrentCredentials current() const;
-  // The same, but null while a client certificate or token is still awaited. This is for requests
-  // that an apiserver would refuse without one.
+  // Like current(), but the function gives null while a client certificate or token is still
+  // awaited. This is for requests that an apiserver would refuse without one.
   CurrentCredentials once_identified() const;
   // Why the files as they are now do not load. Empty if they do.
   std::string failure() const;
-  // The same as LoadCredentials gives it.
+  // That failure as the status that LoadCredentials would return.
   absl::Status status() const;
-  // Of the certificates in force.
+  // Returns when the certificates in force expire.
   std::vector<CredentialExpiry> expiries() const;
 
  private:

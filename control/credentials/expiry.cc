@@ -8,8 +8,9 @@
 namespace apilb {
 namespace {
 
-// The notice is 14 days, or the last tenth of a shorter life. A kubelet renews its certificate
-// before that last tenth, so a certificate that is renewed on time raises no warning.
+// The warning begins 14 days before expiry, or in the last tenth of the certificate's life if that
+// is shorter. A kubelet renews its certificate before that last tenth, so a certificate that is
+// renewed on time raises no warning.
 CredentialExpiry ExpiryOfCertificate(std::string_view credential, const Validity& validity) {
   const absl::Duration life = validity.not_after - validity.not_before;
   const absl::Duration notice = std::clamp(life / 10, absl::ZeroDuration(), absl::Hours(14 * 24));

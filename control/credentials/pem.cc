@@ -28,7 +28,7 @@ class PemReader {
   static bool AtEnd() { return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE; }
 
  private:
-  // Without this OpenSSL would ask at the terminal.
+  // Without this callback, OpenSSL would ask for a key's passphrase at the terminal.
   static int NoPassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* /*data*/) {
     return -1;
   }

@@ -9,10 +9,11 @@
 
 namespace apilb {
 
-// One or more certificates, none of them damaged.
+// Checks that `pem` has one or more certificates, and that none is damaged.
 absl::Status CheckCertificates(const std::string& pem);
 
-// A private key without a passphrase, that belongs to the first certificate in `certificates`.
+// Checks that `pem` has a private key without a passphrase, which belongs to the first certificate
+// in `certificates`.
 absl::Status CheckKey(const std::string& pem, const std::string& certificates);
 
 struct Validity {
@@ -20,7 +21,7 @@ struct Validity {
   absl::Time not_after;
 };
 
-// Of each certificate in `pem` whose dates can be read.
+// Returns the validity period of each certificate in `pem` whose dates can be read.
 std::vector<Validity> ValiditiesOf(const std::string& pem);
 
 }  // namespace apilb

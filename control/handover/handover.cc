@@ -9,7 +9,7 @@
 namespace apilb {
 namespace {
 
-// The version follows in one byte.
+// A handover begins with this text, and then one byte for its version.
 constexpr std::string_view kHandoverMagic = "apilb handover\n";
 
 bool IsSound(const BackendSnapshot& backend) {

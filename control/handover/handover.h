@@ -21,13 +21,14 @@ struct FrontendSnapshot {
   FrontendTotals totals;
   std::string pool = kDefaultPool;
   uint16_t extra_port = 0;
-  bool had_rules = false;  // About who may come in.
+  bool had_rules = false;  // Whether --allow or --accept-proxy applied to the frontend.
 
   friend bool operator==(const FrontendSnapshot&, const FrontendSnapshot&) = default;
 };
 
-// A ConnectionRecord whose pointers mean nothing. Indexes into the Handover stand in for them.
-// Backends are numbered through all pools in order, with each pool's extra ports after its own.
+// A connection in a handover. The pointers in `record` are not valid in the next process, so
+// indexes into the Handover's lists stand in for them. Backends are numbered through all pools in
+// order, with each pool's extra ports after its own.
 struct HandedConnection {
   ConnectionRecord record;
   uint32_t frontend = 0;
@@ -41,11 +42,14 @@ struct HandedConnection {
   friend bool operator==(const HandedConnection&, const HandedConnection&) = default;
 };
 
-// Sockets appear as numbers, which an exec keeps. It does not own them.
+// Everything that the next process needs to take over. Sockets appear as descriptor numbers, which
+// stay valid across an exec. A Handover does not own them.
 struct Handover {
-  std::vector<std::string> arguments;  // That give the sender's options, should it have to return.
-  std::vector<int> replies;            // Clients that wait to hear how this reload went.
-  std::vector<int> queued;             // Clients that asked for another in the meantime.
+  // A command line that gives the sender's options. The old binary starts with it if the new one
+  // cannot take over.
+  std::vector<std::string> arguments;
+  std::vector<int> replies;  // Clients that wait to hear how this reload went.
+  std::vector<int> queued;   // Clients that asked for another in the meantime.
   ProcessTotals totals;
   std::vector<ListenerRecord> listeners;
   std::vector<FrontendSnapshot> frontends;
@@ -68,7 +72,7 @@ std::string EncodeHandover(const Handover& handover);
 // no socket appears twice. Decoding allocates no more than a small multiple of `bytes`.
 absl::StatusOr<Handover> DecodeHandover(std::string_view bytes);
 
-// Every socket that it names.
+// Returns every socket that `handover` names.
 std::vector<int> SocketsOf(const Handover& handover);
 
 }  // namespace apilb

@@ -15,7 +15,7 @@ namespace {
 
 // The whole handover is one field, whose length shows when it has been cut short.
 constexpr uint32_t kHandoverTag = 1;
-// Of an entry in a map. Counters and attributes are maps by name.
+// The tags within an entry of a map. Counters and attributes are sent as maps by name.
 constexpr uint32_t kKeyTag = 1;
 constexpr uint32_t kValueTag = 2;
 
@@ -86,7 +86,8 @@ class Version2Reader {
  public:
   using In = protozero::pbf_reader;
 
-  // An item takes a few times the room of its bytes, but an empty one would take hundreds.
+  // Limits the memory of the decoded handover. A real item takes a few times its encoded size, but
+  // a list of empty items would take hundreds of times its size.
   explicit Version2Reader(size_t bytes) : room_(32 * bytes + 65536) {}
 
   static void Require(bool holds, const char* fault) {
@@ -165,7 +166,7 @@ class Version2Reader {
   template <typename Value>
   void Take(In& in, Value& value) {
     if constexpr (std::is_enum_v<Value>) {
-      // One that a later release has added counts as missing.
+      // An enum value that a later release has added is ignored, so the default stays.
       const uint64_t number = Unsigned(in);
       if (number < NamesOf(value).size()) value = static_cast<Value>(number);
     } else if constexpr (std::is_unsigned_v<Value>) {

@@ -11,13 +11,15 @@
 
 namespace apilb {
 
-// What a KubeClient and its Work have in common. That may outlive it by a moment.
+// The state that a KubeClient shares with its Work, which runs on the transfer thread and may
+// outlive the KubeClient by a moment.
 struct KubeClient::Shared {
   struct Call {
     HttpCall call;
     std::promise<KubeReply> reply;
     absl::Status failure = absl::UnavailableError("no apiserver is usable");
-    Time give_up = kNever;  // It waits for no Retry-After that runs out later.
+    // The call fails rather than wait for a Retry-After that runs out after this time.
+    Time give_up = kNever;
   };
 
   std::mutex mutex;  // Guards the rest.
@@ -25,7 +27,7 @@ struct KubeClient::Shared {
   std::vector<KubeServer> servers;
   std::vector<std::pair<KubeQuery, std::shared_ptr<WatchSink>>> new_watches;
   std::vector<Call> new_calls;
-  // An apiserver's last Date, and when that came.
+  // The last Date header from an apiserver, and when it arrived.
   std::optional<std::pair<WallTime, Time>> date;
 };
 
@@ -54,7 +56,8 @@ class KubeClient::Work {
       calls_.pop_front();
       line_.Forgive();
     }
-    // A quiet instance holds no connection but its watches.
+    // With no call waiting, the connection for calls is closed, so only the watches hold
+    // connections.
     if (calls_.empty()) line_.Close();
     const std::lock_guard lock(shared_->mutex);
     if (news && shared_->notify) shared_->notify();
@@ -76,7 +79,7 @@ class KubeClient::Work {
     shared_->new_calls.clear();
   }
 
-  // Returns whether it has its reply.
+  // Sends `call` or reads its reply, and returns whether the call is finished.
   bool AdvanceCall(Shared::Call& call, Time now) {
     if (line_.busy()) {
       std::optional<Outcome> outcome = line_.TakeOutcome(now);

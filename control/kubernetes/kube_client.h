@@ -15,28 +15,28 @@ namespace apilb {
 // The body of a reply, or an error as KubeStatus gives it.
 using KubeReply = absl::StatusOr<std::string>;
 
-// Watches and calls the API of one cluster, on a TransferThread. Any thread may call it, and no
-// call waits for the network. Destroying it drops what is under way. The last on a thread waits
-// until every descriptor is closed.
+// Watches and calls the API of one cluster, on a TransferThread. Any thread may call its methods,
+// and none waits for the network. Destroying it drops the requests under way. Destroying the last
+// client of a TransferThread waits until that thread has closed every descriptor.
 class KubeClient {
  public:
-  // Of `options` it uses the mode, the two timeouts, the sources and send_proxy. `notify` hears of
-  // each reply, and of news in a sink. Over HTTPS it waits for credentials with a CA, since a
-  // reply that no CA vouches for could send clients anywhere. See TransferThread::Share for
-  // `common`.
+  // The client uses the mode, the two timeouts, the sources and send_proxy of `options`. It calls
+  // `notify` after each reply, and whenever a sink has changed. Over HTTPS it waits for credentials
+  // with a CA, since a reply that no CA vouches for could send clients anywhere. Clients that are
+  // given the same `common` share one thread.
   static absl::StatusOr<std::unique_ptr<KubeClient>> Start(
       CheckOptions options, CurrentCredentials credentials, Notify notify,
       std::weak_ptr<TransferThread>* common = nullptr);
   ~KubeClient();
 
-  // Cheap when nothing has changed.
+  // Sets the apiservers that may be asked. This is cheap when they have not changed.
   void SetServers(std::vector<KubeServer> servers);
   // Follows `query` for as long as the client lives.
   void Watch(KubeQuery query, std::shared_ptr<WatchSink> sink);
   // Calls go one after another. Each tries the apiservers in turn until one gives a clear answer,
   // so it must be safe to repeat. A call waits out 429s for up to kLongestRetryAfter in all.
   std::future<KubeReply> Send(HttpCall call);
-  // By the apiservers' clock, if this host's is over 2 s off.
+  // Returns the time by this host's clock, or by the apiservers' if the two are over 2 s apart.
   WallTime Now() const;
 
  private:

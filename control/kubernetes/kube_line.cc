@@ -13,7 +13,7 @@ namespace apilb {
 namespace {
 
 constexpr size_t kMaxKubeMessage = 400;
-// A large page may take this many times as long to end as to begin.
+// A reply must begin within one timeout, and end within this many, since a page can be large.
 constexpr int kTimeoutsForBody = 6;
 
 absl::StatusCode CodeOfHttpStatus(int status) {
@@ -59,7 +59,7 @@ absl::Status KubeStatus(const Outcome& outcome) {
 }
 
 const KubeServer* KubeLine::Best() const {
-  // At random among equals, or the apilb of every node would ask the same one.
+  // The choice among equally good apiservers is random, or every node would ask the same one.
   thread_local std::minstd_rand random{std::random_device()()};
   const KubeServer* best = nullptr;
   std::tuple<int, bool, std::minstd_rand::result_type> lowest;

@@ -23,7 +23,9 @@ inline constexpr std::chrono::seconds kLongestRetryAfter{60};
 struct KubeServer {
   Address address;
   int rank = 1;
-  bool sound = true;  // A watch stays on a sound one even when a better one turns up.
+  // Whether the apiserver is active and healthy. A watch stays on such a server even when one of a
+  // better rank turns up.
+  bool sound = true;
 
   friend bool operator==(const KubeServer&, const KubeServer&) = default;
 };
@@ -32,7 +34,7 @@ struct KubeServer {
 struct KubeAccess {
   CheckOptions options;
   OpenHttpChannel open;
-  std::function<void(int64_t)> on_date;  // Hears Outcome::date.
+  std::function<void(int64_t)> on_date;  // Is called with the Date header of replies.
   std::shared_ptr<const Credentials> credentials;
   std::vector<KubeServer> servers;
 };
@@ -51,14 +53,14 @@ class KubeLine {
 
   // Whether an apiserver is left to try.
   bool HasChoice() const { return Best() != nullptr; }
-  // There must be a choice. It ends the call under way.
+  // Sends `call` to the best apiserver, and abandons any call under way. HasChoice() must be true.
   void Send(const HttpCall& call, Time now);
-  // Whether the call under way had better be sent anew, to another.
+  // Whether the call under way should be sent again, to a better apiserver.
   bool ShouldMove() const;
   // The end of the call, if it has come. A reply that does not begin in time, or is no stream and
   // does not end in time, counts as broken.
   std::optional<Outcome> TakeOutcome(Time now);
-  // When to call that again at the latest.
+  // The latest time at which TakeOutcome must be called again.
   Time deadline() const;
 
   // Whether the last call was answered with 429, and so may be repeated as it was.

@@ -13,14 +13,15 @@
 
 namespace apilb {
 
-// Of one page of a list, one event of a watch, or one reply. etcd takes no object over 1.5 MiB.
+// The largest page of a list, event of a watch, or reply. etcd takes no object over 1.5 MiB.
 inline constexpr size_t kMaxKubeBytes = 16 << 20;
 
 using WallTime = std::chrono::system_clock::time_point;
 
-// Drops `managedFields`, and mends text that is not UTF-8; see MakeJsonReadable.
+// Parses JSON from an apiserver, after MakeJsonReadable has emptied `managedFields` and replaced
+// text that is not UTF-8.
 absl::StatusOr<nlohmann::json> ParseKubeJson(std::string_view text);
-// Text that is not UTF-8 is mended.
+// Writes JSON, and replaces any bytes that are not UTF-8.
 std::string DumpKubeJson(const nlohmann::json& json);
 
 const nlohmann::json& FieldOf(const nlohmann::json& object, const char* key);
@@ -29,16 +30,16 @@ const std::string& TextOf(const nlohmann::json& object, const char* key);
 // A string in `metadata`, or in a map there such as "labels".
 const std::string& MetadataOf(const nlohmann::json& object, const char* key);
 std::optional<std::string> TagOf(const nlohmann::json& object, const char* map, const char* key);
-// "NAMESPACE/NAME"
+// Returns the object's "NAMESPACE/NAME".
 std::string KeyOf(const nlohmann::json& object);
 
-// For the value of a query parameter.
+// Escapes `text` for use as the value of a query parameter.
 std::string EscapeForUrl(std::string_view text);
-// With the six decimals that a Lease requires.
+// Writes a time in RFC 3339, with the six decimals that a Lease requires.
 std::string FormatKubeTime(WallTime time);
 // Reads RFC 3339, for the years from 1970 to 2199.
 std::optional<WallTime> ParseKubeTime(std::string_view text);
-// Ten hexadecimal digits that are the same in every release.
+// Returns a hash of ten hexadecimal digits, which is the same in every release.
 std::string ShortHash(std::string_view text);
 
 }  // namespace apilb

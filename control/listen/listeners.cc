@@ -21,7 +21,8 @@ Descriptor DuplicateSocket(int socket) { return Descriptor(fcntl(socket, F_DUPFD
 
 bool ListenerFits(const ListenerRecord& old, const ListenerRecord& wanted) {
   const bool same_use = old.role == wanted.role && old.name == wanted.name;
-  // A path and port 0 belong to their use. An address may pass from one use to another.
+  // A socket that was asked for by path, by systemd's name or with port 0 is reused only for the
+  // same role and name. A socket on a fixed address may pass to another frontend or role.
   if (!wanted.requested || wanted.requested->port() == 0) {
     return same_use && old.requested == wanted.requested;
   }
@@ -187,8 +188,8 @@ std::multimap<std::string, Descriptor> Listeners::Supersede(
         if (!client.valid()) break;
         waiting.emplace(old.name, std::move(client));
       }
-      // It would go on taking clients for as long as anything else refers to it. One that systemd
-      // made is not ours to end.
+      // An old listener is shut down, or it would take clients for as long as any process holds a
+      // duplicate. A listener that systemd made stays open, since systemd owns it.
       if (old.requested) shutdown(old.socket, SHUT_RD);
     }
     close(old.socket);

@@ -14,12 +14,12 @@
 
 namespace apilb {
 
-// A listening socket, which it does not own, and what it was opened for.
+// Describes a listening socket and what it was opened for. The record does not own the socket.
 struct ListenerRecord {
   enum class Role : uint8_t { kFrontend, kAdmin, kControl };
 
   Role role = Role::kFrontend;
-  std::string name;                  // Of the frontend, or the path of the control socket.
+  std::string name;                  // The name of the frontend, or the path of the control socket.
   std::optional<Address> requested;  // Empty for the control socket and for NAME=systemd.
   int socket = -1;
 
@@ -51,13 +51,13 @@ class Listeners {
 
   std::vector<ListenerRecord> records() const;
   const std::vector<PlannedFrontend>& plan() const { return plan_; }
-  // -1 if there is none.
+  // Returns the socket of `role`, or -1 if there is none.
   int SocketOf(Role role) const;
-  // As bound, and comma-separated if there are several.
+  // Returns the addresses that the sockets of `role` are bound to, with commas between them.
   std::string AddressOf(Role role, std::string_view name = "") const;
   // Whether a connection to `address` would arrive at a frontend.
   bool IsFrontend(const Address& address, LocalAddresses& local) const;
-  // Or at the admin port.
+  // Whether a connection to `address` would arrive at a frontend or at the admin port.
   bool IsAny(const Address& address, LocalAddresses& local) const;
 
  private:

@@ -11,7 +11,8 @@
 namespace apilb {
 namespace {
 
-// So that a storm of routes cannot hold up the caller. The socket stays readable for the rest.
+// The most notifications that one call reads, so that a storm of route changes cannot hold up the
+// caller. The socket stays readable for the rest.
 constexpr int kMaxNewsAtOnce = 1024;
 
 bool MayChangeAddresses(const nlmsghdr& message) {
@@ -34,7 +35,7 @@ bool TakeAddressNews(int news) {
     const int error = ReceiveNetlink(
         news, [&changed](const nlmsghdr& message) { changed |= MayChangeAddresses(message); });
     if (error != 0 && error != ENOBUFS) break;
-    changed |= error == ENOBUFS;  // News was lost.
+    changed |= error == ENOBUFS;  // The kernel has dropped notifications.
   }
   return changed;
 }

@@ -10,7 +10,8 @@ namespace apilb {
 
 // A socket that becomes readable when an address or a route changes. Invalid if there can be none.
 Descriptor OpenAddressNews();
-// Reads what has come. Returns whether any of it may change which addresses are this host's.
+// Reads the notifications on a socket from OpenAddressNews. Returns whether any of them may change
+// which addresses are this host's.
 bool TakeAddressNews(int news);
 
 // Whether packets to `address` stay on this host. Empty if the kernel could not be asked.

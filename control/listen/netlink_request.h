@@ -49,7 +49,8 @@ class NetlinkRequest {
     int error = 0;       // An errno: why it did not, or the kernel's first refusal.
   };
 
-  // It never waits, since the kernel answers within the calls that send and receive.
+  // Sends the messages, and passes each answer to `on_answer`. It never waits, since the kernel
+  // answers within the calls that send and receive.
   Outcome Send(int protocol, const OnNetlinkMessage& on_answer = {}) const;
 
  private:

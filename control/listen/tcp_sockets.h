@@ -20,9 +20,9 @@ std::optional<Address> BoundAddressOfListener(const Address& address);
 // not be asked.
 bool IsListenerOf(const Address& address, int socket);
 
-// The source of a connection from this host to `target`, on this host too, that arrived there from
-// another address. That is the work of a NAT rule. It examines one connection of each of the first
-// 256 source addresses.
+// Looks for a connection from this host to `target`, a local address, whose source a NAT rule has
+// rewritten, and returns its original source. It examines one connection of each of the first 256
+// source addresses.
 std::optional<Address> FindRewrittenSource(const Address& target);
 
 }  // namespace apilb

@@ -20,7 +20,7 @@
 namespace apilb {
 namespace {
 
-// Early, since no other rule has a claim on these replies.
+// The routing rules come early, since no other rule should route the backends' replies to apilb.
 constexpr uint32_t kRulePriority = 64;
 
 constexpr uint16_t kCreateAndAcknowledge = NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL;
@@ -47,7 +47,7 @@ absl::Status AddLocalRoute(const Address& address, bool is_default, uint32_t tab
   return SendRoutingChange(request, "the route for " + address.ip());
 }
 
-// For what this host sends from `source`, on any port if that has port 0.
+// Adds the routing rule for packets that this host sends from `source`. Port 0 matches any port.
 absl::Status AddReplyRule(const Address& source) {
   NetlinkRequest request;
   request.Add(RTM_NEWRULE, kCreateAndAcknowledge,

@@ -24,7 +24,7 @@ namespace {
 
 constexpr const char* kNftTable = "apilb";
 constexpr const char* kNftChain = "untracked";
-// That of iptables' raw table, which comes before connection tracking.
+// The priority of iptables' raw table, which comes before connection tracking.
 constexpr int32_t kRawPriority = -300;
 
 void AddNftMessage(NetlinkRequest& batch, const Address& alias, int type, uint16_t flags) {

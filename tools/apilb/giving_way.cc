@@ -25,7 +25,8 @@ namespace {
 constexpr char kLendRequest = 'L';
 constexpr char kStopRequest = 'S';
 constexpr int kMeetingPatienceMs = 5000;
-// A temporary apilb that is reloading has no meeting place for a moment.
+// How long a request to stop is retried. A temporary apilb closes its meeting place, the abstract
+// Unix socket that takes such requests, for a moment while it reloads.
 constexpr Duration kDismissalPatience = std::chrono::seconds(2);
 
 struct MeetingPlace {
@@ -52,7 +53,7 @@ struct DescriptorMessage {
                 .msg_controllen = CMSG_LEN(sizeof(int))};
 };
 
-// A port that the kernel or systemd chooses is nothing that two could both want.
+// Only a frontend with a fixed port can be wanted by two apilbs, and so be handed over.
 bool HasFixedPort(const std::optional<Address>& address) { return address && address->port() != 0; }
 
 Descriptor NewMeetingSocket() {
@@ -109,7 +110,8 @@ Descriptor BorrowListener(const Address& frontend) {
   if (!meeting.valid() || !AwaitMeetingPeer(meeting)) return {};
   Descriptor listener = ReceiveDescriptor(meeting);
   if (IsRootOrOwnUser(UserOfPeer(meeting))) return listener;
-  // Any user may take the name of a meeting place, so another's socket must be what it claims.
+  // Any user may bind the name of a meeting place, so a borrowed socket must prove to be the
+  // listener of that frontend.
   if (LocalAddress(listener.get()).value_or(Address()) != frontend ||
       !IsListenerOf(frontend, listener.get())) {
     return {};
@@ -117,7 +119,7 @@ Descriptor BorrowListener(const Address& frontend) {
   return listener;
 }
 
-// Returns whether it was a request to stop.
+// Answers one request from a permanent apilb, and returns whether it was a request to stop.
 bool AnswerMeetingRequest(const Descriptor& meeting, int frontend_socket, Log& log) {
   const uid_t user = UserOfPeer(meeting);
   if (!IsRootOrOwnUser(user)) {

@@ -35,8 +35,8 @@ class Predecessors {
   std::vector<Address> borrowed_;
 };
 
-// While it lives, it answers the requests of root and of this process's user. A request to stop
-// raises SIGTERM.
+// The temporary apilb's side. While this object lives, it answers requests from root and from this
+// process's user. A request to stop raises SIGTERM.
 class GivingWay {
  public:
   // `log` and the sockets of `listeners` must outlive it.

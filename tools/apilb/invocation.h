@@ -14,8 +14,8 @@ struct Invocation {
   enum class Action : uint8_t { kServe, kCheckConfig, kAddRoutes, kVersion, kHelp };
 
   Action action = Action::kServe;
-  // The rest is not set for the last two.
-  Options options;  // Valid.
+  // The members below are not set for kVersion and kHelp.
+  Options options;  // These have been validated.
   bool temporary = false;
   // Nobody turned the control socket off, but there is no folder that it could be made in.
   bool lacks_control_socket = false;
@@ -23,15 +23,17 @@ struct Invocation {
   std::vector<std::string> arguments;
 
   std::string config_path;       // Empty without --config.
-  bool config_is_blank = false;  // See Config for these two.
+  bool config_is_blank = false;  // This and the next are copied from the Config of config_file.h.
   bool config_has_keys = false;
 };
 
-// Whether the credentials of the further pools are loaded too, which can take seconds.
+// Whether the credentials of pools other than the default one are loaded too, which can take
+// seconds.
 enum class PoolFiles : bool { kCheck, kSkip };
 
-// `arguments` lacks the program's name. It never exits, and may be called again to read the config
-// file anew. The error is one line with the cause and the remedy.
+// Reads the command line, whose `arguments` lack the program's name, and the config file. It never
+// exits, and may be called again to read the file anew. An error is one line with the cause and the
+// remedy.
 absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments,
                                           PoolFiles pool_files = PoolFiles::kCheck);
 

@@ -46,7 +46,7 @@ void BlockSignals() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-// Returns -1 if none came in time.
+// Waits for a signal and returns its number, or -1 if none came in time.
 int AwaitSignal(Duration patience) {
   const sigset_t signals = HandledSignals();
   const timespec timeout{.tv_sec = patience / std::chrono::seconds(1),
@@ -54,7 +54,8 @@ int AwaitSignal(Duration patience) {
   return sigtimedwait(&signals, nullptr, &timeout);
 }
 
-// Were standard error closed, a socket would get its number, and with it the log.
+// Opens any of descriptors 0 to 2 that is closed. Otherwise a socket could get the number of
+// standard error, and the log would be written to it.
 void FillStandardDescriptors() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
@@ -79,7 +80,7 @@ void ServeUntilAskedToStop(Server& server, Reloader& reloader) {
   }
 }
 
-// A second signal skips the wait.
+// Stops the server, and waits for its connections to end. A second signal skips the wait.
 void StopGracefully(Server& server) {
   NotifyStopping();
   server.BeginStop();
@@ -115,7 +116,8 @@ int Serve(const absl::StatusOr<std::unique_ptr<Server>>& server, Reloader& reloa
 }
 
 int StartAndServe(const Invocation& invocation, Reloader& reloader) {
-  // Before any descriptor is opened, since systemd's sockets are known by their numbers.
+  // This must come before any descriptor is opened, since systemd's sockets are known by their
+  // numbers.
   absl::StatusOr<std::multimap<std::string, Descriptor>> sockets = TakeActivatedSockets();
   if (!sockets.ok()) return Fail(kExitFailure, sockets.status());
   Predecessors predecessors;

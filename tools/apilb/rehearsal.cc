@@ -21,7 +21,8 @@ constexpr std::chrono::seconds kRehearsalPatience(20);
 constexpr size_t kMaxRehearsalOutput = 16 << 10;
 constexpr size_t kMaxQuotedOutput = 600;
 
-// Unlike fork, posix_spawn leaves this process's memory alone, so the workers feel nothing.
+// Unlike fork, posix_spawn does not copy this process's page tables, so the workers are not
+// delayed.
 absl::StatusOr<pid_t> SpawnRehearsal(const ExecArguments& exec, const Succession& succession,
                                      std::vector<int> inherited, int output) {
   posix_spawn_file_actions_t actions;

@@ -24,8 +24,8 @@ namespace {
 
 constexpr size_t kMaxQueuedReloads = 32;
 
-// As it was started: an upgrade may point a symbolic link elsewhere, and /proc/self/exe would
-// still be the old binary.
+// Returns the path by which this program was started. An upgrade may point a symbolic link there
+// elsewhere, while /proc/self/exe would still be the old binary.
 std::string StartedPath() {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): getauxval returns pointers as numbers.
   const auto* path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
@@ -109,7 +109,8 @@ absl::StatusOr<std::unique_ptr<Balancer>> Reloader::Prepare(const Succession& su
                          Balancer::Prepare(invocation.options, {.reload = hook()}, &handover));
   const absl::Status inherited =
       balancer->With([&](Parts& parts) { return CheckTakeover(parts, handover, rehearses); });
-  // After a return there is nobody else to take the connections.
+  // When the old binary returns after a failed reload, it must go on whatever this check says,
+  // since no other process could take the connections.
   if (!inherited.ok() && !returns) return inherited;
   return balancer;
 }
@@ -131,7 +132,8 @@ absl::StatusOr<std::unique_ptr<Server>> Reloader::TakeOver(const Succession& suc
   auto server = std::make_unique<Server>(std::move(balancer));
   for (const int client : handover.queued) Enqueue(Descriptor(client));
 
-  // Traffic flows again. A number that was closed and reused by now is close-on-exec anyway.
+  // The sockets need no longer survive an exec. If a worker has closed one by now and its number
+  // was reused, the new descriptor is close-on-exec anyway.
   SetInherited(sockets, false);
   close(succession.handover);
   close(succession.old_binary);
@@ -218,7 +220,8 @@ void Reloader::Enqueue(Descriptor client) {
   kill(getpid(), SIGHUP);
 }
 
-// The reload that begins now answers every request so far, so their signal is spent too.
+// Takes the clients that have asked for a reload. The reload that begins now answers them all, so
+// their pending SIGHUP is consumed too.
 std::vector<Descriptor> Reloader::TakeQueued() {
   const std::lock_guard lock(mutex_);
   sigset_t hangup;

@@ -34,7 +34,7 @@ class Reloader {
   // Returns only if it failed. `server` then serves on, and the log and the clients know why.
   void Reload(Server& server);
 
-  // What is in force, after either kind of start.
+  // The invocation in force, after Start or StartFromHandover.
   const Invocation& invocation() const { return invocation_; }
 
  private:

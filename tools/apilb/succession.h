@@ -14,7 +14,8 @@
 
 namespace apilb {
 
-// What a process is told by the one that it follows. It owns none of the descriptors.
+// What the previous apilb tells a new one through the environment. A Succession owns none of its
+// descriptors.
 struct Succession {
   enum class Step : uint8_t {
     kRehearse,  // In a child: try everything, and serve nobody.
@@ -30,7 +31,8 @@ struct Succession {
   std::string failure;  // For kReturn.
 };
 
-// Empty at an ordinary start. It clears the variables, so call it before any thread starts.
+// Reads the Succession from the environment, or returns nothing at an ordinary start. It clears the
+// variables, so call it before any thread starts.
 absl::StatusOr<std::optional<Succession>> TakeSuccession();
 
 // A command line and this process's environment, with a Succession in it.
@@ -50,11 +52,11 @@ class ExecArguments {
   std::vector<char*> environment_pointers_;
 };
 
-// A file in memory.
+// Writes `handover` to a file in memory, and returns that file's descriptor.
 absl::StatusOr<Descriptor> WriteHandover(const Handover& handover);
 absl::StatusOr<Handover> ReadHandover(int file);
 
-// Whether these descriptors stay open across an exec.
+// Sets whether these descriptors stay open across an exec.
 void SetInherited(std::span<const int> descriptors, bool inherited);
 
 }  // namespace apilb

@@ -20,7 +20,8 @@
 namespace apilb {
 namespace {
 
-// For a look after an order that has succeeded, which must not make it fail.
+// Returns the backends, or none after an error. It is used after an order has succeeded, when a
+// failure to read them must not fail the command.
 std::vector<BackendStatus> BackendsOrNone(const ControlClient& client, const std::string& address) {
   return client.Backends(address).value_or(std::vector<BackendStatus>());
 }
@@ -58,7 +59,8 @@ absl::Status PrintJson(const ControlClient& client, const std::string& path,
   return json.ok() ? Print(*json + "\n") : json.status();
 }
 
-// The API's parameters have the names of the flags. Those in apilbctl's own hands stay behind.
+// Turns flags into the API's query parameters, which have the same names. The flags that apilbctl
+// handles itself are left out.
 ControlClient::Query ParametersOf(const CommandLine& line) {
   ControlClient::Query query;
   for (const auto& [name, value] : line.flags) {
@@ -114,7 +116,7 @@ absl::Status RunRemove(const ControlClient& client, const CommandLine& line) {
   const auto change =
       client.Order("DELETE", ControlClient::BackendPath(address), ParametersOf(line));
   if (!change.ok()) return change.status();
-  // A mistyped address is success too, so it must not read as if a backend had gone.
+  // Removing an unknown address succeeds too, so the message must not say that a backend has gone.
   if (!before.ok() && !change->changed)
     return Report(change, address + " is not among the backends");
   for (const BackendStatus& backend : BackendsOrNone(client, "")) {
@@ -242,7 +244,8 @@ std::vector<Flag> AttributeFlags() {
   return flags;
 }
 
-// Ports are opened only by the config, and the backends are operands.
+// Returns the flags of `pool set`. There are none for ports, which only the config opens, or for
+// the backends, which are operands.
 std::vector<Flag> PoolSetFlags(const Flag& force) {
   std::vector<Flag> flags;
   for (const Flag& flag : Flags()) {
@@ -263,7 +266,7 @@ std::vector<Flag> PoolSetFlags(const Flag& force) {
   return flags;
 }
 
-// What --fleet brings to a command.
+// Returns the function that runs a command with --fleet, and the flags that it then takes.
 Command::ForFleet ForFleet(absl::Status (*run)(const CommandLine&), std::vector<Flag> own = {}) {
   std::vector<Flag> flags = {
       {"fleet", "NAMESPACE/NAME",

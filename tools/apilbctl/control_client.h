@@ -38,7 +38,7 @@ class ControlClient {
   absl::StatusOr<std::vector<ConnectionStatus>> Connections(const Query& filter) const;
   absl::StatusOr<std::vector<ClientStatus>> Clients(const Query& filter) const;
   absl::StatusOr<std::vector<PoolStatus>> Pools() const;
-  // Those that `address` stands for, or all if it is empty.
+  // Returns the backends that `address` stands for, or all if it is empty.
   absl::StatusOr<std::vector<BackendStatus>> Backends(const std::string& address) const;
 
   // Any request that is answered with a Change.

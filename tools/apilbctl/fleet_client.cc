@@ -11,9 +11,10 @@
 namespace apilb {
 namespace {
 
-// The way to the apiserver often leads through an apilb, where a drain waits for this connection.
+// Watches are kept this short because apilbctl often reaches the apiserver through an apilb, where
+// a drain waits for this very connection to end.
 constexpr Duration kBriefWatch = std::chrono::seconds(4);
-// For an apiserver that fails. The order itself may cut the connection that carries it.
+// How long failed requests are retried. An order may cut the very connection that carries it.
 constexpr Duration kFleetPatience = std::chrono::seconds(5);
 constexpr Duration kConflictPatience = std::chrono::seconds(60);
 

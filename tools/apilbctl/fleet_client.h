@@ -28,20 +28,21 @@ class FleetClient {
   // it malformed. Returns whether anything changed.
   absl::StatusOr<bool> Edit(const std::function<void(Data&)>& edit);
 
-  // Waits for news until `give_up`. The first call waits for all that there is, however long.
+  // Waits until the orders or the Leases change, or until `give_up`. The first call waits for both
+  // to be listed, however long that takes.
   absl::Status Refresh(Time give_up);
-  // The rest is as of the last Refresh.
+  // The methods below describe the fleet as of the last Refresh.
   const OrderSheet& sheet() const { return sheet_; }
-  // Those whose Lease has not lapsed, by name.
+  // Returns the instances whose Lease has not lapsed, in the order of their names.
   std::vector<const InstanceLease*> Instances() const;
   // The names of the instances that may still run although they do not report: their Lease has
   // lapsed, or has gone since the first Refresh.
   std::set<std::string> SilentInstances() const;
-  // Whether it obeys the orders as they were after the last Edit, or later ones.
+  // Whether that instance obeys the orders as they were after the last Edit, or later ones.
   bool IsCurrent(const InstanceLease& lease) const {
     return versions_.contains(lease.report.version);
   }
-  // Why all that may be stale. Empty if it is not.
+  // Why the orders or the Leases may be out of date, or empty if they are not.
   std::string failure() const;
 
   const FleetName& fleet() const { return fleet_; }
@@ -54,7 +55,7 @@ class FleetClient {
   void TakeNews(Time give_up);
 
   const FleetName fleet_;
-  std::mutex mutex_;  // Guards the next.
+  std::mutex mutex_;  // Guards `has_news_`.
   bool has_news_ = false;
   std::condition_variable news_;
 
@@ -65,8 +66,9 @@ class FleetClient {
   OrderSheet sheet_;
   std::set<std::string> versions_;
   std::map<std::string, InstanceLease> leases_;
-  std::set<std::string> named_;         // Every instance that a Lease has named.
-  std::unique_ptr<KubeClient> client_;  // Last, since it rings the bell.
+  std::set<std::string> named_;  // Every instance that a Lease has named.
+  // Declared last and so destroyed first, since its thread uses `mutex_` and `news_`.
+  std::unique_ptr<KubeClient> client_;
 };
 
 }  // namespace apilb

@@ -19,7 +19,8 @@ namespace apilb {
 namespace {
 
 constexpr size_t kLaggardsNamed = 20;
-// Each look goes through every report, and thousands of them may change at once.
+// The pause between two checks of the reports. Each check reads all of them, and thousands may
+// change at once.
 constexpr Duration kBetweenLooks = std::chrono::milliseconds(20);
 
 // What --wait waits for.

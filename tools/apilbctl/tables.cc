@@ -19,10 +19,10 @@
 namespace apilb {
 namespace {
 
-// What the status shows of each list, beside the pools.
+// The most lines of each other list that the status shows when it also has a table of pools.
 constexpr size_t kLinesBesidePools = 4;
 
-// Keeps that many lines after the heading, and the empty line that ends the text.
+// Cuts a list to kLinesBesidePools lines after its heading, and keeps the empty line that ends it.
 std::string Shortened(const std::string& text, size_t heading_lines) {
   std::vector<std::string> lines = absl::StrSplit(text, '\n', absl::SkipEmpty());
   const size_t most = heading_lines + kLinesBesidePools;
@@ -40,7 +40,7 @@ std::string RoughBytes(uint64_t bytes) {
   return absl::StrFormat("%.1f%ciB", amount, *prefix);
 }
 
-// What the tables do not show to be wrong. These are sentences, too long for a column.
+// Returns the warnings that the tables do not show. They are sentences, too long for a column.
 std::string WarningLines(const ServerStatus& status) {
   std::string lines;
   for (const BackendStatus& backend : status.backends) {
@@ -56,7 +56,7 @@ std::string WarningLines(const ServerStatus& status) {
   return lines.empty() ? "" : lines + "\n";
 }
 
-// One for each attribute in which some backend differs from a new one.
+// Adds a column for each attribute in which some backend differs from the default.
 void AddAttributeColumns(const std::vector<BackendStatus>& backends, std::vector<Row>& rows) {
   const BackendAttributes usual;
   std::set<std::string_view> shown;

@@ -30,7 +30,7 @@ void ShowProgress(const std::string& text) {
   std::fprintf(stderr, "\r\033[K%s", Printable(text).substr(0, columns - 1).c_str());
 }
 
-// What a look returns to be asked again. It becomes the error at the timeout.
+// A polling function returns this status to be called again. It becomes the error at the timeout.
 absl::Status NotYet(const std::string& why) { return absl::DeadlineExceededError(why); }
 
 enum class IfAbsent : bool { kFail, kWait };
@@ -154,7 +154,8 @@ absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout) 
     }
     const bool changed = std::exchange(last_seen, seen).value_or(seen) != seen;
     if (closing > 0) return NotYet(Counted(closing, "connection") + " to close");
-    // apilb drops its plan in the same step in which it takes in such a change.
+    // apilb abandons a rebalance as soon as the backends change, so after a change, having nothing
+    // left to close does not mean that the rebalance is complete.
     return changed
                ? absl::AbortedError("the backends changed, which ends a rebalance; run it again")
                : absl::OkStatus();
