@@ -94,7 +94,7 @@ Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhe
 // Requests early probes of the backends in service, so that an eviction can rely on fresh results.
 // Returns whether it made a new request, which the pool's next Advance passes to the prober.
 bool BackendTable::AskAlternatives(Time now) {
-  if (now < asked_at_ + GapInHaste(check_)) return false;
+  if (now < asked_at_ + GapWhileAwaited(check_)) return false;
   asked_at_ = now;
   bool asked = false;
   for (const auto& [address, tracked] : backends_) {

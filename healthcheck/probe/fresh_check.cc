@@ -15,7 +15,7 @@ void FreshCheck::Resume(bool failing) {
   if (failing) passes_owed_ = context_.options.rise;
 }
 
-void FreshCheck::Hurry(Time now) {
+void FreshCheck::StartSoon(Time now) {
   next_ = std::min(next_, std::max(now, last_started_ + GapInTrouble(context_.options)));
 }
 
@@ -66,7 +66,7 @@ std::optional<FreshCheck::Result> FreshCheck::TakeResult(Time answered, Time now
       Result result = Failure(*attempt);
       attempts_.erase(attempt);
       passes_owed_ = options.rise;
-      Hurry(now);
+      StartSoon(now);
       return result;
     }
     const bool given_up = age >= options.connect_timeout + kWaitForProbe;

@@ -41,9 +41,9 @@ class FreshCheck {
   // is whether the last ones failed.
   void Resume(bool failing);
   // Brings the next check forward, to GapInTrouble after the last.
-  void Hurry(Time now);
+  void StartSoon(Time now);
   // Makes one due, however recent the last.
-  void Demand(Time now) { next_ = now; }
+  void StartNow(Time now) { next_ = now; }
   // Starts a check if one is due, and returns when the next is.
   Time StartIfDue(Time now);
   // `answered` is when the last probe that got an answer began. Call it until it gives nothing.

@@ -17,7 +17,7 @@ inline Duration GapInTrouble(const CheckOptions& options) {
 }
 
 // While clients wait for the finding.
-inline Duration GapInHaste(const CheckOptions& options) {
+inline Duration GapWhileAwaited(const CheckOptions& options) {
   return std::min<Duration>(options.interval, std::chrono::seconds(1));
 }
 

@@ -31,16 +31,16 @@ ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
   if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
 }
 
-void ProbePolicy::Suspect(Time now) {
-  fresh_.Hurry(now);
+void ProbePolicy::RequestFreshCheck(Time now) {
+  fresh_.StartSoon(now);
   if (probe_.busy() || now < last_extra_probe_ + GapInTrouble(context_.options)) return;
   last_extra_probe_ = now;
   next_probe_ = now;
 }
 
-void ProbePolicy::Hasten() {
+void ProbePolicy::RequestProbe() {
   if (probe_.busy()) return;
-  next_probe_ = std::min(next_probe_, probe_started_ + GapInHaste(context_.options));
+  next_probe_ = std::min(next_probe_, probe_started_ + GapWhileAwaited(context_.options));
 }
 
 void ProbePolicy::BeforeReload(Time now) {
@@ -50,7 +50,7 @@ void ProbePolicy::BeforeReload(Time now) {
       silence_.Excuse(Stall::kConnect);
     return;
   }
-  fresh_.Demand(now);
+  fresh_.StartNow(now);
   reload_announced_at_ = next_probe_ = now;
 }
 
@@ -158,7 +158,7 @@ void ProbePolicy::FollowVerdicts(size_t first, Time now) {
 
 Duration ProbePolicy::Gap() const {
   const Health::Snapshot& found = health_.snapshot();
-  if (found.passes > 0) return GapInHaste(context_.options);
+  if (found.passes > 0) return GapWhileAwaited(context_.options);
   return health_.in_service() && found.failures == 0 ? context_.options.interval
                                                      : GapInTrouble(context_.options);
 }

@@ -39,9 +39,10 @@ class ProbePolicy {
               std::vector<ProbeReport>& reports, const Health::Snapshot& known);
 
   // A client could not connect, which the kept connection would not show.
-  void Suspect(Time now);
-  // Somebody waits for a sign of life. A probe begins within GapInHaste, unless one is under way.
-  void Hasten();
+  void RequestFreshCheck(Time now);
+  // Somebody waits for a sign of life. A probe begins within GapWhileAwaited, unless one is under
+  // way.
+  void RequestProbe();
   // The kept connection is about to be lost. Only while it lasts can dropped SYNs be told from a
   // host that has vanished.
   void BeforeReload(Time now);

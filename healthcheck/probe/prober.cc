@@ -47,8 +47,8 @@ struct Prober::Shared {
   Warn warn;
   std::set<Address> backends;
   std::map<Address, Health::Snapshot> newcomers;
-  std::set<Address> suspects;
-  std::set<Address> awaited;
+  std::set<Address> fresh_check_requests;
+  std::set<Address> probe_requests;
   bool reload_announced = false;
   std::vector<ProbeReport> reports;
   Troubles troubles;
@@ -69,8 +69,8 @@ class Prober::Job {
     if (context_.credentials() == nullptr) return {now + ProbePolicy::kTick};
     std::unique_lock lock(shared_->mutex);
     FollowBackends();
-    const std::set<Address> suspects = std::exchange(shared_->suspects, {});
-    const std::set<Address> awaited = std::exchange(shared_->awaited, {});
+    const std::set<Address> fresh_check_requests = std::exchange(shared_->fresh_check_requests, {});
+    const std::set<Address> probe_requests = std::exchange(shared_->probe_requests, {});
     const bool reload_announced = std::exchange(shared_->reload_announced, false);
     lock.unlock();
 
@@ -82,8 +82,8 @@ class Prober::Job {
     Time next = now + std::chrono::hours(1);
     Troubles troubles;
     for (auto& [backend, policy] : policies_) {
-      if (suspects.contains(backend)) policy.Suspect(now);
-      if (awaited.contains(backend)) policy.Hasten();
+      if (fresh_check_requests.contains(backend)) policy.RequestFreshCheck(now);
+      if (probe_requests.contains(backend)) policy.RequestProbe();
       if (reload_announced) policy.BeforeReload(now);
       next = std::min(next, policy.Advance(now));
       if (policy.cannot_probe()) troubles.cannot_probe.push_back(backend);
@@ -176,18 +176,18 @@ void Prober::SetBackends(const std::vector<Address>& backends,
   shared_->Deliver(always_ready);
 }
 
-void Prober::ProbeNow(const Address& backend) {
+void Prober::RequestFreshCheck(const Address& backend) {
   if (!thread_) return;
   const std::lock_guard lock(shared_->mutex);
-  if (shared_->backends.contains(backend) && shared_->suspects.insert(backend).second) {
+  if (shared_->backends.contains(backend) && shared_->fresh_check_requests.insert(backend).second) {
     thread_->Wake(job_);
   }
 }
 
-void Prober::Hasten(const Address& backend) {
+void Prober::RequestProbe(const Address& backend) {
   if (!thread_) return;
   const std::lock_guard lock(shared_->mutex);
-  if (shared_->backends.contains(backend) && shared_->awaited.insert(backend).second) {
+  if (shared_->backends.contains(backend) && shared_->probe_requests.insert(backend).second) {
     thread_->Wake(job_);
   }
 }

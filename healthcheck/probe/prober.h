@@ -35,9 +35,9 @@ class Prober {
   void SetBackends(const std::vector<Address>& backends,
                    const std::map<Address, Health::Snapshot>& known = {});
   // Brings a probe and a fresh check forward, each at most once per GapInTrouble.
-  void ProbeNow(const Address& backend);
-  // See ProbePolicy::Hasten.
-  void Hasten(const Address& backend);
+  void RequestFreshCheck(const Address& backend);
+  // See ProbePolicy::RequestProbe.
+  void RequestProbe(const Address& backend);
   // See ProbePolicy::BeforeReload.
   void BeforeReload();
   // Oldest first. Some may be of a backend that was dropped a moment ago. Past kMaxReports untaken

@@ -49,7 +49,7 @@ class TransferThread::Agenda {
   }
   // For news of what is under way.
   void Wake(JobId id) { woken_.insert(id); }
-  void Hurry(JobId id, Time now) {
+  void MakeDue(JobId id, Time now) {
     const auto found = jobs_.find(id);
     if (found == jobs_.end()) return;
     const Next next = found->second.next;
@@ -157,7 +157,7 @@ void TransferThread::Run() {
       agenda.Add(added.id, added.make(open), now);
     }
     for (const JobId id : requests.removed) agenda.Remove(id);
-    for (const JobId id : requests.woken) agenda.Hurry(id, now);
+    for (const JobId id : requests.woken) agenda.MakeDue(id, now);
     const int most = turns_behind == 0 ? kDueJobsPerTurn : 0;
     sleep = std::clamp<Duration>(agenda.Run(most, now) - now, {}, std::chrono::hours(1));
     turns_behind = transfers_->Turn(sleep) ? 0 : (turns_behind + 1) % kTurnsToCatchUp;

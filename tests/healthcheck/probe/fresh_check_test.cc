@@ -37,7 +37,7 @@ TEST_F(FreshCheckTest, FailingClientsBringOneAnIntervalAndKeepTheOldConnection) 
   backend_.large_requests.clear();
   backend_.connects = 0;
   for (int i = 0; i < 100; ++i) {
-    policy_->Suspect(now_);
+    policy_->RequestFreshCheck(now_);
     Pass(100ms);
   }
   EXPECT_NEAR(backend_.connects, 10, 1);
@@ -48,7 +48,7 @@ TEST_F(FreshCheckTest, LargePacketsThatAreDroppedAreFoundUnaskedAndSoonerWhenACl
   for (int round = 0; round < 100; ++round) {
     backend_.drops_large_packets = true;
     const bool client_stalls = round % 2 == 0;
-    if (client_stalls) policy_->Suspect(now_);
+    if (client_stalls) policy_->RequestFreshCheck(now_);
     const std::vector<Verdict> verdicts = Pass(client_stalls ? 4500ms : 12800ms);
     ASSERT_TRUE(Blames("MTU")) << round;
     ASSERT_EQ(Count(verdicts, Kind::kReady), std::ssize(verdicts));
@@ -153,7 +153,7 @@ TEST_F(FreshCheckTest, AFailureCountsWithoutWaitingForALongInterval) {
   options_.interval = 1h;
   Pass(2h);
   backend_.drops_syns = true;
-  policy_->Suspect(now_);
+  policy_->RequestFreshCheck(now_);
   Pass(3s);
   EXPECT_EQ(known().state, HealthState::kUnreachable);
 }

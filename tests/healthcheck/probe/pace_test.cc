@@ -44,42 +44,42 @@ TEST_F(PaceTest, AClientThatWaitsBringsTheProofOfSilenceInTimeToEvict) {
   backend_.frozen = true;
   Pass(10s);
   EXPECT_FALSE(ever_evictable());
-  policy_->Hasten();
+  policy_->RequestProbe();
   Pass(options_.evict_after + ProbePolicy::kTick);
   EXPECT_TRUE(ever_evictable());
 }
 
 TEST_F(PaceTest, AFalseAlarmCostsOneProbeOnTheKeptConnection) {
   const int connects = backend_.connects;
-  policy_->Hasten();
+  policy_->RequestProbe();
   EXPECT_EQ(ProbesIn(20s), 1);
   EXPECT_EQ(backend_.connects, connects);
 }
 
 TEST_F(PaceTest, AFalseAlarmPutsOffTheNextByASecondAtMost) {
-  policy_->Suspect(now_);
-  policy_->Hasten();
+  policy_->RequestFreshCheck(now_);
+  policy_->RequestProbe();
   Pass(200ms);
   backend_.frozen = true;
-  policy_->Hasten();
+  policy_->RequestProbe();
   Pass(800ms + options_.evict_after + ProbePolicy::kTick);
   EXPECT_TRUE(ever_evictable());
 }
 
 TEST_F(PaceTest, EndlessAlarmsBringOneProbeASecond) {
-  EXPECT_NEAR(ProbesIn(1min, [this] { policy_->Hasten(); }), 60, 2);
+  EXPECT_NEAR(ProbesIn(1min, [this] { policy_->RequestProbe(); }), 60, 2);
 }
 
 TEST_F(PaceTest, FailingClientsBringAProbeAndAFreshCheckEveryFiveSeconds) {
   backend_.large_requests.clear();
-  EXPECT_NEAR(ProbesIn(1min, [this] { policy_->Suspect(now_); }), 12 + 2, 1);
+  EXPECT_NEAR(ProbesIn(1min, [this] { policy_->RequestFreshCheck(now_); }), 12 + 2, 1);
   EXPECT_NEAR(backend_.large_requests.size(), 12, 1);
 }
 
 TEST_F(PaceTest, OneThatIsDownGetsAProbeEveryFiveSecondsAndIsSoonBack) {
   for (int round = 0; round < 50; ++round) {
     backend_.connect_failure = Outcome::Kind::kRefused;
-    policy_->Suspect(now_);
+    policy_->RequestFreshCheck(now_);
     ASSERT_LE(TimeUntil(HealthState::kRefused), 5s);
     ASSERT_NEAR(ProbesIn(1min), 12, 1);
     Pass(round * 100ms);
@@ -106,7 +106,7 @@ TEST_F(PaceTest, A403IsTroubleOnlyIfProbesHaveBeenLetIn) {
 
 TEST_F(PaceTest, AFaultOfNewConnectionsIsConfirmedAndClearedWithinSeconds) {
   backend_.drops_large_packets = true;
-  policy_->Suspect(now_);
+  policy_->RequestFreshCheck(now_);
   Pass(13s);
   EXPECT_NE(known().fresh_failure, "");
   backend_.drops_large_packets = false;
@@ -114,10 +114,10 @@ TEST_F(PaceTest, AFaultOfNewConnectionsIsConfirmedAndClearedWithinSeconds) {
   EXPECT_EQ(known().fresh_failure, "");
 }
 
-TEST_F(PaceTest, AnIntervalOfASecondIsNeverHastened) {
+TEST_F(PaceTest, AnIntervalOfASecondIsNeverShortened) {
   options_.interval = 1s;
   Pass(2s);
-  EXPECT_EQ(ProbesIn(1min, [this] { policy_->Hasten(); }), 60);
+  EXPECT_EQ(ProbesIn(1min, [this] { policy_->RequestProbe(); }), 60);
 }
 
 }  // namespace

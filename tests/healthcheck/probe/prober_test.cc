@@ -85,7 +85,7 @@ TEST_F(ProberTest, ProbesNowOnBothConnectionsButOnceAnInterval) {
   const Descriptor first = backend.Accept();
   ScriptedBackend::Pass(first);
   log.Next();
-  log.prober().ProbeNow(backend.address());
+  log.prober().RequestFreshCheck(backend.address());
   ScriptedBackend::Pass(first);
   EXPECT_EQ(log.Next().verdict.kind, Kind::kReady);
   const Descriptor fresh = backend.Accept();
@@ -94,7 +94,7 @@ TEST_F(ProberTest, ProbesNowOnBothConnectionsButOnceAnInterval) {
   EXPECT_GT(request.size(), 1500U);
   ScriptedBackend::Answer(fresh, 404, "");
   EXPECT_EQ(log.Next().verdict.kind, Kind::kFreshPassed);
-  log.prober().ProbeNow(backend.address());
+  log.prober().RequestFreshCheck(backend.address());
   EXPECT_FALSE(backend.HasCaller(Milliseconds(300)));
 }
 
