@@ -28,7 +28,7 @@ class Address {
  public:
   using Bytes = std::array<uint8_t, 16>;  // IPv4 is held in its mapped form.
 
-  // [::]:0
+  // The default is the wildcard address with port 0, [::]:0.
   Address() = default;
   Address(const Bytes& bytes, uint16_t port) : bytes_(bytes), port_(port) {}
 
@@ -39,22 +39,24 @@ class Address {
   // Empty unless the family is AF_INET or AF_INET6.
   static std::optional<Address> FromSockaddr(const sockaddr* address);
 
-  // Returns the length of what it wrote.
+  // Fills in `out`, and returns the length to pass to bind or connect.
   socklen_t ToSockaddr(sockaddr_storage& out) const;
-  std::string ToString() const;  // As Parse reads it.
-  std::string ip() const;        // As FromIp reads it.
+  std::string ToString() const;  // In the form that Parse reads.
+  std::string ip() const;        // In the form that FromIp reads.
 
   const Bytes& bytes() const { return bytes_; }
-  std::span<const uint8_t> ip_bytes() const;  // As on the wire: 4 for IPv4, and otherwise 16.
+  // The IP address as on the wire: 4 bytes for IPv4, and 16 for IPv6.
+  std::span<const uint8_t> ip_bytes() const;
   uint16_t port() const { return port_; }
   Address WithPort(uint16_t port) const;
   int family() const;  // AF_INET or AF_INET6.
   uint32_t HashOfIp() const;
   bool is_wildcard() const;
   bool is_loopback() const;
-  // Whether a socket that is bound to this takes connections to `other`, if that is of this host.
+  // Whether a socket that listens on this address receives connections to `other`, provided that
+  // `other` is an address of this host.
   bool Covers(const Address& other) const;
-  // Whether binding one would keep the other from being bound.
+  // Whether binding this address would keep `other` from being bound.
   bool Overlaps(const Address& other) const;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that <=> is compared with.

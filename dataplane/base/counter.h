@@ -45,7 +45,7 @@ struct Counts {
   std::array<uint64_t, kNames.size()> values{};
 };
 
-// Counts with many writers.
+// The same counts as Counts, which any thread may add to or read.
 template <typename Enum>
 class SharedCounts {
  public:

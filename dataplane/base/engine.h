@@ -5,7 +5,8 @@
 
 namespace apilb {
 
-// What a worker reaches the kernel with.
+// The kernel interface that workers use for I/O. kAuto means io_uring where it works, and otherwise
+// epoll.
 enum class Engine : uint8_t { kAuto, kIoUring, kEpoll };
 
 constexpr std::string_view Name(Engine engine) {

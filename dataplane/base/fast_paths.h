@@ -6,10 +6,11 @@
 
 namespace apilb {
 
-// Optimisations that each have a fallback. One is used if it is on here and works when tried. A new
-// kernel never needs a fallback, so tests reach them by turning these off.
+// Switches for optimisations that each have a fallback. An optimisation is used if it is on here
+// and the kernel turns out to support it. A new kernel supports them all, so tests reach the
+// fallbacks by turning these off.
 struct FastPaths {
-  // Of the io_uring engine.
+  // These apply to the io_uring engine.
   bool defer_taskrun = true;      // The kernel does the ring's work only when the worker asks.
   bool registered_ring = true;    // Entering the ring skips a descriptor look-up.
   bool multishot_accept = true;   // Else poll, then accept(2).
@@ -17,10 +18,11 @@ struct FastPaths {
   bool receive_cap = true;        // A multishot receive ends after a set number of bytes.
   bool batch_send = true;         // A turn's sends share a system call.
   bool no_iowait = true;          // An idle worker does not show as iowait.
-  // Of both engines.
-  bool splice = true;      // Bulk flows go through a pipe. Else through one reused buffer.
-  bool gather = true;      // Streams and fan-outs move in batches, not at each write.
-  bool port_range = true;  // Local ports are cheap to find, and some are kept in reserve.
+  // These apply to both engines.
+  bool splice = true;  // Bulk flows go through a pipe. Else through one reused buffer.
+  bool gather = true;  // Busy streams, and events sent to many clients, are relayed in batches.
+  // Connects use IP_LOCAL_PORT_RANGE, which finds a port quickly and leaves some in reserve.
+  bool port_range = true;
 
   friend bool operator==(const FastPaths&, const FastPaths&) = default;
 };

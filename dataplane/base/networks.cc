@@ -36,7 +36,7 @@ std::string Network::ToString() const {
 }
 
 Networks::Networks(std::vector<Network> networks) {
-  // A network then comes before those inside it.
+  // Sorting puts each network before the networks that it contains.
   std::ranges::sort(networks);
   for (const Network& network : networks) {
     std::vector<Network>& kept = by_family_[network.first().family() == AF_INET];

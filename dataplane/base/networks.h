@@ -10,16 +10,16 @@
 
 namespace apilb {
 
-// The addresses of one family that share their first bits.
+// An IPv4 or IPv6 network, as CIDR notation describes it.
 class Network {
  public:
-  // `prefix` counts in the family of `member`, and is at most BitsOf that.
+  // The network that contains `member` and has a prefix of `prefix` bits, at most BitsOf(member).
   Network(const Address& member, int prefix);
-  // What counts as one client: an IPv4 address, or an IPv6 /64.
+  // The network that counts as one client for limits: a single IPv4 address, or an IPv6 /64.
   static Network OfClient(const Address& client);
   static int BitsOf(const Address& address) { return address.family() == AF_INET ? 32 : 128; }
 
-  const Address& first() const { return first_; }  // With port 0.
+  const Address& first() const { return first_; }  // The network's lowest address, with port 0.
   bool Contains(const Address& address) const;
   std::string ToString() const;  // "192.0.2.0/24", or a bare address if there is only one.
 
@@ -39,11 +39,12 @@ class Networks {
   bool Contains(const Address& address) const;
 
  private:
-  // For each family: in order, and none inside another.
+  // One list for each family. Each is sorted, and no network in it contains another.
   std::array<std::vector<Network>, 2> by_family_;
 };
 
-// A union, whose parts other unions may share.
+// The union of several sets of networks. The sets are shared, so that one long list can be part of
+// many unions.
 using NetworkLists = std::vector<std::shared_ptr<const Networks>>;
 bool AnyContains(const NetworkLists& lists, const Address& address);
 

@@ -11,9 +11,9 @@
 
 namespace apilb {
 
-// The current one of a series of immutable values, for one writer and a fixed number of lock-free
-// readers. Each reader announces the value that it is reading (a hazard pointer), and the writer
-// frees a value that nobody announces.
+// Passes an immutable value from one writer thread to a fixed number of reader threads, which never
+// lock or wait. The writer replaces the value as a whole. Each reader announces the value that it
+// is reading (a hazard pointer), and the writer frees an old value once no reader announces it.
 template <typename Value>
 class Published {
  public:
@@ -21,7 +21,7 @@ class Published {
   explicit Published(int readers)
       : owned_(std::make_unique<Value>()), current_(owned_.get()), readers_(readers) {}
 
-  // Returns once no reader can see the previous value.
+  // Replaces the value, and returns once no reader can see the previous one.
   void Publish(Value value) {
     const auto previous = std::exchange(owned_, std::make_unique<Value>(std::move(value)));
     current_.store(owned_.get());
@@ -32,11 +32,12 @@ class Published {
       }
     }
   }
-  // For the writer.
+  // The current value. Only the writer may call this.
   const Value& latest() const { return *owned_; }
 
-  // Keeps the current value alive. Publish waits for it, so hold it only for a moment. A reader has
-  // one View of it at a time.
+  // A reader's access to the current value, which stays alive for as long as the View does. Publish
+  // waits for Views, so hold one only for a moment. `reader` is the calling thread's index, and
+  // each reader may hold only one View of a Published at a time.
   class View {
    public:
     View(Published& published, int reader) : hazard_(published.readers_[reader].hazard) {

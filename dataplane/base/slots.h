@@ -8,7 +8,8 @@
 
 namespace apilb {
 
-// Numbered places for objects that never move. It grows in small steps, and reuses freed numbers.
+// A table of objects that are addressed by number and never move in memory. The table grows in
+// small chunks, and reuses the numbers of freed slots. Only one thread may use it.
 template <typename T>
 class Slots {
  public:
@@ -30,7 +31,7 @@ class Slots {
 
   std::optional<T>& operator[](uint32_t slot) { return (*chunks_[slot / kChunk])[slot % kChunk]; }
 
-  uint32_t end() const { return end_; }  // No slot from here on has ever been taken.
+  uint32_t end() const { return end_; }  // One more than the highest number ever taken.
   size_t taken() const { return end_ - free_.size(); }
 
  private:

@@ -8,11 +8,12 @@
 
 namespace apilb {
 
-// At most one deadline for each slot, in a binary heap.
+// A worker's timers: at most one deadline for each slot number, kept in a binary heap. Only one
+// thread may use it.
 class Timers {
  public:
-  // Only ever brings a slot's deadline forward. Waking early is harmless, and cheaper than moving a
-  // deadline for every message.
+  // Sets a slot's deadline, unless the slot has an earlier one already. Waking early is harmless,
+  // and cheaper than moving a deadline for every message.
   void Lower(uint32_t slot, Time deadline);
   void Clear(uint32_t slot);
 
@@ -31,7 +32,7 @@ class Timers {
   void Place(uint32_t hole, Timer timer);
 
   std::vector<Timer> heap_;
-  std::vector<uint32_t> positions_;  // In `heap_`, by slot.
+  std::vector<uint32_t> positions_;  // For each slot, its index in `heap_`, or kUnset.
 };
 
 }  // namespace apilb

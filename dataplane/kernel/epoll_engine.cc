@@ -21,7 +21,7 @@ class EpollEngine final : public SocketCalls {
  public:
   absl::Status Open() {
     epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
-    // Some seccomp profiles forbid this one.
+    // Some seccomp profiles forbid timerfd_create.
     alarm_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     if (!doorbell().valid() || !epoll_.valid() ||
         !Register(doorbell().get(), EPOLLIN, EPOLL_CTL_ADD) ||
@@ -57,7 +57,8 @@ class EpollEngine final : public SocketCalls {
         return true;
       }
       const bool found = watch.input_due() && TakeInput(watch, completion);
-      // The reader keeps its place for a burst of accepts, and otherwise waits for the next turn.
+      // A listener keeps its place in the batch for a burst of accepts. Any other socket waits for
+      // the next turn.
       if (found && !completion.last && watch.input == Request::kAccept && ++burst_ < kAcceptBurst) {
         return true;
       }
@@ -119,7 +120,8 @@ class EpollEngine final : public SocketCalls {
     // tells its events from those of the next socket with that number.
     uint8_t generation = 0;
     bool registered : 1 = false;
-    bool subscribed_to_room : 1 = false;  // Until then, room would only be a needless event.
+    // EPOLLOUT is subscribed to only once needed, to avoid useless events.
+    bool subscribed_to_room : 1 = false;
     bool muted : 1 =
         false;  // Not subscribed to input, which woke the worker when it was not wanted.
     bool queued : 1 = false;  // In `queue_`, or in what is left of `batch_`.
@@ -167,7 +169,8 @@ class EpollEngine final : public SocketCalls {
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
   }
 
-  // A timeout of epoll_wait counts in milliseconds, and is set up anew for every sleep.
+  // Deadlines use a timerfd, because epoll_wait's own timeout counts only in milliseconds and is
+  // set up anew for every sleep.
   void SetAlarm(Time at) {
     alarm_at_ = at;
     const Duration since_boot = std::max(at.time_since_epoch(), Duration(1));
@@ -241,7 +244,7 @@ class EpollEngine final : public SocketCalls {
   std::array<epoll_event, 256> events_{};
   Watches<Watch> watches_;
   std::vector<int> queue_;  // Sockets with a completion for the next turn.
-  std::vector<int> batch_;  // And for this one.
+  std::vector<int> batch_;  // Sockets with a completion in the current turn.
   size_t position_ = 0;
   int burst_ = 0;
   // One buffer serves every receive, so it stays in the cache.

@@ -61,7 +61,7 @@ class IoUringEngine final : public SocketCalls {
   void Wait(Time deadline) override {
     ring_.ReleaseIdlePages(now_);
     for (const int socket : reset_sweep_.Advance(now_)) {
-      // The receive that takes its place finds the reset.
+      // Cancel the receive. The one that is submitted in its place will report the reset.
       if (watches_[socket].input_operation == Operation::kReceive)
         CancelOperation(socket, Operation::kReceive);
     }
@@ -111,8 +111,9 @@ class IoUringEngine final : public SocketCalls {
     CancelOperation(socket, watch.input_operation);
   }
 
-  // A pending request keeps its socket open. A reset ends most of them with no search of the
-  // ring's table, whose chains grow with the number of connections.
+  // A pending ring request keeps its socket open, so each must be ended. Resetting the socket ends
+  // most of them without a cancel, which would search a hash table whose chains grow with the
+  // number of connections.
   void Close(int socket, Ending ending) override {
     Watch& watch = watches_.Of(socket);
     if (ending == Ending::kReset) {
@@ -144,7 +145,8 @@ class IoUringEngine final : public SocketCalls {
 
   struct Watch : PendingRequests {
     uint16_t generation = 0;
-    Operation input_operation = Operation::kNone;  // What the ring has.
+    // The ring request that is pending for input, and below for room.
+    Operation input_operation = Operation::kNone;
     Operation room_operation = Operation::kNone;
     bool has_fin : 1 = false;
     bool changed : 1 = false;  // It is in `changed_`.
@@ -161,7 +163,8 @@ class IoUringEngine final : public SocketCalls {
       cancels_.push_back({socket, watches_[socket].generation, operation});
   }
 
-  // A timeout of the wait itself would be set up and taken down for every sleep.
+  // Deadlines use a timeout request, because a timeout on the wait itself would be set up and taken
+  // down for every sleep.
   void SetAlarm(Time at) {
     alarms_.push_back(at);
     // An absolute one would be wrong in a time namespace.
@@ -205,7 +208,8 @@ class IoUringEngine final : public SocketCalls {
     io_uring_sqe* entry = ring_.Entry();
     if (ticket.operation == Operation::kReceive) {
       Ring::PrepareReceive(entry, socket, fast_paths_.receive_cap ? kReceiveCap : 0);
-      // So many at once come from a handover, and nearly all of those are idle.
+      // So many new receives at once come from a handover. Nearly all of those sockets are idle, so
+      // skip the first attempt to read.
       if (changed_.size() > kManyChanges) entry->ioprio |= IORING_RECVSEND_POLL_FIRST;
     } else if (ticket.operation == Operation::kAccept) {
       io_uring_prep_multishot_accept(entry, socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -310,10 +314,11 @@ class IoUringEngine final : public SocketCalls {
   std::vector<Ticket> cancels_;
   ResetSweep reset_sweep_;
   Time now_ = SocketCalls::Now();
-  std::vector<Time> alarms_ = {kNever};  // Those that the ring has, with the next one last.
+  // The deadlines of the ring's pending timeouts, with the earliest last.
+  std::vector<Time> alarms_ = {kNever};
   __kernel_timespec alarm_setting_{};
   std::vector<char> buffer_;  // For receives without the ring's buffers.
-  unsigned resets_ = 0;       // Since the last Wait.
+  unsigned resets_ = 0;       // How many sockets have been reset since the last Wait.
   bool doorbell_armed_ = false;
 };
 

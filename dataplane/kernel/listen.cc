@@ -15,8 +15,8 @@ namespace {
 
 constexpr Duration kBindPatience = std::chrono::seconds(1);
 constexpr int kListenBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
-// What a client's socket holds beyond the bytes in flight, and so all that it holds for one that
-// does not read.
+// The most unsent bytes that a client's socket buffers, beyond those in flight. This bounds the
+// memory held for a client that does not read.
 constexpr int kMostUnsent = 128 * 1024;
 
 absl::Status CannotListen(const Address& address, int error) {
@@ -74,7 +74,8 @@ bool BindSource(int socket, const Address& source) {
 
 absl::Status StartListening(int socket, const Address& address) {
   if (listen(socket, kListenBacklog) != 0) return CannotListen(address, errno);
-  // A ClientHello's acknowledgement can travel with the answer. listen(2) would undo this.
+  // Delay the acknowledgement of a ClientHello, so that it can travel with the answer. This must
+  // come after listen(2), which resets the option.
   SetOption(socket, IPPROTO_TCP, TCP_QUICKACK, 0);
   return absl::OkStatus();
 }

@@ -8,13 +8,14 @@
 
 namespace apilb {
 
-// Binds and listens, even on a virtual IP that is now on another machine. [::] takes IPv4 too, and
-// becomes 0.0.0.0 on a host without IPv6. A port in use is retried for a second, because the ring
-// of a killed apilb keeps it bound for a moment. The error names the address and the remedy.
+// Binds and listens, even on a virtual IP that is now on another machine. [::] accepts IPv4 too,
+// and becomes 0.0.0.0 on a host without IPv6. A port in use is retried for a second, because the
+// io_uring of a killed apilb keeps it bound for a moment. An error names the address and the
+// remedy.
 absl::StatusOr<Descriptor> Listen(const Address& address);
 
-// The two halves of Listen. With `share_port` it binds beside sockets that have SO_REUSEPORT set,
-// and leaves that option on.
+// Listen is Bind followed by StartListening. With `share_port`, Bind sets SO_REUSEPORT and leaves
+// it on, so that the socket can share its port with others that have the option.
 absl::StatusOr<Descriptor> Bind(const Address& address, bool share_port);
 absl::Status StartListening(int socket, const Address& address);
 
@@ -25,8 +26,9 @@ absl::Status PrepareListener(int socket);
 // The address that a socket is bound to.
 absl::StatusOr<Address> LocalAddress(int socket);
 
-// For a socket that is about to connect. With port 0 the port is chosen at the connect, so that
-// each backend has all of them to itself. It sets errno on failure.
+// Binds the source address of a socket that is about to connect. With port 0, the kernel chooses
+// the port only at the connect, so the same port can be used toward different backends. On failure
+// this returns false and sets errno.
 bool BindSource(int socket, const Address& source);
 
 }  // namespace apilb

@@ -1,4 +1,4 @@
-// The real implementations of the kernel seam.
+// Makes the two real implementations of Kernel, which are called engines.
 #pragma once
 
 #include <memory>
@@ -13,10 +13,12 @@ namespace apilb {
 // quarter of the limit if that is less, so that probes and the control socket work in a flood.
 inline constexpr int kReservedDescriptors = 64;
 
-// Tries each of the `fast_paths` that is on, and turns off those that this kernel lacks.
+// Opens the io_uring engine. It tries each of the `fast_paths` that is on, and turns off those that
+// this kernel lacks.
 absl::StatusOr<std::unique_ptr<Kernel>> OpenIoUring(FastPaths& fast_paths);
 
-// Makes no io_uring call, since some seccomp filters kill the process for one.
+// Opens the epoll engine. This makes no io_uring call, since some seccomp filters kill the process
+// for one.
 absl::StatusOr<std::unique_ptr<Kernel>> OpenEpoll();
 
 }  // namespace apilb

@@ -9,8 +9,9 @@
 
 namespace apilb {
 
-// One worker's pipes, for splicing. A flow borrows one for a single move, and keeps it only while
-// its sink has no room for the rest. Pipes are opened on demand and closed when nobody needs them.
+// The pipes that one worker uses for splice(2). Only that worker's thread uses the pool. A flow
+// borrows a pipe to move one chunk between two sockets, and keeps it only while the receiving
+// socket has no room for the rest. Pipes are opened on demand, and closed when they go unused.
 class PipePool {
  public:
   using Id = uint8_t;
@@ -18,19 +19,20 @@ class PipePool {
 
   struct Entry {
     Pipe pipe;
-    size_t held = 0;  // Bytes in it.
+    size_t held = 0;  // How many bytes are in the pipe.
   };
 
-  // `limit` is below kNone.
+  // At most `limit` pipes are open at once, and `limit` must be below kNone. `capacity` is the size
+  // of each in bytes.
   PipePool(Kernel& kernel, uint32_t limit, size_t capacity);
   PipePool(const PipePool&) = delete;
   PipePool& operator=(const PipePool&) = delete;
   ~PipePool();
 
-  // Returns an empty pipe, or kNone.
+  // Lends an empty pipe, or returns kNone if none can be had.
   Id Take(Time now);
   Entry& operator[](Id id) { return entries_[id]; }
-  // Bytes that the pipe still holds are thrown away.
+  // Gives a pipe back. Any bytes that it still holds are thrown away.
   void Return(Id id);
   // Closes the free pipes, unless one was taken in the last few seconds.
   void Trim(Time now);
@@ -46,7 +48,7 @@ class PipePool {
   std::vector<Id> free_;
   std::vector<Id> unopened_;
   Time taken_at_ = kLongAgo;
-  Time retry_at_ = kLongAgo;  // After the kernel has refused a pipe.
+  Time retry_at_ = kLongAgo;  // When to try again after the kernel has refused a pipe.
 };
 
 }  // namespace apilb

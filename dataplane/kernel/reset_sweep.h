@@ -6,17 +6,19 @@
 
 namespace apilb {
 
-// Finds the resets that a multishot receive sleeps through.
+// Finds the TCP resets that io_uring's multishot receive fails to report. The io_uring engine owns
+// one, and uses it on its worker's thread.
 //
-// From Linux 6.5 such a receive stops once it has emptied the socket, and until 7.0 two wake-ups in
-// a row count as one. So a reset that comes right behind bytes, as from a process that is killed,
-// is never reported, and the other side would wait for ever. This looks at each socket once more,
-// a moment after its last bytes. A busy socket costs one entry of a poll(2) per period.
+// From Linux 6.5 a multishot receive stops reading once it has emptied the socket, and until 7.0
+// two wake-ups in a row count as one. So a reset that comes right behind data, as from a process
+// that is killed, is never reported, and the connection would stay open for ever. The sweep polls
+// each socket once more, a moment after its last bytes. A busy socket costs one entry in a poll(2)
+// per period.
 class ResetSweep {
  public:
   static constexpr Duration kPeriod = std::chrono::seconds(2);
 
-  // The socket has had bytes. It may be closed at any time afterwards.
+  // Records that the socket has received bytes. The caller may close it at any time afterwards.
   void Add(int socket) {
     if (socket >= std::ssize(listed_)) listed_.resize(socket + 1);
     if (listed_[socket]) return;
@@ -24,13 +26,14 @@ class ResetSweep {
     fresh_.push_back(socket);
   }
 
-  // Looks at a slice of those that are due, and returns the ones that have ended.
+  // Polls a bounded number of the sockets that are due, and returns those whose connection has
+  // ended.
   std::vector<int> Advance(Time now);
   // When Advance is next due.
   Time deadline() const { return aged_.empty() ? period_end_ : kLongAgo; }
 
  private:
-  std::vector<bool> listed_;  // By descriptor: it is in one of the two below.
+  std::vector<bool> listed_;  // By descriptor: whether the socket is in `fresh_` or `aged_`.
   std::vector<int> fresh_;
   std::vector<int> aged_;
   Time period_end_ = kNever;

@@ -40,7 +40,9 @@ Ring::~Ring() {
     const auto reap = [this] {
       while (Enter(Duration::zero()) == 0 && Peek()) head_ = tail_;
     };
-    reap();  // Cancelling all is quadratic, also in those that have ended but are not yet reaped.
+    // Reap first: cancelling takes time quadratic in the number of requests, counting those that
+    // have ended but are not yet reaped.
+    reap();
     io_uring_prep_cancel64(Entry(), 0, IORING_ASYNC_CANCEL_ANY | IORING_ASYNC_CANCEL_ALL);
     reap();
     if (buffer_ring_ != nullptr) io_uring_unregister_buf_ring(&ring_, 0);
@@ -61,7 +63,8 @@ absl::Status Ring::Open(FastPaths& fast_paths) {
   }
   open_ = true;
 
-  // The trials below misread the first kernels of 5.17, which lack only IORING_FEAT_LINKED_FILE.
+  // The trials below give wrong results on the first 5.17 kernels. IORING_FEAT_LINKED_FILE is
+  // required only to rule those out.
   constexpr unsigned kNeeded =
       IORING_FEAT_NODROP | IORING_FEAT_EXT_ARG | IORING_FEAT_CQE_SKIP | IORING_FEAT_LINKED_FILE;
   if ((ring_.features & kNeeded) != kNeeded) {
@@ -98,7 +101,8 @@ void Ring::PrepareReceive(io_uring_sqe* entry, int socket, uint32_t cap) {
 
 // liburing 2.3 cannot pass kEnterNoIowait, so this makes the call itself.
 int Ring::Submit(unsigned wait_for, unsigned flags, const io_uring_getevents_arg* argument) {
-  // First, or a receive that ended for lack of buffers would do so again.
+  // Give the buffers back before submitting, or a receive that ended for lack of buffers would end
+  // again.
   io_uring_smp_store_release(ring_.cq.khead, head_);
   if (offered_ > 0) io_uring_buf_ring_advance(buffer_ring_, std::exchange(offered_, 0));
   ring_.sq.sqe_head = ring_.sq.sqe_tail;
@@ -176,8 +180,8 @@ std::optional<Ring::Result> Ring::Try() {
   return completion;
 }
 
-// A byte and then FIN: without a cap the receive must go on after the byte, and with one it must
-// end there.
+// Tries a multishot receive on a socket that holds one byte and then a FIN. Without a cap the
+// receive must go on after the byte, and with a cap it must end there.
 bool Ring::ReceiveWorks(uint32_t cap) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
@@ -195,7 +199,8 @@ bool Ring::ReceiveWorks(uint32_t cap) {
   return first->value == 1 && first->more == (cap == 0);
 }
 
-// A kernel without it refuses the flag before it looks at the descriptor.
+// A kernel without multishot accept refuses the flag before it looks at the descriptor, so an
+// invalid descriptor is enough for a trial.
 bool Ring::MultishotAcceptWorks() {
   io_uring_sqe* entry = Entry();
   io_uring_prep_multishot_accept(entry, -1, nullptr, nullptr, 0);

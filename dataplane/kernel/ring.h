@@ -16,15 +16,16 @@ namespace apilb {
 // have. It belongs to the thread that opens it.
 class Ring {
  public:
-  static constexpr uint32_t kBuffers = 128;  // With none free, a receive ends and is begun again.
+  // When no buffer is free, a receive ends, and the engine submits it again.
+  static constexpr uint32_t kBuffers = 128;
   // Go writes HTTP/2 in pieces of 4 KiB, which TLS makes a little longer.
   static constexpr uint32_t kBufferSize = 4096 + 512;
 
-  // A completion, as a value.
+  // A copy of one entry of the completion queue.
   struct Result {
     uint64_t user_data;
     int32_t value;
-    bool more;          // The request goes on.
+    bool more;          // The request is multishot, and will give more completions.
     const char* bytes;  // The buffer that it filled, or null.
   };
 
@@ -33,7 +34,7 @@ class Ring {
   Ring& operator=(const Ring&) = delete;
   ~Ring();
 
-  // Turns off the `fast_paths` that do not work.
+  // Sets up the ring, and turns off the `fast_paths` that do not work on this kernel.
   absl::Status Open(FastPaths& fast_paths);
 
   unsigned setup_flags() const { return ring_.flags & ~IORING_SETUP_CQSIZE; }
@@ -51,8 +52,8 @@ class Ring {
   // Gives back the buffers of the completions taken so far, submits, and waits for a completion for
   // up to `timeout`, or for ever. Returns 0 or -errno.
   int Enter(std::optional<Duration> timeout);
-  // The same, but takes up to about `count` completions without waiting. The kernel otherwise
-  // hands over as few as 20 at a time.
+  // Like Enter, but collects up to about `count` completions and does not wait. The kernel
+  // otherwise hands over as few as 20 at a time.
   int Drain(unsigned count) { return Enter(Duration::zero(), count); }
   // The next of the completions that Enter found.
   std::optional<Result> Peek() const {
@@ -62,7 +63,7 @@ class Ring {
     return Result{next.user_data, next.res, (next.flags & IORING_CQE_F_MORE) != 0,
                   has_buffer ? Buffer(next.flags >> IORING_CQE_BUFFER_SHIFT) : nullptr};
   }
-  // Moves past that completion. Its bytes stay valid until the next Entry or Enter.
+  // Consumes the completion that Peek returned. Its bytes stay valid until the next Entry or Enter.
   void Pop();
 
  private:
@@ -84,7 +85,7 @@ class Ring {
   io_uring_buf_ring* buffer_ring_ = nullptr;  // The start of a mapping that has the buffers too.
   char* buffers_ = nullptr;
   Time release_at_ = kNever;
-  int offered_ = 0;  // Since the last Enter.
+  int offered_ = 0;  // How many buffers have been given back since the last Enter.
 };
 
 }  // namespace apilb

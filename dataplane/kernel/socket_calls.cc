@@ -61,8 +61,9 @@ int ConnectTo(int socket, const Address& address) {
   return OrErrno(connect(socket, reinterpret_cast<sockaddr*>(&storage), length));
 }
 
-// Linux 6.3 has this. From 6.8 it also stops the kernel from trying all even ports before any odd
-// one, which makes a connect up to a hundred times dearer once half are taken.
+// Sets IP_LOCAL_PORT_RANGE, which came in Linux 6.3. From 6.8 it also stops the kernel from trying
+// all even ports before any odd one, which makes a connect up to a hundred times slower once half
+// of the ports are taken.
 bool SetPortRange(int socket, PortRange ports) {
   constexpr int kLocalPortRange = 51;
   return SetOption(socket, IPPROTO_IP, kLocalPortRange,
@@ -153,7 +154,7 @@ bool SocketCalls::ReceiveNow(Completion& completion, std::span<char> buffer) {
 void SocketCalls::Reset(int socket) {
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
   if (connect(socket, &nowhere, sizeof nowhere) == 0) return;
-  // Sandboxes that imitate Linux may not have that.
+  // Sandboxes that imitate Linux may not support a connect to AF_UNSPEC.
   const linger abort{.l_onoff = 1, .l_linger = 0};
   setsockopt(socket, SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
   shutdown(socket, SHUT_RD);
@@ -172,7 +173,8 @@ int SocketCalls::Connect(const Address& address, bool send_follows, const Origin
   }
   const int result = ConnectTo(fd.get(), address);
   if (result == 0 || result == -EINPROGRESS) return fd.Release();
-  // The kernel says the same when this host has no address from which to reach that one.
+  // EADDRNOTAVAIL means either that no port is free, or that this host has no address that can
+  // reach the backend. A datagram socket needs no TCP port, so it tells the two apart.
   if (result == -EADDRNOTAVAIL && origin.source.is_wildcard()) {
     const Descriptor datagram(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
     if (ConnectTo(datagram.get(), address) == -EADDRNOTAVAIL) return -ENETUNREACH;
@@ -180,8 +182,8 @@ int SocketCalls::Connect(const Address& address, bool send_follows, const Origin
   return result;
 }
 
-// A hardened service cannot read /proc/sys. But the kernel ignores a bound that is outside its own
-// range, so a search by halves finds both ends.
+// A hardened service cannot read the range from /proc/sys. But the kernel ignores a socket's port
+// range if that lies outside its own, so a binary search finds both ends.
 PortRange SocketCalls::EphemeralPorts() {
   const int some = PortChosenFrom({});
   if (some <= 0) return {};
@@ -198,7 +200,7 @@ PortRange SocketCalls::EphemeralPorts() {
     return chosen == port || chosen == -EADDRINUSE;
   };
   const PortRange range{search(0, is_inside), search(UINT16_MAX + 1, is_inside)};
-  // Running out of descriptors half-way would give a small part of it.
+  // If descriptors ran out during the search, `range` is too small and must not be used.
   return PortChosenFrom({}) > 0 ? range : PortRange();
 }
 

@@ -6,9 +6,12 @@
 
 namespace apilb {
 
-// The half of the kernel seam that is plain non-blocking system calls, the same for both engines.
-// It also keeps the descriptor reserve: the kernel hands out the lowest free number, so refusing
-// the highest numbers leaves them to the rest of the process.
+// The base class of both engines. It implements the methods of Kernel that are plain non-blocking
+// system calls.
+//
+// It also keeps kReservedDescriptors free for the rest of the process. The kernel always hands out
+// the lowest free descriptor, so closing any new one whose number is near the limit is enough for
+// that.
 class SocketCalls : public Kernel {
  public:
   Time Now() override { return Clock::now(); }
@@ -45,11 +48,12 @@ class SocketCalls : public Kernel {
   const Descriptor& doorbell() const { return doorbell_; }
   void SilenceDoorbell();
 
-  // The seam's result for a read or write that the kernel ended with a count or -errno.
+  // Turns the result of a read or write, a count or -errno, into what Kernel promises. Passing
+  // failures, such as a lack of memory, become -EAGAIN.
   static int Outcome(int result);
 
-  // These fill in the outcome of a kAccept or kReceive on a socket that seems ready. They return
-  // false if it had nothing after all.
+  // These accept or receive on a socket that seems ready, and fill in `completion`. They return
+  // false if the socket had nothing after all.
   bool AcceptNow(Completion& completion);
   static bool ReceiveNow(Completion& completion, std::span<char> buffer);
   // Fills in the outcome of a kAccept, given what accept returned.

@@ -15,22 +15,23 @@ struct PendingRequests {
   Request input = Request::kReceive;
   bool wants_input : 1 = false;
   bool wants_room : 1 = false;
-  bool cancelled : 1 = false;  // The input request.
+  bool cancelled : 1 = false;  // Kernel::Cancel has been called for the input request.
 };
 
-// A Watch for each descriptor.
+// An engine's table of per-socket state, indexed by descriptor.
 template <typename Watch>
 class Watches {
  public:
-  // For a socket that Of or Record has been given before.
+  // Returns the entry of a socket that has been passed to Of or Record before.
   Watch& operator[](int socket) { return watches_[socket]; }
-  // It may move the others.
+  // Returns a socket's entry, and grows the table if needed, which invalidates references to other
+  // entries.
   Watch& Of(int socket) {
     if (socket >= std::ssize(watches_)) watches_.resize(socket + 1);
     return watches_[socket];
   }
 
-  // The arguments are those of Kernel::Submit.
+  // Notes a call of Kernel::Submit, and returns the socket's entry.
   Watch& Record(Request request, int socket, uint32_t owner) {
     Watch& watch = Of(socket);
     watch.owner = owner;

@@ -1,5 +1,6 @@
-// The little of TLS that apilb reads: above all the end of a client's first flight, the only bytes
-// that are safe to send twice.
+// Recognises the start of a TLS handshake, without decrypting anything. A client's first flight is
+// what it sends before the server has answered. If that is exactly one ClientHello, apilb can
+// safely send it again to another backend, which is true of no other bytes.
 #pragma once
 
 #include <array>
@@ -18,7 +19,8 @@ enum class FirstFlight : uint8_t {
   kOther,        // Anything else, such as a ClientHello that is too long or has bytes after it.
 };
 
-// Classifies a first flight as it arrives, in time that is linear in its size however it is cut up.
+// Classifies one client's first flight as it arrives. The total time is linear in the flight's
+// size, however many pieces it comes in.
 class FirstFlightReader {
  public:
   // `bytes` is everything that the client has sent. More bytes never turn kOther into something
@@ -26,13 +28,14 @@ class FirstFlightReader {
   FirstFlight Read(std::string_view bytes);
 
  private:
-  // Where the latest record begins. Those before it need not be read again.
+  // The offset of the latest record. Earlier records need not be read again.
   uint16_t at_ = 0;
-  uint16_t received_ = 0;         // Of the handshake message, up to there.
-  std::array<char, 4> header_{};  // Of the handshake message.
+  uint16_t received_ = 0;  // How many bytes of the handshake message the earlier records hold.
+  std::array<char, 4> header_{};  // The handshake message's type and length.
 };
 
-// The size of the record that `bytes` begin with, if a ClientHello begins in it. Otherwise 0.
+// If `bytes` begin with a record that starts a ClientHello, returns that record's size. Otherwise
+// returns 0.
 size_t SizeOfHelloRecord(std::string_view bytes);
 
 // Whether `bytes` are one fatal alert in plaintext.

@@ -10,7 +10,8 @@
 
 namespace apilb {
 
-// Of version 2. A cloud's balancer sends about 100 bytes. Version 1 has its own limit of 107.
+// The longest version 2 header that is accepted. A cloud's balancer sends about 100 bytes. Version
+// 1 has its own limit of 107.
 inline constexpr size_t kMaxProxyHeader = 4096;
 
 struct ProxyHeader {
@@ -22,21 +23,22 @@ struct ProxyHeader {
   friend bool operator==(const ProxyHeader&, const ProxyHeader&) = default;
 };
 
+// The result of ReadProxyHeader.
 struct ProxyReading {
   enum class Kind : uint8_t { kPartial, kWhole, kInvalid, kTooLong };
 
   Kind kind = Kind::kPartial;
-  size_t size = 0;  // These two are for kWhole.
+  size_t size = 0;  // The header's length in bytes. This and `header` are set only with kWhole.
   ProxyHeader header;
 
   friend bool operator==(const ProxyReading&, const ProxyReading&) = default;
 };
 
-// Reads version 1 or 2 from the start of `bytes`. More bytes change no outcome but kPartial. The
-// extensions of version 2 are skipped.
+// Reads a header of version 1 or 2 from the start of `bytes`. After kPartial, call it again with
+// more bytes; every other result is final. The extensions of version 2 are skipped.
 ProxyReading ReadProxyHeader(std::string_view bytes);
 
-// In version 2.
+// Returns the header in the binary form of version 2.
 std::string WriteProxyHeader(const ProxyHeader& header);
 
 }  // namespace apilb

@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kLongestServerName = 255;
 
-// Takes TLS's fields off the front of some bytes. Past their end, all fields are empty.
+// Reads TLS fields from the front of a byte string. Past the end of the string, every field is
+// empty.
 class TlsFields {
  public:
   explicit TlsFields(std::string_view bytes) : rest_(bytes) {}
@@ -26,7 +27,7 @@ class TlsFields {
     for (const char byte : Bytes(width)) number = number << 8 | static_cast<uint8_t>(byte);
     return number;
   }
-  // One that begins with its length.
+  // Reads a field that is preceded by its length.
   std::string_view Vector(size_t length_width) { return Bytes(Number(length_width)); }
   std::string_view rest() const { return rest_; }
 

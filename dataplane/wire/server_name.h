@@ -6,9 +6,10 @@
 
 namespace apilb {
 
-// The server name that a client asks for, in lower case and without a final dot. `bytes` are all
-// that it has sent. The name is empty if they are not TLS, or their ClientHello has none. There is
-// no result if they begin a ClientHello that is cut short or too long, and could be for any name.
+// Returns the server name (SNI) that a client asks for, in lower case and without a final dot.
+// `bytes` is everything that the client has sent. The name is empty if the bytes are not TLS, or
+// the ClientHello names no server. The result is nullopt if the ClientHello is incomplete or too
+// long, so that the name cannot be known.
 std::optional<std::string> ServerNameIn(std::string_view bytes);
 
 }  // namespace apilb

@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t kTlsHeader = 5;
 constexpr char kApplicationData = 23;
-constexpr size_t kWindowUpdate = 13;  // A stream's reset is as long, and no request is as short.
+// The size of a WINDOW_UPDATE frame. RST_STREAM has the same size, and every request is longer.
+constexpr size_t kWindowUpdate = 13;
 constexpr size_t kTls13Adds = 17;
 constexpr size_t kTls12Adds = 24;  // With the longest nonce and tag.
 

@@ -1,16 +1,17 @@
-// What the sizes of a client's TLS records tell of the HTTP/2 frames in them.
+// Guesses from the sizes of a client's encrypted TLS records whether they hold an HTTP/2 request. A
+// client that only listens to a watch still sends window updates, and expects no answer to those.
 #pragma once
 
 #include <string_view>
 
 namespace apilb {
 
-// Whether the bytes could be no more than window updates: whole records, each too short for a
-// request that names anything new.
+// The loose test: whether `bytes` are whole records that are each no longer than two window
+// updates. Such a record is too short for a new request, but may be a ping or a repeated request.
 bool OnlyAcknowledges(std::string_view bytes);
 
-// Whether each record has the very size of frames that get no answer. A ping fails this, and so do
-// most repeated requests.
+// The strict test: whether each record has exactly the size of frames that get no answer, such as
+// window updates. A ping fails this test, and so do most repeated requests.
 bool HasSizeOfReceipts(std::string_view bytes);
 
 }  // namespace apilb

@@ -1,5 +1,6 @@
-// How work on other threads reaches its owner. Both callbacks run on those threads, never after the
-// object that was given them is destroyed. They must neither block nor call that object.
+// The callbacks by which a background object, such as a Prober, reaches its owner. They run on the
+// background thread, and never after that object is destroyed. They must not block, or call back
+// into the object.
 #pragma once
 
 #include <functional>
@@ -7,7 +8,7 @@
 
 namespace apilb {
 
-// There are results to take.
+// Tells the owner that there are results to collect.
 using Notify = std::function<void()>;
 
 // One printable line for the log, given when a trouble begins and not repeated while it lasts.

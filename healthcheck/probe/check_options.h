@@ -21,7 +21,8 @@ struct CredentialSource {
   friend bool operator==(const CredentialSource&, const CredentialSource&) = default;
 };
 
-// How backends are probed, and what follows from it. Each field is named for its flag.
+// How a pool's backends are probed, and when their clients are evicted. Each field is named for its
+// flag.
 struct CheckOptions {
   CheckMode mode = CheckMode::kHttps;
   std::string path = "/readyz";
@@ -41,7 +42,7 @@ struct CheckOptions {
   Duration evict_after = std::chrono::seconds(4);           // Zero is never.
   Duration evict_unready_after = std::chrono::seconds(30);  // Zero is never.
 
-  // These are no flags. A Server fills them in from --source-addresses and --send-proxy.
+  // These two have no --check flag. They are copied from --source-addresses and --send-proxy.
   std::vector<Address> sources;
   bool send_proxy = false;
 

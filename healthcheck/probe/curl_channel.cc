@@ -27,13 +27,16 @@ namespace {
 constexpr size_t kMaxHeaderSize = 64 * 1024;
 constexpr long kReceiveBufferSize = 4096;
 constexpr long kCallBufferSize = 16 * 1024;
-// Keeps a quiet watch in the tables of firewalls, and ends it if the host is gone.
+// TCP keepalive stops firewalls from forgetting a quiet watch, and ends the watch if the host is
+// gone.
 constexpr long kKeepAliveSeconds = 30;
 constexpr size_t kPaddingSize = 2000;
-// Certificates and tokens can fill a packet too. With its headers this fits IPv6's least MTU.
+// Probes use small segments, so that a path that drops large packets fails only the fresh check.
+// Certificates and tokens would otherwise fill a packet. With headers, this size fits IPv6's
+// minimum MTU.
 constexpr int kSmallSegment = 1024;
 
-// Only then is the context that libcurl shows us one that our OpenSSL understands.
+// libcurl may use another TLS library, whose context must not be passed to our OpenSSL.
 bool CurlSharesOurOpenSsl() {
   const char* name = curl_version_info(CURLVERSION_NOW)->ssl_version;
   return name != nullptr &&
@@ -55,7 +58,8 @@ Outcome ConnectFailure(int error, int family) {
   if (error == ECONNREFUSED) return FailedAs(Kind::kRefused, "connection refused");
   const std::string cause = "cannot connect: " + std::generic_category().message(error);
   if (error == ECONNRESET) return FailedAs(Kind::kHandshakeFailed, cause);
-  // For IPv6 it more likely means that this host has no address that could reach the backend.
+  // For IPv6, EADDRNOTAVAIL more likely means that this host has no address that can reach the
+  // backend.
   const bool out_of_ports = error == EADDRNOTAVAIL && family == AF_INET;
   const bool ours = out_of_ports || error == EMFILE || error == ENFILE || error == ENOMEM ||
                     error == ENOBUFS || error == EAGAIN;
@@ -170,7 +174,7 @@ void CurlChannel::ConfigureHttp() {
   curl_easy_setopt(easy_, CURLOPT_PRIVATE, this);
   curl_easy_setopt(easy_, CURLOPT_ERRORBUFFER, error_.data());
   curl_easy_setopt(easy_, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(easy_, CURLOPT_PROXY, "");  // Whatever the environment says.
+  curl_easy_setopt(easy_, CURLOPT_PROXY, "");  // Ignore the environment's proxy variables.
   curl_easy_setopt(easy_, CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   curl_easy_setopt(easy_, CURLOPT_USERAGENT, "apilb");
   curl_easy_setopt(easy_, CURLOPT_BUFFERSIZE, kReceiveBufferSize);
@@ -209,8 +213,9 @@ void CurlChannel::ConfigureTls() {
   }
 }
 
-// libcurl's own header is of version 1, which cannot say LOCAL. Both callers run after the connect
-// and before libcurl's first byte. If this send fails, so does libcurl's.
+// libcurl can send only version 1 of the PROXY header, which has no LOCAL command. Both callers run
+// after the connect and before libcurl's first byte. A failure can be ignored here, because
+// libcurl's own send then fails too.
 void CurlChannel::SendProxyHeader() {
   if (!std::exchange(owes_header_, false)) return;
   const std::string header = WriteProxyHeader({.local = true});
@@ -277,7 +282,7 @@ void CurlChannel::Get(const std::string& path, size_t max_body) {
   body_.clear();
   cut_short_ = false;
   running_ = true;
-  TakeProgress();  // What a kept connection has received so far is old news.
+  TakeProgress();  // Bytes that a kept connection received earlier are no progress of this request.
   if (curl_multi_add_handle(transfers_.multi_, easy_) != CURLM_OK) Finish(CURLE_OUT_OF_MEMORY);
 }
 

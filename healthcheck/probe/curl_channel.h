@@ -59,22 +59,25 @@ class CurlChannel final : public HttpChannel {
   const std::function<void()> on_news_;
   const bool send_proxy_;
 
-  void* const easy_;   // A CURL.
-  void* const share_;  // A CURLSH that holds our connection, so that it closes when we do.
+  void* const easy_;  // A CURL.
+  // A CURLSH that holds the connection, so that destroying the channel closes it.
+  void* const share_;
   curl_slist* connect_to_ = nullptr;
   curl_slist* padding_ = nullptr;
-  curl_slist* headers_ = nullptr;  // Of the last HttpCall.
+  curl_slist* headers_ = nullptr;  // The headers of the last HttpCall.
   std::array<char, 256> error_{};
 
   bool running_ = false;
   bool streams_ = false;
-  bool out_of_ports_ = false;  // At the first try of the request under way.
+  bool out_of_ports_ = false;  // The request under way found no local port, and is being retried.
+  // The connection is new, and TakeNewConnection has not reported it yet.
   bool opened_ = false;
+  // The PROXY header has yet to be sent on this connection.
   bool owes_header_ = false;
   bool connected_ = false;
   SeenCertificate certificate_;
   bool valid_under_some_ca_ = false;  // FaultUnderAnyCa passed this connection's certificate.
-  int socket_ = -1;                   // libcurl owns it.
+  int socket_ = -1;                   // libcurl owns the socket.
   int socket_errno_ = 0;
   uint64_t bytes_received_ = 0;
   size_t header_size_ = 0;

@@ -22,10 +22,12 @@ void FreshCheck::StartSoon(Time now) {
 Time FreshCheck::StartIfDue(Time now) {
   const CheckOptions& options = context_.options;
   if (next_ == kNever) next_ = now + (resumed_ ? Gap(0, 1) : Gap(1, kLongestGap));
-  // With a short interval, one that is merely under way must not bring a crowd.
+  // With a short interval, a check that is merely still under way must not cause more to be
+  // started.
   if (busy() && !attempts_.back().failure) next_ = std::max(next_, attempts_.back().counts_from);
   if (now < next_) return next_;
-  // The next does not wait for this one to time out, or --check-fall would take that much longer.
+  // The next check does not wait for this one to time out, or reaching --check-fall would take that
+  // much longer.
   next_ = now + GapInTrouble(options);
   if (attempts_.size() == kMaxUnderWay) return next_;
   auto channel = context_.open(backend_, options.mode, context_.credentials());
@@ -52,7 +54,7 @@ std::optional<FreshCheck::Result> FreshCheck::TakeResult(Time answered, Time now
       }
       if (outcome->kind == Kind::kAnswered || outcome->kind == Kind::kRefused ||
           outcome->kind == Kind::kUntrusted) {
-        attempts_.erase(attempts_.begin(), attempt + 1);  // The older ones are moot.
+        attempts_.erase(attempts_.begin(), attempt + 1);  // Older checks no longer matter.
         return Result{.outcome = *std::move(outcome), .took = age};
       }
       if (outcome->kind == Kind::kOwnTrouble) {

@@ -15,73 +15,83 @@
 
 namespace apilb {
 
-// Does now and then what a client does, and a probe on a kept connection does not: it connects,
-// makes a handshake and sends more than one full packet. Any answer passes. It reads no clock.
+// Schedules and runs the fresh checks of one backend. Probes reuse one connection and send small
+// packets, so they miss faults that only new clients meet, such as a full listen queue, a replaced
+// certificate or a wrong MTU. A fresh check opens a new connection, does the TLS handshake and
+// sends a request that is larger than one packet. Any HTTP answer is a pass.
 //
-// It looks for faults of new connections alone. So a failure counts only once a later probe has
-// been answered: a backend that answers nothing is ProbePolicy's to judge.
+// A check that times out or breaks is reported only once a later probe has been answered. That
+// shows that the fault is limited to new connections. A backend that answers nothing at all is left
+// to ProbePolicy.
+//
+// A ProbePolicy owns this object and uses it on the probe thread. It reads no clock.
 class FreshCheck {
  public:
-  // The gap between checks that pass, in intervals. Each costs the apiserver a handshake, for every
-  // node that runs apilb, so they are nearly as rare as finding a bad certificate in ten allows.
+  // While checks pass, the gap between them is chosen at random from this range, in units of
+  // --check-interval. Each check costs the apiserver a handshake for every node that runs apilb, so
+  // they are as rare as they can be while a bad certificate is still found within ten intervals.
   static constexpr double kShortestGap = 8;
   static constexpr double kLongestGap = 9.5;
   static constexpr size_t kMaxUnderWay = 3;
 
   struct Result {
     Outcome outcome;
-    Stall stall = Stall::kNone;  // Where it failed, unless it got through the handshake.
+    Stall stall = Stall::kNone;  // The step that timed out, if it was the connect or the handshake.
     Duration took{};
   };
 
   FreshCheck(const ProbeContext& context, const Address& backend)
       : context_(context), backend_(backend) {}
 
-  // Makes the first check come within an interval, since a reload must not put it off. `failing`
-  // is whether the last ones failed.
+  // Call this after a reload. It makes the first check start within one interval, so that frequent
+  // reloads cannot put checks off for ever. `failing` is whether checks were failing before.
   void Resume(bool failing);
-  // Brings the next check forward, to GapInTrouble after the last.
+  // Makes the next check start as soon as GapInTrouble has passed since the last one started.
   void StartSoon(Time now);
-  // Makes one due, however recent the last.
+  // Makes a check due at once, however recent the last one was.
   void StartNow(Time now) { next_ = now; }
   // Starts a check if one is due, and returns when the next is.
   Time StartIfDue(Time now);
-  // `answered` is when the last probe that got an answer began. Call it until it gives nothing.
+  // Returns the result of a check that has passed or failed. Call it until it returns nothing.
+  // `answered` is the start time of the latest probe that was answered.
   std::optional<Result> TakeResult(Time answered, Time now);
-  // Gives up those under way.
+  // Abandons the checks that are under way.
   void Cancel() { attempts_.clear(); }
 
   bool busy() const { return !attempts_.empty(); }
-  // Whether a check is overdue, and only a probe that begins after `last_probe` could make it
-  // count.
+  // Whether a check has timed out, and a new probe is needed before that can be reported.
+  // `last_probe` is the start time of the latest probe.
   bool NeedsProbe(Time last_probe, Time now) const;
-  // Whether a probe that began at `answered` has been answered, and an earlier SYN has not.
+  // Whether the latest check still has no TCP connection, although a probe that started no earlier,
+  // at `answered`, has been answered. That suggests that the backend drops SYNs.
   bool Overtaken(Time answered) const;
   // The last certificate seen since the last call, if there was one.
   SeenCertificate TakeCertificate();
 
  private:
-  // For how long an overdue check waits for a probe to be answered.
+  // How long a check that has timed out waits for a probe to be answered before it is discarded.
   static constexpr Duration kWaitForProbe = std::chrono::seconds(1);
 
   struct Attempt {
     std::unique_ptr<Channel> channel;
     Time started;
-    Time counts_from;  // An answer to a probe that began this late makes its failure count.
+    // A failure is reported once a probe that started at or after this time is answered.
+    Time counts_from;
     std::optional<Outcome> failure;
   };
 
   Result Failure(const Attempt& attempt) const;
-  // From `least` to `most` intervals, by chance.
+  // A random time between `least` and `most` intervals, multiplied by ProbeContext::crowding.
   Duration Gap(double least, double most) const;
 
   const ProbeContext& context_;
   const Address backend_;
   std::vector<Attempt> attempts_;  // Oldest first.
-  Time next_ = kNever;             // kNever until the first is planned.
+  Time next_ = kNever;  // When the next check is due. kNever until the first is scheduled.
   Time last_started_ = kLongAgo;
   bool resumed_ = false;
-  int passes_owed_ = 0;  // Until then a check comes every GapInTrouble.
+  // How many more checks must pass before they stop coming every GapInTrouble.
+  int passes_owed_ = 0;
   SeenCertificate certificate_;
 };
 

@@ -127,8 +127,9 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
 void Health::CountFreshCheck(const Verdict& verdict, const CheckOptions& options) {
   const std::string& failure = verdict.reason;  // Empty for a pass.
   const int needed = failure.empty() ? options.rise : options.fall;
-  // Under load a handshake may end just in time, and leave none for the request. That looks like a
-  // broken connection, so one alone does not count as such.
+  // Under load a handshake may finish just before the deadline, and leave no time for the request.
+  // That looks like a broken connection, so it takes --check-fall such failures in a row to count
+  // as broken and not as slow.
   const bool broken = !failure.empty() && !verdict.slow;
   const bool was_broken = !known_.fresh_failure.empty() && !known_.fresh_slow;
   broken_in_a_row_ = broken ? std::min(broken_in_a_row_ + 1, options.fall) : 0;
@@ -154,7 +155,8 @@ void Health::Pass(int rise, Time now) {
 
 void Health::Fail(std::string_view reason, int fall, Time now) {
   known_.passes = 0;
-  // The count protects a backend in service from one bad answer. Any other has nothing to lose.
+  // --check-fall protects a backend that is in service from one bad answer. A backend in any other
+  // state becomes unready at once.
   if (IsInService(known_.state) && known_.failures < fall - 1) {
     ++known_.failures;
   } else {

@@ -14,6 +14,7 @@
 
 namespace apilb {
 
+// A backend's health, as the status shows it. docs/health.md defines each state.
 enum class HealthState : uint8_t {
   kReady,
   kUnknown,
@@ -23,7 +24,7 @@ enum class HealthState : uint8_t {
   kRefused,
   kUnreachable,
   kUntrusted,
-  kUnresolved,  // Of a name without addresses. No verdict leads here.
+  kUnresolved,  // Shown for a name that has no addresses. No verdict leads to this state.
 };
 
 inline constexpr auto kHealthStateNames =
@@ -37,37 +38,44 @@ constexpr std::string_view Name(HealthState state) {
 }
 std::optional<HealthState> HealthStateNamed(std::string_view name);
 
-// New connections go to the lowest rank that has an active member.
+// Orders the states from 1, the best. New connections go to the active backends with the lowest
+// rank.
 int Rank(HealthState state);
 inline constexpr int kWorstUsableRank = 3;
-inline constexpr int kNoRank = 6;  // Of kUnresolved.
+inline constexpr int kNoRank = 6;  // The rank of kUnresolved.
 
-// The health of one backend, from its verdicts. It does no I/O and reads no clock.
+// The health of one backend: a state machine that is fed the verdicts of its probes, and applies
+// --check-rise and --check-fall. It is a plain value, which does no I/O and reads no clock.
 class Health {
  public:
-  // All that it knows. The times stay valid across exec.
+  // The state that a reload hands over. The times stay valid across exec.
   struct Snapshot {
     HealthState state = HealthState::kUnknown;
     std::string reason = "not probed yet";  // Empty when ready.
     Time since = kLongAgo;                  // When the state began.
     Time probed_at = kLongAgo;              // When the last verdict came.
-    Time recovered_at = kLongAgo;           // When it last came back from a failure.
-    int passes = 0;                         // In a row, toward --check-rise.
-    int failures = 0;                       // In a row, toward --check-fall.
-    bool etcd_failed = false;               // In its last answer.
+    Time recovered_at = kLongAgo;           // When the backend last recovered from a failure.
+    int passes = 0;                         // Consecutive passes, toward --check-rise.
+    int failures = 0;                       // Consecutive failures, toward --check-fall.
+    bool etcd_failed = false;               // The last answer named a failed etcd check.
     Duration silence{};                     // See Verdict::silence.
-    // Why new connections of probes fail while the kept one is answered. Empty if they do not.
+    // Why fresh checks fail while probes on the kept connection are answered. Empty if they pass.
     std::string fresh_failure;
-    bool fresh_slow = false;         // They are only slow. See Verdict::slow.
-    int64_t certificate_expiry = 0;  // Of the last one seen, in Unix seconds. 0 if none has been.
-    int fresh_streak = 0;  // Fresh checks in a row that speak against `fresh_failure` as it is.
+    bool fresh_slow = false;  // The failing fresh checks only time out in the handshake.
+    // When the last certificate seen expires, in Unix seconds. 0 if none has been seen.
+    int64_t certificate_expiry = 0;
+    // Consecutive fresh checks that passed while `fresh_failure` is set, or failed while it is
+    // empty.
+    int fresh_streak = 0;
     ProbeMemory memory;
-    Time noted_at = kLongAgo;    // When `memory` came.
+    Time noted_at = kLongAgo;    // When `memory` was last updated.
     Stall stall = Stall::kNone;  // See Verdict::stall.
-    // See Verdict::distrust. While it is set, `state` is what unverified probes find.
+    // Why the backend's certificate fails verification, or empty. While this is set, `state` is
+    // what probes without verification find.
     std::string distrust;
-    uint64_t certificate_fingerprint = 0;  // Of the last one seen. See SeenCertificate.
-    bool certificate_invalid = false;      // See Verdict::certificate_invalid.
+    // SeenCertificate::fingerprint of the last certificate seen.
+    uint64_t certificate_fingerprint = 0;
+    bool certificate_invalid = false;  // See Verdict::certificate_invalid.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -78,24 +86,28 @@ class Health {
         answered_at_(IsInService(known_.state) && known_.failures == 0 ? known_.probed_at
                                                                        : kLongAgo) {}
 
-  // `ever_admitted` is whether any verdict so far, of any backend, had Verdict::admitted: then a
-  // 403 comes from an apiserver that is starting. Returns whether the state changed.
+  // Applies a verdict, and returns whether state() changed. `ever_admitted` is whether any backend
+  // of the pool has ever let a probe in (Verdict::admitted). If so, the credentials are good, and a
+  // 403 means that the apiserver is still starting.
   bool OnProbe(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
 
   // What can be expected for a new client that is sent to the backend, from best to worst.
   enum class Prospect : uint8_t {
-    kGood,        // It answers probes, or has not been probed yet.
-    kSlow,        // Its handshakes are overdue, but it was heard within --check-timeout.
-    kUnverified,  // One of those two, with a certificate that fails apilb's CA.
+    kGood,  // The backend answers probes, or has not been probed yet.
+    kSlow,  // Handshakes time out, but the backend has sent a byte within --check-timeout.
+    // As kGood or kSlow, but verification fails, and apilb's settings may be the cause.
+    kUnverified,
     kNone,
   };
   Prospect prospect(const CheckOptions& options) const;
 
-  // Makes the rank and `in_service` go by the unverified probes. That is for when no backend of the
-  // pool verifies, since the fault is then more likely in apilb's copy of the CA.
+  // While `overlook` is true, rank() and in_service() ignore a failed verification that apilb's
+  // settings could explain. The pool turns this on when none of its backends verifies, since
+  // apilb's copy of the CA is then the likely fault. An invalid certificate is never overlooked.
   void OverlookDistrust(bool overlook) { overlooks_distrust_ = overlook; }
 
-  // One that answers with a certificate that fails is kUntrusted, whatever its answer.
+  // The state to show. A backend that answers, but whose certificate fails verification, is
+  // kUntrusted whatever its answer.
   HealthState state() const {
     return !trusted() && Rank(known_.state) <= kWorstUsableRank ? HealthState::kUntrusted
                                                                 : known_.state;
@@ -105,11 +117,13 @@ class Health {
   }
   bool trusted() const { return known_.distrust.empty(); }
   int rank() const { return Rank(CountedState()); }
+  // Whether the backend counts as kReady or kUnauthorized.
   bool in_service() const { return IsInService(CountedState()); }
   Time since() const { return known_.since; }
   // Where slow start begins. kLongAgo for a backend that has never failed.
   Time recovered_at() const { return known_.recovered_at; }
-  // The last verdict that rested on a word from the backend.
+  // The time of the last verdict that was based on a response from the backend, and not on a
+  // timeout.
   Time answered_at() const { return answered_at_; }
   const Snapshot& snapshot() const { return known_; }
 
@@ -130,7 +144,7 @@ class Health {
   Snapshot known_;
   Time answered_at_ = kLongAgo;
   bool overlooks_distrust_ = false;
-  int broken_in_a_row_ = 0;  // Fresh checks that failed, and were not slow.
+  int broken_in_a_row_ = 0;  // Consecutive fresh checks that failed other than by a slow handshake.
 };
 
 }  // namespace apilb

@@ -1,5 +1,5 @@
-// How often a backend is probed while something is in question. --check-interval is for one that is
-// well, and none of these is longer than it.
+// The gaps between probes when --check-interval, which is meant for healthy backends, would be too
+// slow. Neither gap is ever longer than that interval.
 #pragma once
 
 #include <algorithm>
@@ -10,13 +10,13 @@
 
 namespace apilb {
 
-// While a backend fails its probes, its fresh checks or its clients. That can last for hours, on
-// every node at once.
+// The gap while a backend fails its probes, its fresh checks or its clients. That can last for
+// hours, on every node at once, so the gap must not be very short.
 inline Duration GapInTrouble(const CheckOptions& options) {
   return std::min<Duration>(options.interval, std::chrono::seconds(5));
 }
 
-// While clients wait for the finding.
+// The gap while the result is awaited: clients are waiting on the backend, or it is recovering.
 inline Duration GapWhileAwaited(const CheckOptions& options) {
   return std::min<Duration>(options.interval, std::chrono::seconds(1));
 }

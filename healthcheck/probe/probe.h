@@ -15,26 +15,31 @@
 
 namespace apilb {
 
-// What the probes of all backends have in common. It outlives them.
+// What the probes of all backends of a pool share. The Prober owns it, and keeps it alive for
+// longer than any of them.
 struct ProbeContext {
   OpenChannel open;
   const CheckOptions& options;
   const CurrentCredentials& credentials;
   const Warn& warn;
   std::minstd_rand& random;
-  // Over 1 where there are very many backends. It lengthens the gaps between fresh checks that
-  // pass, and a silent backend then gets a handshake each second only while an eviction may follow.
+  // The number of backends on the probe thread divided by Prober::kFreshlyChecked, and at least 1.
+  // The gaps between routine fresh checks are multiplied by it. When it is over 1, a silent backend
+  // gets a new handshake each second only while its clients might still be evicted.
   double crowding = 1;
-  Time answered_since = kLongAgo;  // Since when some backend has answered, or kNever.
+  // Since when at least one backend has been answering. kNever while none is.
+  Time answered_since = kLongAgo;
 };
 
-// Asks one backend for its health, again and again over a kept connection. When its credentials get
-// a 401 it asks once more without them, since a lapsed certificate should not blind apilb. For
-// the same reason, when the backend's certificate fails verification it asks once more without
-// verifying, and without credentials.
+// Sends the health request to one backend, one probe at a time, over a connection that it keeps.
+// Its ProbePolicy decides when, and uses it on the probe thread.
+//
+// A fault in apilb's own credentials should not hide the backend's health. So a probe that gets a
+// 401 is repeated without credentials, and one that fails to verify the backend's certificate is
+// repeated without verification or credentials.
 class Probe {
  public:
-  static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest is not read.
+  static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest of an answer is not read.
 
   // The last two arguments are what earlier probes found, as in Verdict.
   Probe(const ProbeContext& context, const Address& backend, std::string distrust,
@@ -47,10 +52,10 @@ class Probe {
   void Start();
   // Gives up the probe under way, if any. The next one makes a new connection.
   void Disconnect();
-  // Whether it holds a connection that has been answered.
+  // Whether the next probe will reuse a verified connection on which an earlier one was answered.
   bool kept() const { return kept_; }
 
-  // These mean what they do for a Channel.
+  // These forward to the Channel of the probe under way.
   bool busy() const { return asked_ != nullptr; }
   bool accepted() const { return busy() && asked_->accepted(); }
   bool connected() const { return busy() && asked_->connected(); }
@@ -78,6 +83,7 @@ class Probe {
   std::unique_ptr<Channel> anonymous_channel_;
   std::string distrust_;
   bool certificate_invalid_;
+  // The channel of the probe under way, which is one of the two above, or null.
   Channel* asked_ = nullptr;
   bool kept_ = false;
   bool rejected_ = false;  // The credentials got a 401 last time.

@@ -9,7 +9,7 @@
 
 namespace apilb {
 
-// The step at which a new connection gets no further.
+// The step at which a new connection hangs.
 enum class Stall : uint8_t { kNone, kConnect, kHandshake };
 
 inline constexpr auto kStallNames =
@@ -18,11 +18,13 @@ static_assert(kStallNames.size() == static_cast<size_t>(Stall::kHandshake) + 1);
 
 constexpr const auto& NamesOf(Stall /*any*/) { return kStallNames; }
 
-// What the probes of a backend need in order to go on after a reload, which closes their sockets.
+// What the probes of a backend must remember across a reload, which closes their sockets.
 struct ProbeMemory {
-  Duration silence{};          // So far, even if it is too short for a verdict.
-  Duration handshake_time{};   // Of the last one that worked.
-  Stall stall = Stall::kNone;  // Of new connections, while the kept one was answered.
+  // How long the backend has been silent, even if that is too short for a verdict.
+  Duration silence{};
+  Duration handshake_time{};  // How long the last successful handshake took.
+  // Where new connections hung while the kept connection was still answered.
+  Stall stall = Stall::kNone;
 
   friend bool operator==(const ProbeMemory&, const ProbeMemory&) = default;
 };

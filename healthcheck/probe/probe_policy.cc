@@ -45,7 +45,8 @@ void ProbePolicy::RequestProbe() {
 
 void ProbePolicy::BeforeReload(Time now) {
   if (context_.crowding > 1) {
-    // There is no time to check them all, so each has the benefit of the doubt.
+    // There are too many backends to check before the reload. Assume that each one that answers may
+    // be dropping SYNs, so that its clients are not evicted by mistake.
     if (answers(now) && silence_.Memory({}, now).stall == Stall::kNone)
       silence_.Excuse(Stall::kConnect);
     return;
@@ -96,7 +97,8 @@ void ProbePolicy::FollowProbe(Time now) {
     // From here on only the handshakes decide whether the backend is unreachable, even if the probe
     // has to reconnect.
     probe_overdue_ = true;
-    // It is no longer only new connections that get nothing.
+    // The kept connection is unanswered too, so the silence is no longer a fault of new connections
+    // only.
     if (age >= std::min(kLateAfter, options.timeout)) silence_.Excuse(Stall::kNone);
     if (age < options.timeout) return;
     if (unreachable_reason_.empty()) {
@@ -132,7 +134,7 @@ void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
     silence_.Excuse(Stall::kConnect);
   }
   if (!no_way_in_.empty()) {
-    // The answer shows that it lives, but no new client could reach it.
+    // The answer shows that the backend is alive, but no new client could reach it.
     return Report({.kind = Verdict::Kind::kUnreachable, .reason = no_way_in_},
                   now - probe_started_);
   }
@@ -147,7 +149,8 @@ void ProbePolicy::ScheduleProbe(Time now) {
   next_probe_ = NextMultiple(context_.options.interval, now);
 }
 
-// Brings the next probe forward if the reports from `first` on leave anything in question.
+// Applies the reports from index `first` on to `health_`, and brings the next probe forward if the
+// backend is no longer simply healthy.
 void ProbePolicy::FollowVerdicts(size_t first, Time now) {
   for (size_t i = first; i < reports_.size(); ++i) {
     admitted_ |= reports_[i].verdict.admitted;
@@ -163,7 +166,9 @@ Duration ProbePolicy::Gap() const {
                                                      : GapInTrouble(context_.options);
 }
 
-// When a network comes back, a backend must get its chance before the first to answer evicts it.
+// Whether an eviction of this backend's clients may still lie ahead. When apilb's own network comes
+// back, each backend must get a chance to answer before the first one that does makes the others'
+// clients evictable.
 bool ProbePolicy::MayYetBeEvicted(Time now) const {
   if (context_.answered_since == kNever) return false;
   return unreachable_reason_.empty() || reported_silence_ < context_.options.evict_after ||
@@ -172,7 +177,7 @@ bool ProbePolicy::MayYetBeEvicted(Time now) const {
 
 void ProbePolicy::StartHandshake(Time now) {
   next_handshake_ = now + kLateAfter;
-  // One that stays open would show a thaw just as well.
+  // A handshake that is already open would show just as well that a frozen backend runs again.
   const bool one_is_open = !handshakes_.empty() || (probe_.busy() && !probe_.connected());
   if (context_.crowding > 1 && one_is_open && !MayYetBeEvicted(now)) return;
   // At the limit the newest makes room, since a very slow backend answers the oldest first.
@@ -187,7 +192,7 @@ void ProbePolicy::StartHandshake(Time now) {
 }
 
 void ProbePolicy::FollowHandshakes(Time now) {
-  // Newest first: what it finds makes the older ones moot.
+  // Go from newest to oldest, since a success makes the older handshakes irrelevant.
   for (size_t i = handshakes_.size(); i-- > 0;) {
     Handshake& handshake = handshakes_[i];
     OnCertificate(handshake.channel->TakeCertificate());
@@ -227,7 +232,8 @@ void ProbePolicy::OnHandshakeWorked(bool overdue, Time now) {
   }
 }
 
-// How long a handshake stays open. A byte that comes after it is overdue still stops an eviction.
+// How long a handshake is kept open. This is longer than its timeout, because a late byte still
+// prevents an eviction.
 Duration ProbePolicy::Patience() const {
   return context_.options.connect_timeout + context_.options.evict_after;
 }
@@ -256,13 +262,13 @@ void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
       reports_.push_back({.backend = backend_, .verdict = {.kind = Verdict::Kind::kFreshPassed}});
       return;
     case Kind::kUntrusted:
-      // A probe on a new connection finds the same, and then asks without verifying.
+      // Reconnect the probe. It will meet the same certificate, and then ask without verifying.
       fresh_.Cancel();
       probe_.Disconnect();
       next_probe_ = now;
       return;
     case Kind::kRefused:
-      // The old connection's answers would hide this, and the state needs no sign of life.
+      // Answers on the kept connection would hide that the port is closed, so drop that connection.
       probe_.Disconnect();
       return FinishProbe(outcome, now);
     case Kind::kNoRoute:

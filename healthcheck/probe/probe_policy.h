@@ -18,44 +18,50 @@
 
 namespace apilb {
 
-// Decides for one backend when to probe it, and what its answers and silences mean.
+// Decides when to probe one backend, and turns its answers and silences into verdicts.
 //
-// Slow is not dead. While a probe goes unanswered, a fresh handshake starts every second. If one
-// works the backend is merely late; if none does it is unreachable, and its silence is measured
-// until any byte comes on any of them. While probes are answered, a FreshCheck looks for what their
-// kept connection hides.
+// A slow backend must not be taken for a dead one. So while a probe goes unanswered, the policy
+// starts a separate TLS handshake every second. If one succeeds, the backend is only late. If none
+// does, the backend is unreachable, and its silence is measured until a byte arrives on any of
+// these connections. While probes are answered, a FreshCheck looks for the faults that their kept
+// connection would hide.
 //
-// Only a backend that is well waits a whole interval for its next probe; see pace.h.
+// Only a healthy backend waits a whole --check-interval for its next probe; pace.h has the shorter
+// gaps.
 //
-// It reads no clock, and reaches the network only through Channels. The prober hands it times that
-// stand still while apilb is paused.
+// A Prober owns one policy for each backend, and uses it on the probe thread. The policy reaches
+// the network only through Channels, and reads no clock. The times that it is given stand still
+// while apilb is paused.
 class ProbePolicy {
  public:
-  // How often it looks at a probe that is under way.
+  // How often Advance must be called while a probe or a check is under way.
   static constexpr Duration kTick = std::chrono::milliseconds(100);
 
-  // Appends to `reports`, which outlives it. It goes on from `known`, which earlier probes found.
+  // Verdicts are appended to `reports`, which must outlive the policy. `known` is what earlier
+  // probes found, as before a reload.
   ProbePolicy(const ProbeContext& context, const Address& backend,
               std::vector<ProbeReport>& reports, const Health::Snapshot& known);
 
-  // A client could not connect, which the kept connection would not show.
+  // Asks for a fresh check and a probe ahead of schedule, because a client's attempt to connect
+  // failed or stalled. Each is started at most once per GapInTrouble.
   void RequestFreshCheck(Time now);
-  // Somebody waits for a sign of life. A probe begins within GapWhileAwaited, unless one is under
-  // way.
+  // Asks for a probe ahead of schedule, because somebody needs to know whether the backend is
+  // alive. It starts GapWhileAwaited after the previous one did, unless a probe is under way.
   void RequestProbe();
-  // The kept connection is about to be lost. Only while it lasts can dropped SYNs be told from a
-  // host that has vanished.
+  // Starts a probe and a fresh check at once, because a reload is about to close the kept
+  // connection. Only while that connection exists can a backend that drops SYNs be told from one
+  // that is gone.
   void BeforeReload(Time now);
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(Time now);
 
-  // Whether its last probe was answered, and the next is not yet late.
+  // Whether the backend answered its last probe, and the next probe is not yet late.
   bool answers(Time now) const {
     return last_answered_ >= probe_started_ || (last_answered_ >= previous_started_ &&
                                                 probe_.busy() && now < probe_started_ + kLateAfter);
   }
 
-  // Whether what ProbeContext::warn was told still holds.
+  // Whether each of the two troubles that are reported through ProbeContext::warn still lasts.
   bool cannot_probe() const { return in_trouble_; }
   bool credentials_rejected() const { return probe_.credentials_rejected(); }
 
@@ -101,7 +107,8 @@ class ProbePolicy {
   const Address backend_;
   std::vector<ProbeReport>& reports_;
 
-  // What its verdicts add up to, which sets the pace. The owner of the reports keeps the real one.
+  // A private copy of the backend's health, used only to choose the gap between probes. The Health
+  // that routes clients belongs to whoever takes the reports.
   Health health_;
   bool admitted_;
 
@@ -113,7 +120,8 @@ class ProbePolicy {
   Time last_extra_probe_ = kLongAgo;
   Time last_answered_ = kLongAgo;  // When the last probe that got an answer began.
 
-  Time reload_announced_at_ = kLongAgo;  // Until a probe that began since is answered.
+  // When BeforeReload was called. Reset once a probe that started later is answered.
+  Time reload_announced_at_ = kLongAgo;
 
   FreshCheck fresh_;
   std::string no_way_in_;  // Why fresh checks get no TCP connection. Empty if they do.
@@ -123,10 +131,12 @@ class ProbePolicy {
 
   Silence silence_;
   Duration reported_silence_;
-  std::string unreachable_reason_;  // Empty unless that was the last finding.
+  std::string unreachable_reason_;  // The reason of the last verdict, if that was kUnreachable.
+  // apilb itself could not make the last probe, and has warned of that.
   bool in_trouble_ = false;
 
   SeenCertificate certificate_;
+  // The last kNote verdict, kept so that only changes are reported.
   Verdict last_note_;
 };
 

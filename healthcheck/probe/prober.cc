@@ -12,10 +12,12 @@
 namespace apilb {
 namespace {
 
-// Probers take turns through an interval, in this many groups.
+// Each Prober picks one of this many offsets within the interval, so that pools do not all probe at
+// the same moment.
 constexpr int kPhases = 20;
 
-// A silence goes on through a reload. What takes longer than a reload does is a pause of apilb.
+// Adds the time that a reload took to a backend's silence. Anything beyond the usual length of a
+// reload counts as a pause of apilb, and is left out.
 Health::Snapshot WithReloadCounted(Health::Snapshot known) {
   constexpr Duration kUsualGap = std::chrono::milliseconds(300);
   const Time now = Clock::now();
@@ -43,7 +45,7 @@ struct Prober::Shared {
   const CurrentCredentials credentials;
 
   std::mutex mutex;  // Guards the rest.
-  Notify notify;     // These two are empty once the Prober is gone.
+  Notify notify;     // `notify` and `warn` are empty once the Prober is gone.
   Warn warn;
   std::set<Address> backends;
   std::map<Address, Health::Snapshot> newcomers;
@@ -54,7 +56,7 @@ struct Prober::Shared {
   Troubles troubles;
 };
 
-// The part that runs on the thread.
+// The part of a Prober that runs on the TransferThread.
 class Prober::Job {
  public:
   Job(std::shared_ptr<Shared> shared, OpenChannel open, std::atomic<int64_t>& probed_in_all)
@@ -97,7 +99,8 @@ class Prober::Job {
   }
 
  private:
-  // With the mutex held. One that was dropped and added again between two turns starts afresh too.
+  // Makes `policies_` match the set of backends. The mutex must be held. A backend that was dropped
+  // and added again between two turns gets a new policy.
   void FollowBackends() {
     const int64_t before = std::ssize(policies_);
     const auto newcomers = std::exchange(shared_->newcomers, {});

@@ -16,36 +16,42 @@
 
 namespace apilb {
 
-// Probes a pool's backends on a TransferThread. Any thread may call it, and no call waits for the
-// network. Destroying it drops the probes under way. The last on a thread waits until every
-// descriptor is closed.
+// Probes the backends of one pool on a TransferThread, and queues the verdicts for its owner. This
+// is the entry point of healthcheck/probe: it runs one ProbePolicy for each backend.
+//
+// Any thread may call it, and no call waits for the network. Destroying it abandons the probes
+// under way. Destroying the last Prober of a thread also waits until the thread has closed its
+// descriptors.
 class Prober {
  public:
-  // Past this many backends on one thread, their routine fresh checks come that much more rarely.
+  // With more backends than this on one thread, routine fresh checks become proportionally rarer.
   static constexpr int kFreshlyChecked = 256;
 
-  // It waits for as long as `credentials` gives null. See TransferThread::Share for `common`.
+  // No probe starts while `credentials` returns null. `notify` is called when there are reports to
+  // take. Probers that are given the same `common` share one thread.
   static absl::StatusOr<std::unique_ptr<Prober>> Start(
       CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
       std::weak_ptr<TransferThread>* common = nullptr);
   ~Prober();
 
-  // A new backend is probed at once, going on from what is `known` of it, as after a reload. The
-  // others are not disturbed.
+  // Replaces the set of backends. A new one is probed at once, starting from its entry in `known`
+  // if it has one, as after a reload. The probes of the others go on undisturbed.
   void SetBackends(const std::vector<Address>& backends,
                    const std::map<Address, Health::Snapshot>& known = {});
-  // Brings a probe and a fresh check forward, each at most once per GapInTrouble.
+  // Asks for a fresh check and a probe ahead of schedule, because a client's attempt to connect
+  // failed or stalled. Each is started at most once per GapInTrouble.
   void RequestFreshCheck(const Address& backend);
-  // See ProbePolicy::RequestProbe.
+  // Asks for a probe ahead of schedule, because somebody needs to know whether the backend is
+  // alive. At most one is started per GapWhileAwaited.
   void RequestProbe(const Address& backend);
-  // See ProbePolicy::BeforeReload.
+  // Starts a probe and a fresh check of every backend, while the kept connections still exist.
   void BeforeReload();
-  // Oldest first. Some may be of a backend that was dropped a moment ago. Past kMaxReports untaken
-  // ones, the older half is forgotten.
+  // Returns the queued reports, oldest first. Some may be about a backend that has just been
+  // dropped. If more than kMaxReports pile up, the older half is discarded.
   std::vector<ProbeReport> TakeReports();
   static constexpr size_t kMaxReports = 4096;
 
-  // The backends for which what `warn` was told still holds.
+  // The backends whose trouble, once reported through `warn`, still lasts.
   struct Troubles {
     std::vector<Address> cannot_probe;
     std::vector<Address> credentials_rejected;

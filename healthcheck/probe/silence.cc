@@ -44,7 +44,8 @@ ProbeMemory Silence::Memory(Duration longest, Time now) const {
 
 Duration Silence::SinceAsked(Time now) const { return now - std::min(since_, now); }
 
-// Reloads that come quicker than its handshakes would make a live backend seem silent.
+// Whether this process has waited longer than the backend's handshakes take. Without this test,
+// reloads in quick succession would make a live backend seem silent.
 bool Silence::WaitedEnough(Time now) const {
   return SinceAsked(now) >= before_.handshake_time * 3 / 2 + kStep;
 }

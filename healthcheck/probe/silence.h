@@ -7,41 +7,49 @@
 
 namespace apilb {
 
-// Measures for how long a backend has left its probes without a byte, across reloads, and knows
-// when that proves nothing. It reads no clock.
+// Measures how long a backend has sent no byte to any probe, also across reloads. Eviction is based
+// on this time. A silence is "excused" when only new connections are known to hang: it then does
+// not prove that the connections of existing clients are dead.
+//
+// A ProbePolicy owns this object. It reads no clock.
 class Silence {
  public:
-  // Times are remembered in these steps, so that the memory of a healthy backend never changes.
+  // Remembered times are rounded down to this, so that a healthy backend's ProbeMemory stays the
+  // same and need not be reported again.
   static constexpr Duration kStep = std::chrono::milliseconds(100);
 
   explicit Silence(const ProbeMemory& before) : before_(before) {}
 
+  // A probe or a handshake has started. The silence begins now, unless it has already begun.
   void OnAsked(Time now);
+  // The backend has sent a byte, which ends the silence.
   void OnHeard();
   // A new connection got through its handshake.
   void OnHandshake(Duration took);
 
-  // New connections stall while the kept one is answered. Should that one be lost, their silence
-  // says nothing of the connections that clients hold.
+  // Records that new connections hang at `stall` while the kept one is answered, which excuses any
+  // silence that follows. Stall::kNone withdraws the excuse.
   void Excuse(Stall stall) { before_.stall = stall; }
-  // A connection made at `started` is overdue. If it stalls at another step than the excused one,
-  // something new has happened to the backend.
+  // A connection that was opened at `started` has timed out. If it hangs at another step than the
+  // excused one, the backend has a new fault: the excuse ends, and the silence is counted from
+  // `started`.
   void OnStall(Stall stall, Time started);
 
-  // Whether it began before a reload, and has been confirmed since.
+  // Whether the silence began before a reload, and this process has since waited long enough to
+  // confirm it.
   bool inherited(Time now) const;
   Duration Length(Time now) const;
-  // The length, or zero while it is excused.
+  // The same as Length, but zero while the silence is excused.
   Duration Proven(Time now) const;
-  // A silence over `longest` is remembered as that long.
+  // What to hand over in a reload. The silence in it is capped at `longest`.
   ProbeMemory Memory(Duration longest, Time now) const;
 
  private:
   Duration SinceAsked(Time now) const;
   bool WaitedEnough(Time now) const;
 
-  ProbeMemory before_;   // Its silence is what came before `since_`.
-  Time since_ = kNever;  // The first probe or handshake since its last byte.
+  ProbeMemory before_;   // Its `silence` is the part from before the last reload.
+  Time since_ = kNever;  // When the first probe or handshake since the backend's last byte started.
 };
 
 }  // namespace apilb

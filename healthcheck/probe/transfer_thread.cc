@@ -11,14 +11,16 @@
 namespace apilb {
 namespace {
 
-// Few beside the events of one turn, so that what they start is served before more begins.
+// How many due jobs run in one turn. The number is small, so that the requests which they start are
+// served before more begin.
 constexpr int kDueJobsPerTurn = 4;
 // While events pile up, only one turn in so many starts anything.
 constexpr int kTurnsToCatchUp = 16;
 
+// A clock that leaves out the time in which the thread was kept from running.
 class WakingClock {
  public:
-  // Of the time since the last reading, little more than `planned` counts.
+  // Advances by the real time since the last reading, but by little more than the `planned` sleep.
   Time Read(Duration planned) {
     const Time real = Clock::now();
     const Duration passed = real - std::exchange(last_real_, real);
@@ -47,7 +49,7 @@ class TransferThread::Agenda {
     Unplan(id);
     jobs_.erase(id);
   }
-  // For news of what is under way.
+  // Runs the job in the next turn, ahead of those that are due, because a channel of its has news.
   void Wake(JobId id) { woken_.insert(id); }
   void MakeDue(JobId id, Time now) {
     const auto found = jobs_.find(id);
@@ -56,7 +58,8 @@ class TransferThread::Agenda {
     Plan(id, {std::min(next.at, now), next.can_wait});
   }
 
-  // Runs those that have been woken, and at most `most` that are due. Returns when to call again.
+  // Runs every job that has been woken, and at most `most` that are due. Returns when to call
+  // again.
   Time Run(int most, Time now) {
     for (const JobId id : std::exchange(woken_, {})) {
       if (jobs_.contains(id)) RunOne(id, now);
@@ -88,12 +91,12 @@ class TransferThread::Agenda {
   }
   void RunOne(JobId id, Time now) {
     const Next next = jobs_.at(id).job(now);
-    // One that is due again goes behind those that have waited.
+    // A job that is due again at once goes behind the jobs that have been waiting.
     Plan(id, {std::max(next.at, now + Duration(1)), next.can_wait});
   }
 
   std::set<JobId> woken_;
-  std::array<Line, 2> lines_;  // Those that can wait are in the second.
+  std::array<Line, 2> lines_;  // Jobs by due time. Those with Next::can_wait are in the second.
   std::map<JobId, Entry> jobs_;
 };
 

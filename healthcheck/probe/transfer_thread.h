@@ -16,38 +16,42 @@
 
 namespace apilb {
 
-// A thread that blocks every signal, and runs any number of jobs and their channels. Any thread may
-// call it, and no call waits.
+// A background thread that runs any number of jobs, such as a pool's probes, and drives their
+// channels. It blocks every signal. The owners of the jobs share it through a shared_ptr. Any
+// thread may call its methods, and none of them waits.
 //
-// What is under way comes before what is yet to begin, so more work than the thread can do makes
-// requests start late, and not time out. Its clock stands still while it is kept from running, so
-// that a pause of apilb is not taken for a backend's silence.
+// Requests that are under way are served before new ones start, so an overload delays requests and
+// does not make them time out. The time that jobs are given stands still while the thread is kept
+// from running, so that a pause of apilb is not taken for a backend's silence.
 class TransferThread {
  public:
   // When a job is to be called again at the latest.
   struct Next {
     Time at;
-    bool can_wait = false;  // For the others that are due.
+    bool can_wait = false;  // Other jobs that are due may run first.
   };
-  // Does what is due. It is also called when one of its channels connects or ends a request.
+  // A job does whatever work is due. It is also called when one of its channels connects or
+  // finishes a request.
   using Job = std::function<Next(Time now)>;
   using JobId = uint64_t;
 
-  // Gives the `common` thread, and starts that if it has ended. With none, it starts one for the
-  // caller alone. See Transfers for `sources`.
+  // Returns the thread that `common` points to. If there is none, this starts one and stores it
+  // there. With a null `common`, the caller gets a thread of its own. `sources` goes to
+  // Transfers::Create.
   static absl::StatusOr<std::shared_ptr<TransferThread>> Share(
       const char* name, std::vector<Address> sources, std::weak_ptr<TransferThread>* common);
   // Destroys the jobs, and so closes every descriptor.
   ~TransferThread();
 
-  // `make` runs on the thread, which also destroys the job. See CurlChannel for `send_proxy`.
+  // Adds the job that `make` returns. The job is made and destroyed on the thread. With
+  // `send_proxy`, its channels begin each connection with a PROXY header.
   JobId Add(bool send_proxy, std::function<Job(OpenHttpChannel)> make);
-  // The job may still run for a moment.
+  // Removes a job, which may still run for a moment after this returns.
   void Remove(JobId job);
-  // Makes it due.
+  // Makes the job due at once.
   void Wake(JobId job);
 
-  // How many backends its jobs probe. They keep the count.
+  // The number of backends that are probed on this thread. The jobs keep it up to date.
   std::atomic<int64_t>& backends() { return backends_; }
 
  private:

@@ -14,7 +14,7 @@
 namespace apilb {
 namespace {
 
-// The last ones of all, which Linux's default range leaves out.
+// When local ports run out, probes use the highest ports, which Linux's default range leaves out.
 constexpr int kSparePorts = 4096;
 constexpr int kSparePortTries = 8;
 constexpr int kEventsPerTurn = 64;

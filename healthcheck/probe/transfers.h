@@ -12,19 +12,19 @@
 
 namespace apilb {
 
-// Drives any number of Channels, which it must outlive. One thread uses it and them, and must block
-// SIGPIPE.
+// An event loop on libcurl's multi interface, which drives any number of CurlChannels and must
+// outlive them. One thread uses the loop and its channels, and that thread must block SIGPIPE.
 class Transfers {
  public:
   // Connections come from the first of `sources` that has their family and that this host has.
   static absl::StatusOr<std::unique_ptr<Transfers>> Create(std::vector<Address> sources = {});
   ~Transfers();
 
-  // Sleeps until a channel can move, Wake is called or `limit` has passed. Then moves some of
-  // those that can, in time that does not grow with the number of the others.
-  // Returns whether that was all of them.
+  // Sleeps until a channel's socket is ready, Wake is called or `limit` has passed. Then serves a
+  // bounded number of ready sockets, at a cost that does not depend on the idle ones. Returns false
+  // if more may be ready.
   bool Turn(Duration limit);
-  // Any thread may call this.
+  // Ends the sleep in Turn. Any thread may call this.
   void Wake();
 
  private:
@@ -46,7 +46,7 @@ class Transfers {
   Descriptor doorbell_;
   Time timeout_at_ = kNever;  // When libcurl wants to be called.
   uint16_t spare_ports_used_ = 0;
-  // Given up one by one when clients have taken every other descriptor.
+  // Spare descriptors, closed one by one to make room when clients have taken all the others.
   std::array<Descriptor, 4> reserve_;
 };
 

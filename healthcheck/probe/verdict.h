@@ -12,7 +12,7 @@
 
 namespace apilb {
 
-// What one probe found.
+// What one probe or fresh check found. ProbePolicy produces verdicts, and Health consumes them.
 struct Verdict {
   enum class Kind : uint8_t {
     kReady,         // 200.
@@ -23,11 +23,11 @@ struct Verdict {
     kStopping,      // The shutdown check fails.
     kRefused,       // The port is closed.
     kUnreachable,   // No route, or no handshake.
-    kSignOfLife,    // A byte came from a backend that had been silent. It changes no state.
-    // These three change no state either.
+    kSignOfLife,    // A silent backend has sent a byte. This changes no HealthState.
+    // The remaining kinds change no HealthState either.
     kFreshPassed,  // A new connection's large request was answered.
-    kFreshFailed,  // It was not, while the kept connection works.
-    kNote,         // No finding: it only brings the last two members up to date.
+    kFreshFailed,  // A fresh check failed while the kept connection works.
+    kNote,         // No finding. It only carries new values of `memory` and `certificate`.
   };
 
   Kind kind = Kind::kReady;
@@ -36,8 +36,8 @@ struct Verdict {
   bool etcd_failed = false;  // One of the failed checks is about etcd.
   bool starting = false;     // One of the failed checks is a hook that runs only at start-up.
   bool slow = false;         // With kFreshFailed: the handshake timed out, as it does under load.
-  // With kUnreachable: for how long no probe has drawn a byte. Time in which apilb was paused or
-  // could not probe is left out.
+  // With kUnreachable: how long the backend has sent no byte to any probe. Time in which apilb was
+  // paused or could not probe is left out.
   Duration silence{};
   Stall stall = Stall::kNone;  // With kUnreachable: the step at which a new connection timed out.
   // Why the last certificate that a probe checked failed verification. The verdict then rests on a
@@ -47,14 +47,16 @@ struct Verdict {
   // expired. apilb's settings cannot be the cause, so clients fail too.
   bool certificate_invalid = false;
 
+  // These two are set only with kNote.
   ProbeMemory memory;
-  SeenCertificate certificate;  // The last one seen.
+  SeenCertificate certificate;  // The last certificate that the backend presented.
 };
 
+// A verdict, and the backend that it is about.
 struct ProbeReport {
   Address backend;
   Verdict verdict;
-  std::optional<Duration> latency;  // Only of a probe that was answered.
+  std::optional<Duration> latency;  // Set only if the probe was answered.
 };
 
 inline constexpr size_t kMaxReasonSize = 240;
@@ -62,11 +64,11 @@ inline constexpr size_t kMaxReasonSize = 240;
 // Judges an HTTP answer. The body may be anything, and may be cut short.
 Verdict JudgeAnswer(int status, std::string_view body);
 
-// Makes any text fit to be a reason: other bytes than printable ASCII become '?', and what is over
-// kMaxReasonSize becomes "...".
+// Makes any text safe to show as a reason. Bytes other than printable ASCII become '?', and text
+// that is longer than kMaxReasonSize is cut to that size and ends in "...".
 std::string AsReason(std::string_view text);
 
-// As in " within 2s", for a reason.
+// Formats a time limit for the end of a reason, as in " within 2s".
 std::string Within(Duration limit);
 
 }  // namespace apilb

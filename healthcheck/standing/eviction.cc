@@ -8,8 +8,9 @@ namespace {
 // When apilb's own network comes back, backends are heard again up to a handshake apart. The first
 // must not get the others evicted.
 constexpr Duration kAlternativeMustLast = std::chrono::seconds(2);
-// By then a backend that is merely late has made a handshake, and there is still time for an
-// alternative to last before --evict-after is over.
+// How long a silence lasts before the alternatives must prove that they are alive. By then a
+// backend that is merely late has completed a handshake, and kAlternativeMustLast still fits in
+// before the default --evict-after is over.
 constexpr Duration kDoubtAfter = std::chrono::milliseconds(1500);
 
 void TrackSince(Time& since, bool holds, Time now) {
@@ -37,7 +38,8 @@ bool Eviction::DoubtsAlternatives(const Health& health, Alternatives alternative
   const Duration silence = std::max(found.silence, found.memory.silence);
   if (limit == Duration::zero() || silence < limit) return false;
   const Time began = (silence == found.silence ? found.probed_at : found.noted_at) - silence;
-  // The answer to a probe that left together with the unanswered one may be the last to have come.
+  // An answer from just after the silence began proves nothing: its probe may have been sent
+  // together with the unanswered one, before the network failed.
   return alternatives.answered_at < began + limit / 3;
 }
 

@@ -9,19 +9,21 @@
 namespace apilb {
 namespace {
 
-// A backend like its peers reaches this about once in e^12 = 160,000 clients at worst. Where the
-// peers fail none, four failures do.
+// The score that convicts. A backend that is like its peers reaches it about once in e^12 = 160,000
+// clients at worst. If the peers fail no clients, four failures reach it.
 constexpr double kConviction = 12;
-// Peers that are no better seem so by this much about once in e^8 = 3,000 times.
+// The evidence needed that the peers fail fewer clients. Peers that are no better reach it by
+// chance about once in e^8 = 3,000 times.
 constexpr double kPeersBetter = 8;
-// It takes three rounds to convict, so a stall or the start of a scan does not.
+// The most that one round adds to a score. A conviction thus takes three rounds, so a brief stall
+// or the start of a scan cannot cause one.
 constexpr double kMostInARound = 5;
 // Peers are taken to fail at least this share.
 constexpr double kLeastRate = 0.02;
 constexpr double kSamplesRemembered = 32;
 constexpr Duration kHalfLife = std::chrono::minutes(1);
 constexpr Duration kSuccessCountsFor = std::chrono::seconds(20);
-// Slow is this many times the peers' time to the first byte.
+// A backend is slow if its time to the first byte is this many times that of its peers.
 constexpr double kSlowFactor = 4;
 
 // A trial is due after so many clients have been served elsewhere, or so much time. Each relapse
@@ -35,10 +37,12 @@ constexpr double kTrialChance = 0.05;
 constexpr int kTrialsToPass = 3;
 constexpr int kMostRelapses = 5;
 constexpr Duration kRelapseWithin = std::chrono::minutes(15);
-// Without clients nothing could clear it.
+// A suspicion ends this long after a trial became due, since without clients nothing else could
+// clear it.
 constexpr Duration kLapse = std::chrono::minutes(2);
 
-// How badly its fresh checks go. A slow handshake may be mere load, and still serve a client.
+// How badly a backend's fresh checks go: 0 if they pass, 1 if they are slow and 2 if they break. A
+// slow handshake may be mere load, and may still serve a client.
 int FreshHarm(const Suspicion::Case& judged) {
   if (judged.fresh_failure.empty()) return 0;
   return judged.fresh_slow ? 1 : 2;
@@ -73,7 +77,8 @@ void Suspicion::Served::Add(ClientSet clients, Time now) {
   latest_at = now;
 }
 
-// The other backends in service, but for what they are suspected of. Speed and loss are compared
+// The combined evidence of the other backends in service. A suspect among them is left out for the
+// trouble that it is suspected of, and altogether if it fails clients. Speed and loss are compared
 // only within a priority, since a backup may well be far away.
 struct Suspicion::Peers {
   Peers(const Case& judged, std::span<const Case> cases) {
@@ -100,8 +105,8 @@ struct Suspicion::Peers {
   double failure_rate() const {
     return std::max(mean(kFailures), clients > 0 ? static_cast<double>(failed) / clients : 0);
   }
-  // Whether they have had clients enough to show that they fail fewer. Backups may have had hardly
-  // any.
+  // Whether the peers have had enough clients to show that their failure rate is below `rate`.
+  // Backups may have had hardly any.
   bool FailFewerThan(double rate) const {
     const double theirs = std::clamp(failure_rate(), kLeastRate / 2, 1 - kLeastRate);
     rate = std::min(rate, 1 - kLeastRate);
@@ -110,7 +115,8 @@ struct Suspicion::Peers {
         theirs * std::log(theirs / rate) + (1 - theirs) * std::log((1 - theirs) / (1 - rate));
     return recent[kFailures].weight * each >= kPeersBetter;
   }
-  // Their latest answers count in full, for the same reason at the start of an overload.
+  // Whether `evidence` is slow compared with the peers. Their latest answers count in full, so that
+  // the start of an overload of all is not held against one backend.
   bool FindSlow(const Evidence& evidence) const {
     const double limit = std::max(InSeconds(EvidenceCollector::kQuickAnswer),
                                   kSlowFactor * std::max(mean(kSlowness), latest_answers.mean()));
@@ -178,8 +184,9 @@ bool Suspicion::Judge(std::span<Case> cases, Duration elapsed, Time now) {
   return busy;
 }
 
-// Only if its clients would then go to a better backend. In an even overload all fresh checks time
-// out, and to shun one backend would burden the rest.
+// Whether failing fresh checks make the backend suspect. They do only if its clients would then go
+// to a better backend. In an even overload all fresh checks time out, and avoiding one backend
+// would burden the rest.
 bool Suspicion::IsShunnedByProbes(const Case& judged, std::span<const Case> cases) {
   if (judged.fresh_failure.empty()) return false;
   // The end of a slow spell would not show that a certificate has been repaired.
@@ -198,13 +205,15 @@ bool Suspicion::IsShunnedByProbes(const Case& judged, std::span<const Case> case
     if (!backup) return true;
     better_backup = true;
   }
-  // A first attempt reaches a backup only once all before it are suspect. A replay from a broken
-  // backend reaches it the sooner for each that is.
+  // Only a backup is better. A client's first attempt reaches a backup only once all backends of
+  // better priority are suspect, so a slow backend is avoided only if all of those can be. Avoiding
+  // a broken backend always helps, since a replayed ClientHello then reaches the backup sooner.
   return better_backup && (!judged.fresh_slow || before_backups <= in_service / 2);
 }
 
-// An overload of all reaches one's checks first. To shun it for that moment would leave gaps in the
-// answers of each, and those bring hedges.
+// Whether to wait for the peers' fresh checks. An overload of all backends shows in one backend's
+// checks first. Avoiding each in turn would leave gaps in its answers, and such gaps make workers
+// start hedged attempts.
 bool Suspicion::AwaitsPeers(const Case& judged, Time now) {
   return FreshHarm(judged) == 1 && !judged.suspicion->suspect() && now < judged.peers_checked_by;
 }
@@ -238,8 +247,8 @@ void Suspicion::Score(const Evidence& evidence, const Peers& peers, double fade,
 }
 
 std::optional<Suspicion::Trouble> Suspicion::Accusation(const Peers& peers, Time now) const {
-  // On a node all clients have one address. So one is believed, if it is served elsewhere and no
-  // other is served here.
+  // On a node all clients have one address. So failures from a single address count, provided that
+  // the peers serve that address and this backend has lately served no other.
   const bool credible = std::has_single_bit(accusers_)
                             ? (served_by_peers_ & accusers_) != 0 &&
                                   now >= served_.LastOtherThan(accusers_) + kSuccessCountsFor
@@ -294,7 +303,8 @@ void Suspicion::Convict(Trouble trouble, const Peers& peers, Time now) {
   clients_elsewhere_ = 0;
 }
 
-// Returns whether a trial is due.
+// Applies the outcomes of trial clients to a convicted backend. Returns whether another trial is
+// due.
 bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
   // Where clients give up on the peers too, it takes more of them in a row to fail a trial.
   const uint64_t given_up = evidence.fates[Fate::kAborted] + evidence.fates[Fate::kUnused];
@@ -308,7 +318,8 @@ bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
     trials_passed_ = 0;
     clients_elsewhere_ = 0;
   } else if (now >= known_.failed_at + kShortestTrialGap) {
-    // What completes sooner was under way before, and is no trial. Loss shows only a second later.
+    // A handshake that completes sooner began before the failure, and is no trial. Loss is judged
+    // by connections that have lasted a second, since it shows only then.
     const uint64_t passed = known_.trouble == kLoss ? evidence.kept : evidence.completed();
     trials_passed_ += static_cast<int>(std::min<uint64_t>(passed, kTrialsToPass));
   }
@@ -329,7 +340,7 @@ bool Suspicion::Try(const Evidence& evidence, const Peers& peers, Time now) {
 }
 
 void Suspicion::Acquit() {
-  // What it did as a suspect must not be the measure of its peers.
+  // Forget a suspect's averages, or its peers would be compared with its bad spell.
   if (suspect()) {
     recent_ = {};
     latest_answer_ = 0;

@@ -12,17 +12,23 @@
 
 namespace apilb {
 
-// Whether one backend fails its clients although its probes pass. It is judged against its peers,
-// since scanners abort handshakes everywhere. It does no I/O and reads no clock.
+// Decides whether one backend is "suspect": it fails its clients although its probes pass. The
+// backend is compared with its peers, the pool's other backends in service, because some clients,
+// such as scanners, abort handshakes everywhere.
 //
-// Each kind of trouble has a score: the logarithm of how much likelier its recent clients' fate is
-// on a bad backend than on one like its peers (a CUSUM test). A high score convicts. A suspect gets
-// a trial client now and then, and a few in a row that fare well clear it.
+// Each kind of Trouble has a score, which is the logarithm of how much likelier the outcomes of
+// recent clients are on a bad backend than on one like its peers (a CUSUM test). A high score
+// "convicts" the backend, which makes it suspect. A suspect gets a trial client now and then, and
+// is cleared when a few in a row succeed. Failing fresh checks can also make a backend suspect,
+// until they pass again.
+//
+// The control thread keeps one for each backend. It does no I/O and reads no clock.
 class Suspicion {
  public:
-  // How often to call Judge while it asks for that.
+  // The time between calls of Judge for as long as it returns true.
   static constexpr Duration kTick = std::chrono::milliseconds(250);
 
+  // What clients suffer: failed handshakes, slow first answers, or lost packets.
   enum Trouble : uint8_t { kFailures, kSlowness, kLoss };
   static constexpr auto kTroubleNames =
       std::to_array<std::string_view>({"failures", "slowness", "loss"});
@@ -30,11 +36,11 @@ class Suspicion {
 
   // What outlasts a reload. The times stay valid across exec.
   struct Snapshot {
-    std::string reason;           // Empty unless it is suspect.
-    bool by_clients = false;      // They have convicted it, and so only they can clear it.
-    int relapses = 0;             // Convictions that came soon after it was cleared.
-    Time failed_at = kLongAgo;    // Its conviction, or its last failed trial.
-    Trouble trouble = kFailures;  // For which it was convicted.
+    std::string reason;       // Why the backend is suspect. Empty if it is not.
+    bool by_clients = false;  // Clients' outcomes convicted the backend, so probes cannot clear it.
+    int relapses = 0;         // How many convictions came soon after the previous one.
+    Time failed_at = kLongAgo;    // The time of the conviction, or of the last failed trial.
+    Trouble trouble = kFailures;  // What the backend was convicted of.
     // With kFailures: mostly the backend turned ClientHellos down, with an alert, silence or a
     // close. Otherwise mostly its clients gave up, as they do at a bad certificate.
     bool refuses_hellos = false;
@@ -42,25 +48,28 @@ class Suspicion {
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
 
-  // One backend's part in a round.
+  // The input and output for one backend in a round, which is one call of Judge.
   struct Case {
     Suspicion* suspicion = nullptr;
-    bool in_service = false;  // Active, usable and of the best rank. No other is suspect.
+    // Active, usable and of the best rank. Only such a backend can be suspect.
+    bool in_service = false;
     int priority = 0;
-    Evidence evidence;          // Since the last round.
-    std::string fresh_failure;  // See Health::Snapshot.
-    bool fresh_slow = false;    // Likewise.
-    // Until then its peers' fresh checks may only have begun later than its own.
+    Evidence evidence;          // What the backend's clients have met since the last round.
+    std::string fresh_failure;  // Copied from Health::Snapshot.
+    bool fresh_slow = false;    // Copied from Health::Snapshot.
+    // By this time the peers have had fresh checks too. Until then, slow fresh checks are not held
+    // against this backend, since an overload of all may just have been noticed here first.
     Time peers_checked_by = kLongAgo;
-    bool wants_trial = false;  // The outcome: send it one client.
+    bool wants_trial = false;  // Set by Judge: send the backend one trial client.
   };
 
   Suspicion() = default;
   explicit Suspicion(Snapshot snapshot) : known_(std::move(snapshot)) {}
 
   // Judges the backends of one pool, `elapsed` after the last round. At most half of those in
-  // service become suspect, and one that fails clients takes the place of one that only delays
-  // them. Returns whether the next round is due in kTick, even with no news.
+  // service can be suspect. At that limit, a backend that fails clients takes the place of one that
+  // only delays them. Returns whether another round is needed after kTick, even without new
+  // evidence.
   static bool Judge(std::span<Case> cases, Duration elapsed, Time now);
 
   bool suspect() const { return !known_.reason.empty(); }
@@ -70,20 +79,20 @@ class Suspicion {
  private:
   static constexpr size_t kTroubles = kTroubleNames.size();
 
-  // Averages in which each sample fades with those that follow it, and with time.
+  // A moving average, in which a sample's weight decays with later samples and with time.
   struct Average {
     void Add(double total, double count, double fade);
     double mean() const { return weight > 0 ? sum / weight : 0; }
     double sum = 0;
     double weight = 0;
   };
-  // Who has been served here, as far as it takes to tell when any but one client last was.
+  // Remembers just enough to tell when this backend last served any client other than a given one.
   struct Served {
     void Add(ClientSet clients, Time now);
     Time LastOtherThan(ClientSet client) const { return latest == client ? before_at : latest_at; }
     ClientSet latest = 0;
     Time latest_at = kLongAgo;
-    Time before_at = kLongAgo;  // Of the last set that differed from `latest`.
+    Time before_at = kLongAgo;  // When a set of clients other than `latest` was last served.
   };
   struct Peers;
 
@@ -103,12 +112,15 @@ class Suspicion {
   }
 
   Snapshot known_;
-  std::array<Average, kTroubles> recent_;  // Of slowness, the seconds to the first byte.
-  double latest_answer_ = 0;               // Those seconds in the last round that had any.
+  // By Trouble: the share that failed, the seconds to the first byte, and the share with loss.
+  std::array<Average, kTroubles> recent_;
+  // The mean seconds to the first byte, in the last round that had answers.
+  double latest_answer_ = 0;
   std::array<double, kTroubles> scores_{};
   Served served_;
 
-  // Since the score for failures left zero.
+  // Since the score for kFailures was last near zero: how handshakes ended here, which clients
+  // failed here, and which clients the peers served.
   Counts<Fate> charges_;
   ClientSet accusers_ = 0;
   ClientSet served_by_peers_ = 0;
@@ -116,7 +128,7 @@ class Suspicion {
   Time trial_offered_at_ = kLongAgo;
   int trials_passed_ = 0;
   uint64_t given_up_in_a_row_ = 0;
-  uint64_t clients_elsewhere_ = 0;  // Since `failed_at`.
+  uint64_t clients_elsewhere_ = 0;  // Clients that the peers have served since `failed_at`.
 };
 
 }  // namespace apilb
