@@ -33,12 +33,20 @@ std::optional<std::string> ValueOfWord(const std::string& word, const std::strin
   return word.substr(name.size() + 1);
 }
 
+// Text in the exact form that apilbctl writes is taken as it stands, so that an order from an
+// earlier release cannot make the whole ConfigMap malformed. A person wrote any other text.
+absl::StatusOr<BackendSpec> ParseDrainedBackend(const std::string& text) {
+  absl::StatusOr<BackendSpec> literal = ParseLiteralBackendSpec(text, kFleetBackendPort);
+  if (literal.ok() && literal->ToString() == text) return literal;
+  return ParseBackendSpec(text, kFleetBackendPort);
+}
+
 absl::Status ReadDrainOrder(const std::vector<std::string>& words, FleetDrains& drains) {
   const auto text = words.size() == 2 ? ValueOfWord(words[1], "deadline") : std::nullopt;
   if (words.size() != 1 && !text) {
     return absl::InvalidArgumentError("write one backend, as 'HOST:PORT [deadline=30s]'");
   }
-  APILB_ASSIGN_OR_RETURN(const BackendSpec backend, ParseBackendSpec(words[0], kFleetBackendPort));
+  APILB_ASSIGN_OR_RETURN(const BackendSpec backend, ParseDrainedBackend(words[0]));
   std::optional<Duration>& deadline = drains[backend];
   if (drains.size() > kMaxBackends) {
     return absl::InvalidArgumentError(absl::StrCat("at most ", kMaxBackends, " drains fit"));
@@ -107,7 +115,7 @@ absl::StatusOr<FleetOrders> ParseFleetOrders(const OrderSheet& sheet) {
 std::optional<BackendSpec> DrainedBy(const std::string& key, const std::string& value) {
   const std::vector<std::string> words = WordsOfOrder(value);
   if (!IsDrainKey(key) || words.empty()) return std::nullopt;
-  const auto backend = ParseBackendSpec(words[0], kFleetBackendPort);
+  const auto backend = ParseDrainedBackend(words[0]);
   return backend.ok() ? std::optional(*backend) : std::nullopt;
 }
 

@@ -18,6 +18,15 @@ absl::StatusOr<FleetOrders> OrdersOf(std::map<std::string, std::string> data) {
 
 BackendSpec FleetSpec(const char* text) { return ParseBackendSpec(text, 1).value(); }
 
+TEST(FleetOrdersTest, TakesWhatAnEarlierApilbctlWroteButNoAmbiguousText) {
+  const auto parse = [](const char* text) { return ParseFleetOrders({.data = {{"drain", text}}}); };
+  for (const char* written : {"[2001:db8::1:11]:6443", "192.0.2.11-13:6443"}) {
+    EXPECT_EQ(parse(written).value().drains.begin()->first.ToString(), written);
+  }
+  EXPECT_FALSE(parse("2001:db8::1:11").ok());
+  EXPECT_FALSE(parse("192.0.2.11-13").ok());
+}
+
 TEST(FleetOrdersTest, ReadsBackWhatApilbctlWrites) {
   const FleetDrains drains = {{FleetSpec("10.0.0.1:6443"), std::nullopt},
                               {FleetSpec("[fd00::1]:443"), seconds(30)},
