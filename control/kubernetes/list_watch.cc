@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
@@ -9,15 +10,19 @@
 namespace apilb {
 namespace {
 
-// A watch that ends sooner has failed.
+// A watch that ends sooner than this has failed.
 constexpr Duration kShortestWatch = std::chrono::seconds(10);
 // The longest that a watch is followed before the collection is listed again.
 constexpr Duration kListPeriod = std::chrono::minutes(5);
 // 429s are ordinary on a busy cluster, so they count as a failure only after this long.
 constexpr Duration kThrottlePatience = std::chrono::seconds(30);
+// The longest time between lists while an apiserver serves what a restore of etcd undid.
 constexpr Duration kPauseWhileUndone = std::chrono::seconds(30);
 
+// After a page of fewer bytes than this, the next page may have twice as many objects.
 constexpr size_t kSmallPage = 1 << 20;
+
+constexpr char kSelectsName[] = "fieldSelector=metadata.name%3D";
 
 absl::StatusOr<nlohmann::json> ParseKubeReply(std::string_view text) {
   auto json = ParseKubeJson(text);
@@ -32,6 +37,13 @@ bool IsOlderVersion(const std::string& version, const std::string& other) {
   uint64_t other_number = 0;
   return absl::SimpleAtoi(version, &number) && absl::SimpleAtoi(other, &other_number) &&
          number < other_number;
+}
+
+// Whether the Status of a failed request says that etcd has not reached the version asked for.
+bool SaysVersionIsTooLarge(const nlohmann::json& status) {
+  return std::ranges::any_of(ListOf(FieldOf(status, "details"), "causes"), [](const auto& cause) {
+    return TextOf(cause, "reason") == "ResourceVersionTooLarge";
+  });
 }
 
 }  // namespace
@@ -54,11 +66,13 @@ Time ListWatch::Advance(Time now) {
 }
 
 void ListWatch::Ask(Time now) {
-  if (now >= list_at_) step_ = Step::kList;
+  if (step_ == Step::kWatch && now >= list_at_) step_ = Step::kList;
   HttpCall call{.path = absl::StrCat(query_.path, "?", query_.selector),
                 .max_reply = kMaxKubeBytes};
   if (step_ == Step::kList) {
     call.path += ListParameters();
+  } else if (step_ == Step::kCheck) {
+    call.path = CheckPath();
   } else {
     const auto length =
         std::chrono::ceil<std::chrono::seconds>(Jittered(query_.watch_time, 0.8, 1.2));
@@ -79,6 +93,20 @@ std::string ListWatch::ListParameters() const {
                       next_page_.empty() ? "" : "&continue=", EscapeForUrl(next_page_));
 }
 
+// An apiserver does not use its cache to list one name in one namespace at an exact version.
+// Unlike a GET, such a list needs no right that the query itself does not need.
+std::string ListWatch::CheckPath() const {
+  std::string path = query_.path;
+  if (!absl::StrContains(path, "/namespaces/")) {
+    path.insert(path.rfind('/'), "/namespaces/" + EscapeForUrl(sample_.space));
+  }
+  absl::StrAppend(&path, "?", query_.selector);
+  if (!query_.selector.starts_with(kSelectsName)) {
+    absl::StrAppend(&path, "&", kSelectsName, EscapeForUrl(sample_.name));
+  }
+  return absl::StrCat(path, "&resourceVersionMatch=Exact&resourceVersion=", EscapeForUrl(version_));
+}
+
 Time ListWatch::WatchDeadline() const {
   return std::min({list_at_, ends_at_, bookmarks_ ? heard_at_ + query_.silence : kNever});
 }
@@ -86,7 +114,8 @@ Time ListWatch::WatchDeadline() const {
 void ListWatch::Follow(Time now) {
   const std::optional<Outcome> outcome = line_.TakeOutcome(now);
   if (!outcome) return;
-  const absl::Status status = ReadPage(*outcome, now);
+  const absl::Status status =
+      step_ == Step::kCheck ? ReadCheck(*outcome, now) : ReadPage(*outcome, now);
   if (status.ok()) return;
   // A token for the next page works on any apiserver, but it may be what this one has refused.
   if (outcome->kind == Outcome::Kind::kAnswered && !line_.throttled()) next_page_.clear();
@@ -111,19 +140,58 @@ absl::Status ListWatch::ReadPage(const Outcome& outcome, Time now) {
   }
   throttled_since_ = kNever;
   const bool is_first = std::exchange(next_page_, MetadataOf(page, "continue")).empty();
-  if (is_first) sink_->BeginList();
-  for (const nlohmann::json& object : ListOf(page, "items")) APILB_RETURN_IF_ERROR(Put(object));
+  if (is_first) {
+    sink_->BeginList();
+    sample_.version.clear();
+  }
+  for (const nlohmann::json& object : ListOf(page, "items")) {
+    APILB_RETURN_IF_ERROR(Put(object));
+    NoteSample(object);
+  }
   if (!next_page_.empty()) return absl::OkStatus();
   sink_->EndList();
   JudgeEvents(version, now);
   version_ = version;
-  step_ = Step::kWatch;
-  list_at_ = now + Jittered(kListPeriod, 0.9, 1);
+  step_ = now >= list_at_ ? Step::kCheck : Step::kWatch;
+  if (list_at_ == kNever) list_at_ = now + Jittered(kListPeriod, 0.9, 1);
   just_listed_ = news_ = true;
   return absl::OkStatus();
 }
 
-// A list is read from etcd, so it is older than an event only if etcd has lost that event.
+void ListWatch::NoteSample(const nlohmann::json& object) {
+  Sample listed{MetadataOf(object, "namespace"), MetadataOf(object, "name"),
+                MetadataOf(object, "resourceVersion")};
+  // Once etcd has caught up with a wrong cache, newer objects are right in both. So the sample
+  // stays the same object until a check passes.
+  if (cache_is_wrong_
+          ? listed.space == sample_.space && listed.name == sample_.name
+          : sample_.version.empty() || IsOlderVersion(sample_.version, listed.version)) {
+    sample_ = std::move(listed);
+  }
+}
+
+absl::Status ListWatch::ReadCheck(const Outcome& outcome, Time now) {
+  const absl::Status status = KubeStatus(outcome);
+  const absl::StatusOr<nlohmann::json> reply = ParseKubeReply(outcome.body);
+  const bool was_wrong = cache_is_wrong_;
+  if (reply.ok() && SaysVersionIsTooLarge(*reply)) {
+    cache_is_wrong_ = true;
+  } else if (status.ok()) {
+    APILB_RETURN_IF_ERROR(reply.status());
+    const nlohmann::json& items = ListOf(*reply, "items");
+    cache_is_wrong_ =
+        sample_.version != (items.empty() ? "" : MetadataOf(items.front(), "resourceVersion"));
+  } else if (absl::IsUnavailable(status)) {
+    return status;
+  }
+  // Any other refusal, such as a 410 for a version that was compacted meanwhile, shows nothing.
+  if (cache_is_wrong_) ReportRestore(!was_wrong);
+  step_ = Step::kWatch;
+  list_at_ = now + Jittered(cache_is_wrong_ ? kPauseWhileUndone : kListPeriod, 0.9, 1);
+  return absl::OkStatus();
+}
+
+// A list is at least as new as etcd, so it is older than an event only if etcd has lost that event.
 void ListWatch::JudgeEvents(const std::string& listed_version, Time now) {
   const bool follows_event = std::exchange(has_event_, false);
   if (!IsOlderVersion(listed_version, version_)) {
@@ -131,13 +199,17 @@ void ListWatch::JudgeEvents(const std::string& listed_version, Time now) {
   } else if (events_ == Events::kTrusted || !follows_event) {
     events_ = Events::kDoubted;
   } else {
-    sink_->SetFailure(
-        absl::FailedPreconditionError("etcd has gone back to an older revision, and an apiserver "
-                                      "still serves what was undone; restart every apiserver"),
-        std::exchange(events_, Events::kUndone) != Events::kUndone);
-    failing_ = true;
+    ReportRestore(std::exchange(events_, Events::kUndone) != Events::kUndone);
     paused_until_ = now + Jittered(kPauseWhileUndone, 0.5, 1);
   }
+}
+
+void ListWatch::ReportRestore(bool is_news) {
+  sink_->SetFailure(
+      absl::FailedPreconditionError("etcd has gone back to an older revision, and an apiserver "
+                                    "still serves what was undone; restart every apiserver"),
+      is_news);
+  failing_ = news_ = true;
 }
 
 absl::Status ListWatch::Put(const nlohmann::json& object) {
@@ -170,7 +242,8 @@ void ListWatch::FollowWatch(Time now) {
   if (absl::IsOutOfRange(status) && !just_listed_) return;
   if (!status.ok()) return Fail(status, now);
   if (outcome || list_is_due) return;
-  // It may only have stopped sending bookmarks, so this is no failure to report.
+  // The watch fell silent. The apiserver may only have stopped sending bookmarks, so another is
+  // asked and no failure is reported.
   bookmarks_ = false;
   line_.Blame();
 }
@@ -188,7 +261,7 @@ absl::Status ListWatch::ReadEvents(const std::string& bytes, Time now) {
   return absl::DataLossError("an event is over the limit of 16 MiB");
 }
 
-// kDataLoss is for what a watch cannot get past.
+// Returns kDataLoss for an event that a resumed watch would meet again, so that a list must follow.
 absl::Status ListWatch::ReadEvent(std::string_view line) {
   const auto event = ParseKubeReply(line);
   if (!event.ok()) return absl::DataLossError(event.status().message());
@@ -240,7 +313,7 @@ void ListWatch::EndRound(Time now) {
 }
 
 void ListWatch::ClearFailure() {
-  if (events_ == Events::kUndone || !std::exchange(failing_, false)) return;
+  if (events_ == Events::kUndone || cache_is_wrong_ || !std::exchange(failing_, false)) return;
   sink_->SetFailure(absl::OkStatus(), false);
   news_ = true;
 }

@@ -35,7 +35,10 @@ struct KubeQuery {
 //
 // No watch tells that etcd was restored from a backup: it waits for its version to come round
 // again, and then goes on as if nothing had been undone. So a ListWatch also lists again every five
-// minutes, and after every apiserver has failed.
+// minutes, and after every apiserver has failed. A recent apiserver answers even those lists from
+// its cache, which keeps what the restore undid. So each five-minute list is followed by a check:
+// one object is read from etcd at the list's version, and a failure is reported if etcd has not
+// reached that version or disagrees about the object.
 //
 // It belongs to the client's thread.
 class ListWatch {
@@ -51,7 +54,15 @@ class ListWatch {
  private:
   static constexpr int kLargestPage = 250;  // In objects.
 
-  enum class Step : uint8_t { kList, kWatch };
+  enum class Step : uint8_t { kList, kCheck, kWatch };
+
+  // The object that a check reads. It is the list's newest, which a restore is likeliest to have
+  // undone. After an empty list any name will do, since etcd must still know the list's version.
+  struct Sample {
+    std::string space = "default";
+    std::string name = "kubernetes";
+    std::string version;  // Empty if the list did not have the object.
+  };
 
   // An apiserver that was not restarted after a restore of etcd replays the undone changes from its
   // cache to every watch.
@@ -63,13 +74,17 @@ class ListWatch {
 
   void Ask(Time now);
   std::string ListParameters() const;
+  std::string CheckPath() const;
   Time WatchDeadline() const;
   void Follow(Time now);
   void FollowWatch(Time now);
   absl::Status ReadEvents(const std::string& bytes, Time now);
   absl::Status ReadEvent(std::string_view line);
   absl::Status ReadPage(const Outcome& outcome, Time now);
+  void NoteSample(const nlohmann::json& object);
+  absl::Status ReadCheck(const Outcome& outcome, Time now);
   void JudgeEvents(const std::string& listed_version, Time now);
+  void ReportRestore(bool is_news);
   absl::Status Put(const nlohmann::json& object);
   void Fail(const absl::Status& status, Time now);
   void EndRound(Time now);
@@ -83,28 +98,30 @@ class ListWatch {
   bool news_ = false;
 
   Step step_ = Step::kList;
-  std::string version_;    // The last that was seen.
-  std::string next_page_;  // The token of a list under way.
+  std::string version_;    // The resourceVersion of the last list or event.
+  std::string next_page_;  // The continue token of the list under way.
   int page_size_ = kLargestPage;
-  bool just_listed_ = false;  // No watch has got anywhere since.
-  Time list_at_ = kNever;     // When the watch gives way to the next list.
+  bool just_listed_ = false;  // No watch has lasted or brought an event since the last list.
+  Time list_at_ = kNever;     // When the watch gives way to the next list and its check.
   Events events_ = Events::kTrusted;
   bool has_event_ = false;  // Whether `version_` is that of an event, and not of a list.
+  Sample sample_;
+  bool cache_is_wrong_ = false;  // The last check found that etcd disagrees with the list.
 
   Time asked_at_ = kLongAgo;
   Time ends_at_ = kLongAgo;  // When the watch under way should have ended.
   Time heard_at_ = kLongAgo;
-  bool bookmarks_ = false;  // Silence is therefore a fault.
-  std::string partial_;     // Of an event.
+  bool bookmarks_ = false;  // Whether bookmarks have come, so that a silent watch is dead.
+  std::string partial_;     // The start of an event whose line has not ended yet.
 
   Time paused_until_ = kLongAgo;   // Spaces out the lists while events are kUndone.
   Time throttled_since_ = kNever;  // The first 429 since a request last succeeded.
 
   Backoff backoff_;
-  Time next_round_ = kNever;  // When those that have failed are forgiven.
-  absl::Status failure_;      // The most telling of this round.
+  Time next_round_ = kNever;  // When the apiservers that have failed are tried again.
+  absl::Status failure_;      // The most informative failure since all were last tried.
   absl::StatusCode reported_ = absl::StatusCode::kOk;
-  bool failing_ = false;  // As far as the sink knows.
+  bool failing_ = false;  // Whether the sink was last told of a failure.
 };
 
 }  // namespace apilb

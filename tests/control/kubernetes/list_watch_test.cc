@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace apilb {
 namespace {
@@ -65,7 +66,23 @@ struct ListWatchTest : testing::Test {
   static nlohmann::json Thing(const std::string& name, int version) {
     return {{"metadata", {{"name", name}, {"resourceVersion", std::to_string(version)}}}};
   }
+  bool checks() const { return path().find("Match=Exact") != std::string::npos; }
+  // Answers a list, and then its check, if one follows, as an etcd that agrees.
   void List(int version, const std::string& name, const std::string& more = "") {
+    ListOnce(version, name, more);
+    if (checks()) ListOnce(version, name);
+  }
+  void ListObjects(int version, const std::vector<nlohmann::json>& items) {
+    const nlohmann::json list = {{"kind", "ThingList"},
+                                 {"metadata", {{"resourceVersion", std::to_string(version)}}},
+                                 {"items", items}};
+    Reply({.status = 200, .body = list.dump()});
+  }
+  static nlohmann::json InSpace(nlohmann::json thing) {
+    thing["metadata"]["namespace"] = "space";
+    return thing;
+  }
+  void ListOnce(int version, const std::string& name, const std::string& more = "") {
     ASSERT_FALSE(watches());
     const nlohmann::json list = {
         {"kind", "ThingList"},
@@ -159,6 +176,56 @@ TEST_F(ListWatchTest, StaysRightAndWarnsWhileAnApiserverReplaysWhatWasUndone) {
   Tell("BOOKMARK", "", 60);
   List(60, "restored");
   Tell("BOOKMARK", "", 61);
+  EXPECT_EQ(mirror->failure(), "");
+}
+
+TEST_F(ListWatchTest, WarnsOfARestoreThatTheCacheHidesFromListsUntilTheCacheIsRight) {
+  const nlohmann::json old = InSpace(Thing("old", 10));
+  const nlohmann::json undone = InSpace(Thing("changed", 90));
+  const nlohmann::json restored = InSpace(Thing("changed", 40));
+  const nlohmann::json later = InSpace(Thing("later", 120));
+  ListObjects(100, {undone, old});
+  EXPECT_LE(AwaitList(100), Seconds(300));
+  ListObjects(100, {undone, old});
+  EXPECT_EQ(path(),
+            "/namespaces/space/things?&fieldSelector=metadata.name%3Dchanged"
+            "&resourceVersionMatch=Exact&resourceVersion=100");
+  Reply(
+      {.status = 504, .body = R"({"details":{"causes":[{"reason":"ResourceVersionTooLarge"}]}})"});
+  EXPECT_THAT(mirror->TakeNewFailure(), testing::HasSubstr("restart every apiserver"));
+
+  // Etcd overtakes the cache, which takes the new changes and keeps the undone one.
+  EXPECT_LE(AwaitList(100), Seconds(30));
+  ListObjects(130, {undone, later, old});
+  EXPECT_THAT(path(), testing::HasSubstr("name%3Dchanged"));
+  ListObjects(130, {restored});
+  AwaitList(130);
+  EXPECT_THAT(mirror->failure(), testing::HasSubstr("restart every apiserver"));
+  EXPECT_EQ(mirror->TakeNewFailure(), "");
+
+  ListObjects(140, {restored, later, old});
+  ListObjects(140, {restored});
+  EXPECT_GE(AwaitList(140), Seconds(270));
+  EXPECT_EQ(mirror->failure(), "");
+}
+
+TEST_F(ListWatchTest, WarnsIfEtcdLacksWhatTheCacheLists) {
+  List(100, "undone");
+  AwaitList(100);
+  ListOnce(500, "undone");
+  ListObjects(500, {});
+  EXPECT_THAT(mirror->failure(), testing::HasSubstr("restart every apiserver"));
+}
+
+TEST_F(ListWatchTest, RepeatsAThrottledCheckAndDoesNotWarnOfACompactedVersion) {
+  List(100, "a");
+  AwaitList(100);
+  ListOnce(110, "a");
+  Reply({.status = 429});
+  AwaitRequest();
+  ASSERT_TRUE(checks());
+  Reply({.status = 410});
+  EXPECT_GE(AwaitList(110), Seconds(270));
   EXPECT_EQ(mirror->failure(), "");
 }
 
