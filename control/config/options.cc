@@ -15,7 +15,7 @@
 #include "control/config/cpu_budget.h"
 #include "control/config/frontend_plan.h"
 #include "control/config/pool_settings.h"
-#include "control/config/service_rules.h"
+#include "control/config/service_flags.h"
 #include "control/config/settings.h"
 
 namespace apilb {

@@ -15,7 +15,7 @@
 #include "control/config/flag_values.h"
 #include "control/config/fleet_name.h"
 #include "control/config/pool_settings.h"
-#include "control/config/service_rules.h"
+#include "control/config/service_flags.h"
 #include "dataplane/shared/relay_options.h"
 
 namespace apilb {

@@ -14,7 +14,7 @@
 #include "control/pools/pool.h"
 #include "control/pools/pool_agenda.h"
 #include "control/pools/router.h"
-#include "control/pools/service_pools.h"
+#include "control/services/service_pools.h"
 
 namespace apilb {
 

@@ -6,8 +6,8 @@
 #include "absl/time/clock.h"
 #include "control/base/warnings.h"
 #include "control/config/pool_settings.h"
-#include "control/pools/service_pools.h"
 #include "control/runtime/report.h"
+#include "control/services/service_pools.h"
 
 namespace apilb {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "control/config/configured_backend.h"
-#include "control/config/service_rules.h"
+#include "control/config/service_flags.h"
 
 namespace apilb {
 

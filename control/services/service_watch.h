@@ -11,8 +11,8 @@
 #include "absl/status/statusor.h"
 #include "control/base/log.h"
 #include "control/credentials/credential_watch.h"
-#include "control/credentials/service_account.h"
 #include "control/kubernetes/kube_client.h"
+#include "control/services/service_account.h"
 #include "control/services/service_objects.h"
 #include "control/sources/resolver.h"
 

@@ -15,8 +15,8 @@
 #include "control/config/pool_settings.h"
 #include "control/config/settings.h"
 #include "control/credentials/credential_watch.h"
-#include "control/credentials/service_account.h"
 #include "control/listen/own_frontend.h"
+#include "control/services/service_account.h"
 #include "tools/cli/command_line.h"
 
 namespace apilb {

@@ -1,4 +1,4 @@
-#include "control/config/service_rules.h"
+#include "control/config/service_flags.h"
 
 #include <algorithm>
 #include <utility>

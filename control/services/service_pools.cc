@@ -1,4 +1,4 @@
-#include "control/pools/service_pools.h"
+#include "control/services/service_pools.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "control/credentials/service_account.h"
+#include "control/services/service_account.h"
 
 #include <cstdlib>
 #include <fstream>
