@@ -7,6 +7,7 @@
 #include "control/api/metrics.h"
 #include "control/api/status_page.h"
 #include "control/base/result.h"
+#include "control/pools/pool_orders.h"
 #include "control/pools/pool_status.h"
 
 namespace apilb {
@@ -66,9 +67,11 @@ void ControlApi::Handle(const HttpRequest& request, Access access, HttpServer::E
   const auto done = [exchange](const absl::StatusOr<Change>& change) {
     exchange.Reply(ChangeReply(change));
   };
-  if (call->kind == ApiCall::Kind::kRemovePool) return pools.Remove(call->pool, done, now);
+  if (call->kind == ApiCall::Kind::kRemovePool)
+    return OrderPoolRemoval(pools, call->pool, done, now);
   if (call->kind == ApiCall::Kind::kSetPool) {
-    return pools.Set(
+    return OrderPool(
+        pools,
         {call->pool, std::move(call->settings), std::move(call->backends), call->order.force}, done,
         now);
   }
@@ -80,8 +83,8 @@ void ControlApi::Handle(const HttpRequest& request, Access access, HttpServer::E
   if (call->kind == ApiCall::Kind::kReload) return Reload(exchange);
   if (call->kind != ApiCall::Kind::kOrder)
     return exchange.Reply(Answer(*call, access, **pool, now));
-  pools.Give((*pool)->name(), std::move(call->order),
-             call->backends.value_or(std::vector<BackendOrder>()), done, now);
+  OrderBackends(pools, (*pool)->name(), std::move(call->order),
+                call->backends.value_or(std::vector<BackendOrder>()), done, now);
 }
 
 HttpResponse ControlApi::Answer(const ApiCall& call, Access access, Pool& pool, Time now) {
@@ -113,8 +116,7 @@ HttpResponse ControlApi::Answer(const ApiCall& call, Access access, Pool& pool, 
       return CheckReply(hooks_.why_not_live(now));
     case ApiCall::Kind::kReadyz: {
       if (hooks_.stopping()) return CheckReply("apilb is stopping");
-      if (call.pool.empty()) return CheckReply(hooks_.pools().why_not_ready());
-      return CheckReply(pool.registry().HasUsable() ? nullptr : "no backend is usable");
+      return CheckReply(call.pool.empty() ? hooks_.why_not_ready() : pool.why_not_ready());
     }
     case ApiCall::Kind::kRebalance:
       return CountReply("closing", pool.Rebalance(call.over,

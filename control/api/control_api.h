@@ -25,6 +25,7 @@ class ControlApi {
         clients;
     std::function<absl::StatusOr<uint32_t>(const ConnectionFilter&)> close;
     std::function<const char*(Time now)> why_not_live;
+    std::function<const char*()> why_not_ready;
     std::function<bool()> stopping;
     std::function<void(Time now)> cut_stop_short;  // See StopSequence::CutShort.
     std::function<void(Descriptor)> reload;        // See Surroundings.

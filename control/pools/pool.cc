@@ -14,7 +14,7 @@
 namespace apilb {
 namespace {
 
-// Adds the addresses of the pool's names. Those that only a waiting order needs are left out.
+// Adds the addresses of the pool's names. Names that only a waiting order uses are left out.
 SavedPool WithAnswers(SavedPool saved, const Registry& registry) {
   for (const auto& [name, addresses] : registry.answers()) {
     if (registry.names().contains(name)) saved.answers.emplace(name, addresses);
@@ -79,7 +79,12 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
   const Time judge_at = registry_->JudgeClients(now);
   const Time paths_at = TryPaths(now);
   Publish();
-  const Time close_at = registry_->CloseDue(cutter, now);
+  // A backend is evicted only if its clients have somewhere else to go. Those of a removed pool
+  // reconnect to whichever pool now has their route, so they need no active backend in this one.
+  const Alternatives elsewhere = source_ == PoolSource::kRemoved
+                                     ? Alternatives{.unauthorized = true, .answered_at = now}
+                                     : Alternatives();
+  const Time close_at = registry_->CloseDue(cutter, now, elsewhere);
   registry_->ForgetFinished(now);
   const Time report_at = observers_.Follow(*registry_, orders_.names(), now);
   if (host_.state_file != nullptr) host_.state_file->Save(name_, WithAnswers(Saved(), *registry_));
@@ -96,6 +101,11 @@ bool Pool::HasNewsFromWorkers() const {
   return std::ranges::any_of(registry_->backends(), has_news,
                              [](auto& item) { return &item.second; }) ||
          std::ranges::any_of(registry_->ports().All(), has_news);
+}
+
+const char* Pool::why_not_ready() const {
+  if (!registry_->HasUsable()) return "no backend is usable";
+  return reachable() ? nullptr : "no client can reach the pool";
 }
 
 void Pool::Publish() {
@@ -155,14 +165,14 @@ void Pool::Redefine(PoolOptions options, PoolSource source, Settings settings, T
   settings_ = std::move(settings);
   registry_->OnOptions(now);
   TryPaths(now);
-  Publish();  // Its list must be in force before a route leads to it.
+  Publish();  // The allow list must be in force before a route leads to the pool.
 }
 
 void Pool::SetEndpoints(const ConfiguredBackends& endpoints, Time now) {
   registry_->OnEndpoints(endpoints, now);
 }
 
-void Pool::Empty(Time now) {
+void Pool::RemoveAllBackends(Time now) {
   SetEndpoints({}, now);
   registry_->Apply({.kind = Order::Kind::kReset, .force = true}, now).IgnoreError();
 }
@@ -233,7 +243,8 @@ void Pool::LookAtCounters(Time now) {
   }
   shed_.Look(shed, now);
   out_of_ports_.Look(out_of_ports, now);
-  // The backends' health explains an outage, and its failures must not linger after it.
+  // During an outage the backends' health already explains why clients fail. Those failures are
+  // forgotten, so that no warning lingers once the outage is over.
   if (!has_ready) unserved_ = {};
   if (has_ready) unserved_.Look(published().events()[PoolEvent::kUnserved], now);
 }

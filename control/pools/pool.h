@@ -16,6 +16,7 @@
 #include "control/config/settings.h"
 #include "control/pools/observers.h"
 #include "control/pools/order_queue.h"
+#include "control/pools/pool_agenda.h"
 #include "control/pools/router.h"
 #include "control/pools/transparent_paths.h"
 #include "control/registry/registry.h"
@@ -24,17 +25,19 @@
 
 namespace apilb {
 
-// Who has described a pool. A removed one stays until its last connection has ended.
+// Who describes a pool. kRemoved means nobody: the pool gets no new clients, and exists only until
+// its last connection has ended. pools.h describes a pool's life.
 enum class PoolSource : uint8_t { kConfig, kApi, kRemoved, kService };
 inline constexpr auto kPoolSourceNames =
     std::to_array<std::string_view>({"config", "api", "removed", "service"});
 constexpr const auto& NamesOf(PoolSource /*any*/) { return kPoolSourceNames; }
 
-// What a removed pool is called once a new one has its name: "NAME~1", or the next that is not
-// `taken`.
+// Returns the name for a removed pool whose own name a new pool needs: "NAME~1", or the first
+// higher number that is not `taken`.
 std::string NameOfFormerPool(const std::string& name,
                              const std::function<bool(const std::string&)>& taken);
 
+// Everything about a pool that survives a reload. The state file keeps a part of it.
 struct PoolSnapshot {
   std::string name;
   RegistrySnapshot registry;
@@ -45,85 +48,105 @@ struct PoolSnapshot {
   friend bool operator==(const PoolSnapshot&, const PoolSnapshot&) = default;
 };
 
-// What the state file keeps of a pool.
+// Returns what the state file keeps of a pool. It keeps nothing of a removed one.
 SavedPool SavedPoolOf(PoolSource source, const Settings& settings, const SavedState& state);
 
-// Backends that are probed and balanced alike: their registry, the probes and sources that feed it,
-// the orders on their way to it, and the sets that the workers pick from. Pools share nothing but
-// their Host. One thread at a time may call it.
+// A pool is a group of backends that are probed and balanced alike. This class joins its parts:
+//  - the Registry knows the backends and their health, and decides which get clients;
+//  - the Observers feed the registry from other threads, with probes, DNS and discovery;
+//  - the OrderQueue holds operators' orders until they can be applied and answered;
+//  - a SharedPool for each port is what the workers pick backends from.
+//
+// Pools owns every Pool. The caller must be the control thread or hold its lock. Two pools share
+// nothing but their Host, even if they list the same backend.
 class Pool {
  public:
-  // What it needs of the Server around it. What it points to must outlive it.
+  // What a pool needs from the Server around it. Whatever it points to must outlive the pool.
   struct Host {
     int workers = 1;
     Locality locality;
     Log& log;
-    Notify notify;                    // Advance is due.
-    StateFile* state_file = nullptr;  // Null if this pool's state is not kept.
+    Notify notify;                    // Called, from any thread, when Advance is due.
+    StateFile* state_file = nullptr;  // Null if there is no --state-file.
+    // Pools fills in the rest.
+    PoolId id = 0;
     Observers::Threads* threads = nullptr;
     const Router* router = nullptr;
     std::vector<Address> sources;    // From --source-addresses.
     const Options* fleet = nullptr;  // Null unless this pool obeys --fleet.
   };
 
-  // `options` must be valid. It probes nothing and saves nothing before Advance.
+  // `options` must be valid. The pool probes nothing and saves nothing before the first Advance.
   static absl::StatusOr<std::unique_ptr<Pool>> Start(
       const PoolOptions& options, Host host, const PoolSnapshot& snapshot, Time now,
       CredentialWatch::FirstRead first_read = CredentialWatch::FirstRead::kNow);
 
-  // Takes in what the observers have found and the orders that are due. Then brings the workers,
-  // the disk and the observers in line with the registry. Returns when to call again at the latest.
+  // Gives the registry what the observers have found, and the orders that are due. Then publishes
+  // the result to the workers, closes the connections that must go, and saves the state. Returns
+  // the latest time at which to call it again.
   Time Advance(const Cutter& cutter, Time now);
-  // Whether the workers have found something that Advance should see.
+  // Whether the workers have reported something about a backend since the last Advance.
   bool HasNewsFromWorkers() const;
 
-  // `done` and `guard` are called from a later Advance.
+  // Only Pools calls the next six functions, since it must keep its routes and tallies in step.
+
+  // Queues an order. `guard` and `done` are called from a later Advance.
   void Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard guard = {});
-  // For such a guard. The `options` have no backends and no ports, and `settings` is their text.
+  // Replaces the options, which must not change the configured backends or ports. `settings` is
+  // the same options as text. Backends keep their health and their connections.
   void Redefine(PoolOptions options, PoolSource source, Settings settings, Time now);
-  // How the pool would probe with these options and credentials.
-  OrderTrial::Method TrialMethod(const PoolOptions& options, CurrentCredentials credentials) const;
-  // These two are for a Service's pool. The second also undoes every order.
+  // Replaces the backends that the pool's source lists.
   void SetEndpoints(const ConfiguredBackends& endpoints, Time now);
-  void Empty(Time now);
-  // For a removed one, whose name another needs.
+  // Removes the backends of the source and undoes every order. Open connections continue.
+  void RemoveAllBackends(Time now);
+  // Renames a removed pool.
   void Rename(const std::string& name);
-  absl::StatusOr<uint32_t> Rebalance(Duration over, RebalanceScope scope, Time now);
-  // This host's addresses may have changed. Advance must follow.
+  // Notes that this host's IP addresses may have changed. Advance must follow.
   void OnLocalAddresses(Time now);
+
+  // Returns how the pool would probe if it had these options and credentials.
+  OrderTrial::Method TrialMethod(const PoolOptions& options, CurrentCredentials credentials) const;
+  // Begins to close connections of overloaded backends, and returns how many it will close.
+  absl::StatusOr<uint32_t> Rebalance(Duration over, RebalanceScope scope, Time now);
   bool has_orders() const { return !orders_.empty(); }
 
-  // These three wait briefly for names to resolve, and not past `give_up`.
-  // Whether there is a usable backend. It is for a reload, whose clients had better wait than be
-  // turned away.
+  // The next three functions are for a start or a reload. They block briefly while the backends'
+  // names resolve, and never past `give_up`.
+
+  // Returns whether the pool has a usable backend.
   bool AwaitUsable(Time give_up);
-  // Fails if an extra port would take the port of a configured backend.
+  // Fails if the frontend of an extra port would take the port of a configured backend.
   absl::Status CheckExtraPorts(Time give_up);
   // Fails if --transparent cannot work for a configured backend.
   absl::Status CheckTransparent(Time give_up);
-  // See Observers::Stop. Advance starts them again, and keeps trying if it cannot.
-  void StopObservers() { observers_.Stop(); }
-  // To be called a moment before that.
+
+  // Announces a reload to the probes. Call it a moment before StopObservers.
   void BeforeReload() { observers_.BeforeReload(); }
+  // Stops probes and watches. Advance starts them again, and keeps trying if it cannot.
+  void StopObservers() { observers_.Stop(); }
   std::vector<CredentialExpiry> expiries() const { return observers_.expiries(); }
   bool observing() const { return observers_.running(); }
   FleetMember* fleet() const { return observers_.fleet(); }
 
+  PoolId id() const { return host_.id; }
   const std::string& name() const { return name_; }
   PoolSource source() const { return source_; }
   // Whether a frontend or a server name leads clients to this pool.
   bool reachable() const { return host_.router->Reaches(published_.at(0), options_); }
+  // Returns why the pool cannot serve a new client, or null if it can.
+  const char* why_not_ready() const;
   const Settings& settings() const { return settings_; }
   const PoolOptions& options() const { return options_; }
   Log& log() { return log_; }
-  // For its backends, or for one of their extra ports. A port that it lacks has an empty set.
+  // Returns the workers' view of the backends, or of one of their extra ports. For a port that the
+  // pool does not have, the view has no backends.
   SharedPool& published(uint16_t extra_port = 0);
-  // On all its ports.
+  // Returns the number of open connections, on all ports together.
   uint32_t connections() const;
   const Registry& registry() const { return *registry_; }
-  // Leaves out removed backends whose last connection has ended since Advance.
+  // Returns the status of each backend and extra port.
   std::vector<BackendRow> Rows(Time now);
-  // `alone` is whether there is no other pool.
+  // `alone` says that this is the only pool. The frontends then report its failing clients.
   void AddWarnings(bool alone, Time now, Warnings& warnings);
   PoolSnapshot Snapshot() const;
   SavedPool Saved() const { return SavedPoolOf(source_, settings_, registry_->saved()); }
@@ -139,16 +162,16 @@ class Pool {
   PoolSource source_;
   Settings settings_;
   PoolOptions options_;
-  std::shared_ptr<const Networks> allow_;  // Of `options_`.
+  std::shared_ptr<const Networks> allow_;  // Parsed from `options_.allow`.
   const Host host_;
   Log log_;
   Observers observers_;
   std::optional<Registry> registry_;
   OrderQueue orders_;
   TransparentPaths transparent_;
-  std::map<uint16_t, SharedPool> published_;
+  std::map<uint16_t, SharedPool> published_;  // By extra port; 0 is the backends' own.
   RecentCount shed_;
-  RecentCount unserved_;  // Although a backend was ready.
+  RecentCount unserved_;  // Clients that no backend took although one was ready.
   RecentCount out_of_ports_;
 };
 

@@ -9,24 +9,24 @@ constexpr Duration kBatchOfCalls = std::chrono::milliseconds(10);
 
 }  // namespace
 
-void PoolAgenda::Call(const std::string& pool) {
+void PoolAgenda::Call(PoolId pool) {
   const std::lock_guard lock(mutex_);
   called_.insert(pool);
   if (!std::exchange(will_look_, true)) wake_();
 }
 
-void PoolAgenda::Plan(const std::string& pool, Time at) {
+void PoolAgenda::Plan(PoolId pool, Time at) {
   Drop(pool);
   planned_.emplace(pool, at);
   by_time_.emplace(at, pool);
 }
 
-void PoolAgenda::Drop(const std::string& pool) {
+void PoolAgenda::Drop(PoolId pool) {
   if (const auto plan = planned_.extract(pool)) by_time_.erase({plan.mapped(), pool});
 }
 
-std::set<std::string> PoolAgenda::TakeDue(bool batching, Time now) {
-  std::set<std::string> due;
+std::set<PoolId> PoolAgenda::TakeDue(bool batching, Time now) {
+  std::set<PoolId> due;
   if (look_at_ == kNever || now >= look_at_) {
     const std::lock_guard lock(mutex_);
     due.swap(called_);

@@ -39,6 +39,7 @@ PoolStatus StatusOfPool(Pool& pool) {
     ++status.backends;
     if (status.trouble.empty()) status.trouble = spec.ToString() + " is unresolved";
   }
+  // The default pool always exists, so it is no fault if the user has left it empty.
   const bool unused = pool.name() == kDefaultPool && registry.listings().resolved.empty() &&
                       registry.listings().unresolved.empty() && !pool.options().discover;
   if (status.backends == 0 && !unused && pool.source() != PoolSource::kRemoved) {
@@ -53,6 +54,7 @@ PoolStatus StatusOfPool(Pool& pool) {
 
 PoolStatus DescribePool(Pool& pool) {
   PoolStatus status = StatusOfPool(pool);
+  if (pool.source() == PoolSource::kRemoved) return status;
   status.settings.insert(pool.settings().begin(), pool.settings().end());
   return status;
 }

@@ -1,6 +1,7 @@
 #include "control/pools/pools.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,70 +13,105 @@
 namespace apilb {
 namespace {
 
-// It bounds how late a pool sees what nothing announces, such as the end of a last connection.
+// This bounds how late a pool notices what nothing announces, such as its last connection ending.
 constexpr Duration kLongestPoolSleep = std::chrono::seconds(5);
-// For each pool, the least time between two searches of them all. A search takes far less.
+// Two searches for the workers' news are at least this far apart for each pool that they visit, so
+// that searching takes a small share of the control thread's time.
 constexpr Duration kBetweenScans = std::chrono::microseconds(50);
+// With more pools than this, the agenda gathers their news in batches.
 constexpr size_t kFewPools = 16;
 
+// Returns the settings that a pool keeps once it is removed: those that tell whether a backend
+// still answers. That takes no credentials, whose files may be deleted together with the pool.
+Settings SettingsAfterRemoval(Settings settings) {
+  constexpr std::string_view kKept[] = {
+      "check",         "check-path",  "check-interval", "check-connect-timeout",
+      "check-timeout", "check-rise",  "check-fall",     "check-server-name",
+      "evict-after",   "extra-ports", "send-proxy"};
+  std::erase_if(settings, [&](const auto& item) { return !std::ranges::count(kKept, item.first); });
+  settings.emplace("check", AllPoolSettings({}).at("check"));
+  return settings;
+}
+
+// A removed pool without settings, such as one that is only reserved, is not probed.
+absl::StatusOr<PoolOptions> OptionsOfRemoved(const std::string& name, Settings settings) {
+  settings.emplace("check", "none");
+  return PoolFromSettings(name, settings);
+}
+
 }  // namespace
+
+PoolSnapshots TakeSnapshotsOf(PoolSource source, PoolSnapshots& all) {
+  PoolSnapshots taken;
+  for (auto next = all.begin(); next != all.end();) {
+    const auto item = next++;
+    if (item->second.source == source) taken.insert(all.extract(item));
+  }
+  return taken;
+}
 
 Pools::Pools(const Options& options, Pool::Host host)
     : options_(options),
       host_(std::move(host)),
       agenda_(host_.notify),
-      router_(options, host_.workers),
-      services_(options.services.empty() ? nullptr
-                                         : std::make_unique<ServicePools>(options, host_, *this)) {}
+      router_(options, host_.workers) {
+  host_.threads = &threads_;
+  host_.router = &router_;
+  host_.sources = SourceAddresses(options).value();
+}
 
-// With no active backend it could evict nothing, so it needs no probes.
-PoolOptions Pools::OptionsOfRemoved() { return {.check = {.mode = CheckMode::kNone}}; }
-
-absl::Status Pools::Start(const std::vector<PoolSnapshot>& previous, bool reloading, Time now) {
+absl::Status Pools::StartConfigured(PoolSnapshots& previous, bool reloading, Time now) {
   using FirstRead = CredentialWatch::FirstRead;
-  std::map<std::string, PoolSnapshot> left;
-  for (const PoolSnapshot& snapshot : previous) left.emplace(snapshot.name, snapshot);
-  const auto take = [&left](const std::string& name, Settings settings) {
-    auto found = left.extract(name);
-    PoolSnapshot snapshot = found ? std::move(found.mapped()) : PoolSnapshot{name};
-    // The config takes over from the orders or the Service that made the pool.
+  for (const PoolOptions& pool : ConfiguredPools(options_)) {
+    const bool is_default = default_ == nullptr;
+    auto found = previous.extract(pool.name);
+    PoolSnapshot snapshot = found ? std::move(found.mapped()) : PoolSnapshot{pool.name};
+    // When the config takes a pool over from another source, only the drains stay in force.
     SavedState& saved = snapshot.registry.saved;
     if (snapshot.source != PoolSource::kConfig) saved = {.drained = saved.drained};
     snapshot.source = PoolSource::kConfig;
-    snapshot.settings = std::move(settings);
-    return snapshot;
-  };
-
-  if (!reloading) APILB_RETURN_IF_ERROR(CheckAccessToServices(options_));
-  const std::vector<PoolOptions> configured = ConfiguredPools(options_);
-  APILB_RETURN_IF_ERROR(StartOne(configured.front(), take(kDefaultPool, {}), FirstRead::kNow, now));
-  router_.set_default(pools_.at(kDefaultPool)->published());
-  // Traffic waits meanwhile, and the rehearsal has read the files.
-  const FirstRead first_read = reloading ? FirstRead::kLater : FirstRead::kNow;
-  for (const PoolOptions& pool : options_.pools) {
-    APILB_RETURN_IF_ERROR(
-        StartOne(pool, take(pool.name, ChangedPoolSettings(pool)), first_read, now));
+    snapshot.settings = is_default ? Settings() : ChangedPoolSettings(pool);
+    // Traffic is paused during a reload, and the rehearsal has already checked the pools' files.
+    const FirstRead first_read = reloading && !is_default ? FirstRead::kLater : FirstRead::kNow;
+    APILB_RETURN_IF_ERROR(Restore(pool, snapshot, first_read, now));
+    if (is_default) default_ = pools_.at(pool.name).get();
   }
-  for (auto& [name, snapshot] : left) {
-    if (snapshot.source == PoolSource::kApi) {
-      APILB_ASSIGN_OR_RETURN(const PoolOptions pool, PoolFromSettings(name, snapshot.settings));
-      APILB_RETURN_IF_ERROR(CheckOrderedPool(pool));
-      // A file that one pool has lost must not keep all of them from starting.
-      APILB_RETURN_IF_ERROR(StartOne(pool, snapshot, FirstRead::kLater, now));
-    } else if (snapshot.source == PoolSource::kService && services_) {
-      continue;  // It gets only the names that the others leave.
-    } else if (reloading) {
-      snapshot.source = PoolSource::kRemoved;
-      snapshot.settings.clear();
-      snapshot.registry.saved = {};
-      APILB_RETURN_IF_ERROR(StartOne(OptionsOfRemoved(), snapshot, FirstRead::kNow, now));
+  router_.set_default(default_->published());
+  return absl::OkStatus();
+}
+
+absl::Status Pools::Restore(const PoolOptions& options, const PoolSnapshot& snapshot,
+                            CredentialWatch::FirstRead first_read, Time now) {
+  Pool::Host host = host_;
+  host.id = ++last_id_;
+  host.notify = [this, id = host.id] { agenda_.Call(id); };
+  if (default_ == nullptr && !options_.fleet.empty()) host.fleet = &options_;
+  auto started = Pool::Start(options, std::move(host), snapshot, now, first_read);
+  if (!started.ok()) return InPool(snapshot.name, started.status());
+  Pool& pool = *(pools_[snapshot.name] = *std::move(started));
+  by_id_[pool.id()] = &pool;
+  router_.Claim(pool.published(), options);
+  Touch(pool);
+  return absl::OkStatus();
+}
+
+absl::Status Pools::RestoreRemoved(PoolSnapshot snapshot, Time now) {
+  if (std::exchange(snapshot.source, PoolSource::kRemoved) != PoolSource::kRemoved) {
+    snapshot.settings = SettingsAfterRemoval(std::move(snapshot.settings));
+  }
+  snapshot.registry.saved = {};
+  APILB_ASSIGN_OR_RETURN(const PoolOptions options,
+                         OptionsOfRemoved(snapshot.name, snapshot.settings));
+  return Restore(options, snapshot, CredentialWatch::FirstRead::kNow, now);
+}
+
+absl::Status Pools::RetireUnclaimed(PoolSnapshots unclaimed, bool reloading, Time now) {
+  for (auto& [name, snapshot] : unclaimed) {
+    if (reloading) {
+      APILB_RETURN_IF_ERROR(RestoreRemoved(std::move(snapshot), now));
     } else {
       gone_.push_back(name);
     }
-  }
-  for (const auto& [name, snapshot] : left) {
-    if (snapshot.source != PoolSource::kService || !services_) continue;
-    APILB_RETURN_IF_ERROR(services_->Restore(snapshot, now));
   }
   router_.Publish();
   return absl::OkStatus();
@@ -99,88 +135,124 @@ absl::Status Pools::CheckHost(Time give_up) {
   return absl::OkStatus();
 }
 
-absl::Status Pools::StartOne(const PoolOptions& options, const PoolSnapshot& snapshot,
-                             CredentialWatch::FirstRead first_read, Time now) {
-  const std::string& name = snapshot.name;
-  Pool::Host host = host_;
-  host.notify = [this, name] { agenda_.Call(name); };
-  host.threads = &threads_;
-  host.router = &router_;
-  host.sources = SourceAddresses(options_).value();
-  if (name == kDefaultPool && !options_.fleet.empty()) host.fleet = &options_;
-  auto started = Pool::Start(options, std::move(host), snapshot, now, first_read);
-  if (!started.ok()) return InPool(name, started.status());
-  Pool& pool = *(pools_[name] = *std::move(started));
+PoolSource Pools::SourceOf(const std::string& name) const {
+  const auto found = pools_.find(name);
+  return found != pools_.end() ? found->second->source() : PoolSource::kRemoved;
+}
+
+absl::Status Pools::CheckRoomForPool() const {
+  if (pools_.size() - removed_.size() <= kMaxPools) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("at most ", kMaxPools, " pools are allowed"));
+}
+
+absl::StatusOr<Pool*> Pools::Reserve(const std::string& name, Time now) {
+  if (const auto found = pools_.find(name); found != pools_.end()) {
+    Pool& pool = *found->second;
+    // A new pool must not inherit the clients or the ports of a removed one.
+    const bool is_empty = pool.connections() == 0 && pool.options().extra_ports.empty();
+    if (pool.source() != PoolSource::kRemoved || is_empty) return &pool;
+    RenameRemoved(pool);
+  }
+  APILB_RETURN_IF_ERROR(RestoreRemoved({.name = name, .source = PoolSource::kRemoved}, now));
+  return pools_.at(name).get();
+}
+
+void Pools::RenameRemoved(Pool& pool) {
+  auto entry = pools_.extract(pool.name());
+  entry.key() = NameOfFormerPool(pool.name(),
+                                 [this](const std::string& each) { return pools_.contains(each); });
+  pool.Rename(entry.key());
+  pools_.insert(std::move(entry));
+}
+
+void Pools::Define(Pool& pool, const PoolOptions& options, PoolSource source, Time now) {
+  Settings settings = ChangedPoolSettings(options);
+  if (pool.source() == source && pool.settings() == settings) return;
+  const bool is_new = pool.source() == PoolSource::kRemoved;
+  pool.Redefine(options, source, std::move(settings), now);
+  pool.log().Info(is_new ? "pool_added" : "pool_changed");
   router_.Claim(pool.published(), options);
-  agenda_.Plan(name, kLongAgo);
-  Tally(pool);
-  return absl::OkStatus();
+  Touch(pool);
+  on_change_(source);
 }
 
-Time Pools::Advance(const Cutter& cutter, Time now) {
-  for (const std::string& name : std::exchange(gone_, {})) host_.state_file->Save(name, {});
-  const Time services_at = services_ ? services_->Advance(now) : kNever;
-  std::set<std::string> due = agenda_.TakeDue(pools_.size() > kFewPools, now);
-  due.insert(with_orders_.begin(), with_orders_.end());
-  if (now >= scan_at_ && worker_news_.exchange(false)) {
-    scan_at_ = now + kBetweenScans * std::ssize(pools_);
-    for (const auto& [name, pool] : pools_) {
-      if (pool->HasNewsFromWorkers()) due.insert(name);
-    }
-  }
-  for (const std::string& name : due) {
-    const auto found = pools_.find(name);
-    if (found == pools_.end()) continue;
-    agenda_.Plan(name, std::min(found->second->Advance(cutter, now), now + kLongestPoolSleep));
-    Tally(*found->second);
-  }
-  return std::min({agenda_.next(), services_at, worker_news_ ? scan_at_ : kNever});
+void Pools::SetEndpoints(Pool& pool, const ConfiguredBackends& endpoints, Time now) {
+  pool.SetEndpoints(endpoints, now);
+  Touch(pool);
 }
 
-void Pools::Tally(const Pool& pool) {
-  const auto note = [&pool](std::set<std::string>& set, bool holds) {
-    holds ? void(set.insert(pool.name())) : void(set.erase(pool.name()));
-  };
-  note(with_orders_, pool.has_orders());
-  note(not_observing_, !pool.observing());
-  note(usable_, pool.registry().HasUsable());
-  note(removed_, pool.source() == PoolSource::kRemoved);
-  const size_t count =
-      pool.registry().listings().members() * (1 + pool.registry().ports().ports().size());
-  backends_in_all_ += count - std::exchange(backends_of_[pool.name()], count);
+void Pools::Give(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard,
+                 Time now) {
+  pool.Give(std::move(order), std::move(done), now, std::move(guard));
+  with_orders_.insert(&pool);
+  host_.notify();
 }
 
-std::vector<std::string> Pools::Finished() const {
-  std::vector<std::string> finished;
-  for (const std::string& name : removed_) {
-    const Pool& pool = *pools_.at(name);
-    if (pool.connections() == 0 && !pool.has_orders()) finished.push_back(name);
+void Pools::Retire(Pool& pool, Time now) {
+  const PoolSource source = pool.source();
+  const Settings settings = SettingsAfterRemoval(pool.settings());
+  const PoolOptions options = OptionsOfRemoved(pool.name(), settings).value();
+  // The routes go first, so that no client is sent to the pool once it has no backend.
+  router_.Claim(pool.published(), options);
+  router_.Publish();
+  pool.RemoveAllBackends(now);
+  pool.Redefine(options, PoolSource::kRemoved, settings, now);
+  pool.log().Info("pool_removed", {{"connections", pool.connections()}});
+  Touch(pool);
+  on_change_(source);
+}
+
+std::vector<Pool*> Pools::Finished() const {
+  std::vector<Pool*> finished;
+  for (Pool* pool : removed_) {
+    if (pool->connections() == 0 && !pool->has_orders()) finished.push_back(pool);
   }
   return finished;
 }
 
-void Pools::Forget(const std::string& name) {
-  Untally(name);
-  pools_.erase(name);
+void Pools::Forget(Pool& pool) {
+  for (auto* set : {&with_orders_, &not_observing_, &ready_, &removed_}) set->erase(&pool);
+  backends_in_all_ -= backends_of_.extract(&pool).mapped();
+  agenda_.Drop(pool.id());
+  by_id_.erase(pool.id());
+  pools_.erase(pools_.find(pool.name()));
 }
 
-// Clients and backends of the old pool must have nothing to do with the new one.
-void Pools::MakeWayFor(const std::string& name) {
-  const std::string former =
-      NameOfFormerPool(name, [this](const std::string& each) { return pools_.contains(each); });
-  Untally(name);
-  auto entry = pools_.extract(name);
-  entry.key() = former;
-  Pool& pool = *pools_.insert(std::move(entry)).position->second;
-  pool.Rename(former);
-  agenda_.Plan(former, kLongAgo);
+Time Pools::Advance(const Cutter& cutter, Time now) {
+  for (const std::string& name : std::exchange(gone_, {})) host_.state_file->Save(name, {});
+  std::set<PoolId> due = agenda_.TakeDue(pools_.size() > kFewPools, now);
+  for (const Pool* pool : with_orders_) due.insert(pool->id());
+  if (now >= scan_at_ && worker_news_.exchange(false)) {
+    scan_at_ = now + kBetweenScans * std::ssize(pools_);
+    for (const auto& [id, pool] : by_id_) {
+      if (pool->HasNewsFromWorkers()) due.insert(id);
+    }
+  }
+  for (const PoolId id : due) {
+    const auto found = by_id_.find(id);
+    if (found == by_id_.end()) continue;
+    agenda_.Plan(id, std::min(found->second->Advance(cutter, now), now + kLongestPoolSleep));
+    Tally(*found->second);
+  }
+  return std::min(agenda_.next(), worker_news_ ? scan_at_ : kNever);
+}
+
+void Pools::Touch(Pool& pool) {
+  agenda_.Plan(pool.id(), kLongAgo);
   Tally(pool);
 }
 
-void Pools::Untally(const std::string& name) {
-  for (auto* set : {&with_orders_, &not_observing_, &usable_, &removed_}) set->erase(name);
-  backends_in_all_ -= backends_of_.extract(name).mapped();
-  agenda_.Drop(name);
+void Pools::Tally(Pool& pool) {
+  const auto note = [&pool](std::set<Pool*>& set, bool holds) {
+    holds ? void(set.insert(&pool)) : void(set.erase(&pool));
+  };
+  note(with_orders_, pool.has_orders());
+  note(not_observing_, !pool.observing());
+  note(ready_, pool.why_not_ready() == nullptr);
+  note(removed_, pool.source() == PoolSource::kRemoved);
+  const size_t count =
+      pool.registry().listings().members() * (1 + pool.registry().ports().ports().size());
+  backends_in_all_ += count - std::exchange(backends_of_[&pool], count);
 }
 
 void Pools::OnWorkerNews() {
@@ -189,47 +261,27 @@ void Pools::OnWorkerNews() {
 }
 
 void Pools::OnLocalAddresses(Time now) {
-  for (const auto& [name, pool] : pools_) pool->OnLocalAddresses(now);
-  ReviewServices();
-  MakeAllDue();
+  for (const auto& [id, pool] : by_id_) {
+    pool->OnLocalAddresses(now);
+    agenda_.Plan(id, kLongAgo);
+  }
 }
 
 void Pools::StopObservers() {
-  for (const auto& [name, pool] : pools_) pool->StopObservers();
-  if (services_) services_->Stop();
-  MakeAllDue();
-}
-
-void Pools::MakeAllDue() {
-  for (const auto& [name, pool] : pools_) agenda_.Plan(name, kLongAgo);
-}
-
-void Pools::ReviewServices() {
-  if (!services_) return;
-  services_->Review();
-  host_.notify();
+  for (const auto& [id, pool] : by_id_) {
+    pool->StopObservers();
+    agenda_.Plan(id, kLongAgo);
+  }
 }
 
 void Pools::AddWarnings(Warnings& warnings) const {
   router_.AddWarnings(warnings);
-  // With several pools, the status of each says this.
-  if (pools_.size() == 1 && backends_in_all_ > 0 && !pools_.begin()->second->reachable()) {
+  // With several pools, the status of each pool reports this instead.
+  if (pools_.size() == 1 && backends_in_all_ > 0 && !default_->reachable()) {
     warnings.Add(WarningKind::kNameNotRouted,
                  "every client is reset, since --unmatched=refuse is set and no pool has "
                  "--server-names");
   }
-  if (services_) services_->AddWarnings(warnings);
-}
-
-const char* Pools::why_not_ready() const {
-  if (services_ && !services_->complete()) return "the Services have not been listed yet";
-  // It is ready with no tenant well, or the first to recover would wait for the pod's next probe.
-  const bool others_ready = services_ || !usable_.empty();
-  // The default pool holds the cluster's apiservers, and no other pool can make up for them.
-  const Pool& main = *pools_.at(kDefaultPool);
-  const bool decides = main.registry().listings().members() > 0 || main.options().discover;
-  const bool ready = decides ? usable_.contains(kDefaultPool) : others_ready;
-  return ready ? nullptr : "no backend is usable";
 }
 
 absl::StatusOr<Pool*> Pools::Find(const std::string& name) const {

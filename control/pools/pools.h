@@ -1,3 +1,20 @@
+// The life of a pool. It is the same whichever source describes the pool: the config, an order
+// through the API, or a Service.
+//
+// 1. Start. At a start or a reload, each source takes its own pools out of the saved snapshots and
+//    passes them to Restore. At run time, a source calls Reserve, which gives it an empty pool that
+//    no route leads to, and then Define. A reserved pool has the source kRemoved until then, so it
+//    disappears by itself if the source changes its mind.
+// 2. Service. Advance turns the pool whenever it has news or a deadline. Its source may call Define
+//    again to change its options. The config changes only by a reload, which builds a new Pools
+//    from the snapshots of the old one.
+// 3. Removal. Retire, or RetireUnclaimed after a reload, takes away the pool's routes and backends
+//    and sets its source to kRemoved. Open connections continue. Their backends are still probed,
+//    and the clients of one that stops answering are evicted.
+// 4. End. Once the last connection has ended, Finished lists the pool, and the owner calls Forget.
+//
+// A pool is identified by its PoolId, and not by its name. If a new pool needs the name of a
+// removed one that still has connections, the removed one is renamed to "NAME~1".
 #pragma once
 
 #include <atomic>
@@ -5,120 +22,142 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "control/pools/pool.h"
 #include "control/pools/pool_agenda.h"
 #include "control/pools/router.h"
-#include "control/services/service_pools.h"
 
 namespace apilb {
 
-// An order to make a pool, or to change one that an order made. What it leaves out stays.
-struct PoolOrder {
-  std::string name;
-  Settings settings;
-  std::optional<std::vector<BackendOrder>> backends;  // They replace the pool's, as by a set.
-  bool force = false;
-};
+// Pools as the state file or the process before a reload has left them, by name.
+using PoolSnapshots = std::map<std::string, PoolSnapshot>;
 
-// Every pool of a Server: those of the config, and those that orders and Services make and remove.
-// Work on one takes no longer for there being many. One thread at a time may call it, except where
-// noted.
+// Moves the snapshots of one source out of `all`.
+PoolSnapshots TakeSnapshotsOf(PoolSource source, PoolSnapshots& all);
+
+// Owns every pool of a Server, and the routes to them. The Server's Parts own it. The caller must
+// be the control thread or hold its lock, except in OnWorkerNews. Work on one pool does not take
+// longer when there are many.
 class Pools {
  public:
   using ByName = std::map<std::string, std::unique_ptr<Pool>>;
 
-  // For the names of all pools together.
+  // How long a start or a reload may wait for the DNS names of all pools together.
   static constexpr Duration kLookUpPatience = std::chrono::seconds(2);
 
-  // `options` must be valid. They and what `host` points to must outlive it. Its `notify` says that
-  // Advance is due.
+  // `options` must be valid. They and whatever `host` points to must outlive this object.
+  // `host.notify` is called whenever Advance is due.
   Pools(const Options& options, Pool::Host host);
 
-  // Starts those of the config, and the others among `previous`, which come from the state file or
-  // a reload. It probes nothing and saves nothing before Advance.
-  absl::Status Start(const std::vector<PoolSnapshot>& previous, bool reloading, Time now);
-  // What Start cannot see for itself, since it must not fail for a saved pool: whether those fit
-  // the config.
-  absl::Status CheckSavedPools() const;
-  // Whether those of the config fit this host. See Pool::CheckExtraPorts and CheckTransparent.
-  absl::Status CheckHost(Time give_up);
-  // Advances the pools that are due. Returns when to call again at the latest.
-  Time Advance(const Cutter& cutter, Time now);
-  // Removed pools whose last connection has ended. Forget them once nothing else points to them.
-  std::vector<std::string> Finished() const;
-  void Forget(const std::string& name);
+  // Starting up. Call StartConfigured first and RetireUnclaimed last. Nothing is probed or saved
+  // before the first Advance.
 
-  // The workers have bad news of some backend. Any thread may call this.
+  // Starts the pools of the config, the default pool among them, and takes the snapshots with their
+  // names out of `previous`. The config wins a name from any other source.
+  absl::Status StartConfigured(PoolSnapshots& previous, bool reloading, Time now);
+  // Starts a pool with the name, source, settings and state in `snapshot`. The name must be free.
+  absl::Status Restore(const PoolOptions& options, const PoolSnapshot& snapshot,
+                       CredentialWatch::FirstRead first_read, Time now);
+  // Deals with the snapshots that no source has taken. After a reload they may have connections, so
+  // they become removed pools. After a start they are only erased from the state file.
+  absl::Status RetireUnclaimed(PoolSnapshots unclaimed, bool reloading, Time now);
+  // Fails if the restored pools do not fit the config. A reload is then refused, but a start goes
+  // ahead, since saved state must never keep apilb from starting.
+  absl::Status CheckSavedPools() const;
+  // Fails if a pool of the config cannot work on this host. See Pool::CheckExtraPorts and
+  // Pool::CheckTransparent.
+  absl::Status CheckHost(Time give_up);
+
+  // Making, changing and removing pools at run time.
+
+  // Returns the source that holds `name`, or kRemoved if the name is free.
+  PoolSource SourceOf(const std::string& name) const;
+  // Fails if there are kMaxPools pools already.
+  absl::Status CheckRoomForPool() const;
+  // Returns the pool that holds `name`. If the name is free, returns an empty pool for Define.
+  absl::StatusOr<Pool*> Reserve(const std::string& name, Time now);
+  // Gives `pool` its source, its options and the routes for its server names. `options` must pass
+  // CheckOrderedPool. The workers see the routes after the next router().Publish().
+  void Define(Pool& pool, const PoolOptions& options, PoolSource source, Time now);
+  // Replaces the backends that the pool's source lists for it. Operators' orders apply on top.
+  void SetEndpoints(Pool& pool, const ConfiguredBackends& endpoints, Time now);
+  // Queues an order for `pool`. `guard` and `done` are called from a later Advance.
+  void Give(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard, Time now);
+  // Removes `pool`. On return, it gets no new client.
+  void Retire(Pool& pool, Time now);
+  // Returns the removed pools whose last connection has ended.
+  std::vector<Pool*> Finished() const;
+  // Destroys a finished pool. No frontend may point to it any longer.
+  void Forget(Pool& pool);
+  // Sets the function that is called after Define or Retire, with the source that called it.
+  void set_on_change(std::function<void(PoolSource)> call) { on_change_ = std::move(call); }
+
+  // Running.
+
+  // Advances the pools that are due. Returns the latest time at which to call it again.
+  Time Advance(const Cutter& cutter, Time now);
+  // Notes that the workers saw some backend fail a client. Any thread may call this.
   void OnWorkerNews();
+  // Notes that this host's IP addresses may have changed.
   void OnLocalAddresses(Time now);
+  // Stops all probes and watches before a reload. The next Advance starts them again.
   void StopObservers();
 
-  // `done` is called at once, or from a later Advance. Server lists the errors.
-  void Give(const std::string& name, Order order, const std::vector<BackendOrder>& targets,
-            OrderQueue::Done done, Time now);
-  void Set(PoolOrder order, OrderQueue::Done done, Time now);
-  void Remove(const std::string& name, OrderQueue::Done done, Time now);
+  // Reading.
 
-  // For ServicePools, which then publishes the router. The names must be free.
-  absl::Status StartOfService(const PoolOptions& pool, PoolSnapshot snapshot, Time now);
-  absl::Status SetOfService(const PoolOptions& wanted, const ConfiguredBackends& endpoints,
-                            Time now);
-  void RemoveOfService(const std::string& name, Time now);
-  size_t RoomForEndpoints(const std::string& name) const;
-
-  // kNotFound if there is none.
+  // Fails with kNotFound if no pool has this name.
   absl::StatusOr<Pool*> Find(const std::string& name) const;
   const ByName& all() const { return pools_; }
+  // The pool of the top-level flags. It always exists, and gets the clients that no route matches.
+  Pool& default_pool() const { return *default_; }
+  const Pool::Host& host() const { return host_; }
   Router& router() { return router_; }
   bool has_orders() const { return !with_orders_.empty(); }
-  // Those of the router and the Services.
+  // Adds the warnings about routes. Each pool adds its own.
   void AddWarnings(Warnings& warnings) const;
-  // Null without --services.
-  const ServicePools* services() const { return services_.get(); }
-  // These three are as of each pool's last Advance.
+  // Whether the probes and watches of every pool are running.
   bool observing() const { return not_observing_.empty(); }
-  const char* why_not_ready() const;                    // Null if /readyz passes.
-  size_t backends() const { return backends_in_all_; }  // With their extra ports.
+  // Whether a pool other than the default one is reachable and has a usable backend.
+  bool has_other_ready() const { return ready_.size() > ready_.count(default_); }
+  // How many backends all pools have together. Each extra port counts as another backend.
+  size_t backends() const { return backends_in_all_; }
 
  private:
-  static PoolOptions OptionsOfRemoved();
-  absl::Status StartOne(const PoolOptions& options, const PoolSnapshot& snapshot,
-                        CredentialWatch::FirstRead first_read, Time now);
-  absl::StatusOr<PoolOptions> Merge(const PoolOrder& order) const;
-  absl::Status CheckRoomForPool() const;
-  absl::Status CheckRoom(const Pool& pool, const Order& order, Time now) const;
-  void Enqueue(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard, Time now);
-  void MakeWayFor(const std::string& name);
-  void Untally(const std::string& name);
-  void Tally(const Pool& pool);
-  void MakeAllDue();
-  void ReviewServices();
+  absl::Status RestoreRemoved(PoolSnapshot snapshot, Time now);
+  void RenameRemoved(Pool& pool);
+  // Makes `pool` due, and tallies it.
+  void Touch(Pool& pool);
+  // Brings the summaries below up to date for `pool`, so that no reader has to visit every pool.
+  void Tally(Pool& pool);
 
   const Options& options_;
-  const Pool::Host host_;
+  Pool::Host host_;
   Observers::Threads threads_;
-  // Its end may wait for a disk, which no order should.
+  // Held here so that removing a pool never destroys it: its destructor can block on disk I/O.
   const std::shared_ptr<SlowCalls> files_ = SlowCalls::Share("apilb-rotate", &threads_.files);
   PoolAgenda agenda_;
   Router router_;
-  std::unique_ptr<ServicePools> services_;  // Null without --services.
+  std::function<void(PoolSource)> on_change_ = [](PoolSource) {};
   std::atomic<bool> worker_news_ = false;
-  Time scan_at_ = kLongAgo;        // No search for that news comes earlier.
-  std::vector<std::string> gone_;  // From the config, and still in the state file.
+  Time scan_at_ = kLongAgo;        // The earliest time for the next search for the workers' news.
+  std::vector<std::string> gone_;  // Names to erase from the state file in the first Advance.
 
-  std::set<std::string> with_orders_;
-  std::set<std::string> not_observing_;
-  std::set<std::string> usable_;
-  std::set<std::string> removed_;
-  std::map<std::string, size_t> backends_of_;
+  std::set<Pool*> with_orders_;
+  std::set<Pool*> not_observing_;
+  std::set<Pool*> ready_;
+  std::set<Pool*> removed_;
+  std::map<Pool*, size_t> backends_of_;
   size_t backends_in_all_ = 0;
-  ByName pools_;  // Last, since their observers call the agenda.
+
+  PoolId last_id_ = 0;
+  std::map<PoolId, Pool*> by_id_;
+  Pool* default_ = nullptr;
+  ByName pools_;  // Destroyed first, since the pools' observers call `agenda_`.
 };
 
 }  // namespace apilb

@@ -44,6 +44,7 @@ Balancer::Balancer(const Options& options, std::function<void(Descriptor)> reloa
             .clients = std::bind_front(ListClients, std::ref(parts_)),
             .close = std::bind_front(CloseClients, std::ref(parts_)),
             .why_not_live = std::bind_front(WhyNotLive, std::cref(parts_)),
+            .why_not_ready = std::bind_front(WhyNotReady, std::cref(parts_)),
             .stopping = [this] { return parts_.stop.begun(); },
             .cut_stop_short = [this](Time now) { parts_.stop.CutShort(now); },
             .reload = std::move(reload)}) {}
@@ -68,7 +69,7 @@ Balancer::~Balancer() {
   thread_.Stop();
   if (!thread_.released()) return;
   if (parts_.options.log_connections) CloseAndLogConnections(parts_);
-  if (FleetMember* fleet = parts_.pools->all().at(kDefaultPool)->fleet()) fleet->Leave();
+  if (FleetMember* fleet = parts_.pools->default_pool().fleet()) fleet->Leave();
   parts_.log.Info("stopped");
 }
 
@@ -102,7 +103,7 @@ void Balancer::Launch(std::vector<ConnectionRecord> connections) {
 ControlThread::Sleep Balancer::Turn(Time now) {
   const Time pools_at = AdvancePools(now);
   const Time api_at = api_.Advance(now);
-  const std::vector<std::string> finished = FinishedPools();
+  const std::vector<Pool*> finished = FinishedPools();
   LogClosedConnections(parts_);  // Its lines name pools and frontends.
   ForgetPools(finished);
   shed_log_.Look(parts_, now);
@@ -117,29 +118,34 @@ Time Balancer::AdvancePools(Time now) {
   DataPlane* plane = parts_.data_plane.get();
   const Cutter cutter{.cut = std::bind_front(&DataPlane::Cut, plane),
                       .last_heard = std::bind_front(&DataPlane::LastHeard, plane)};
-  if (parts_.local_addresses.Refresh(now)) parts_.pools->OnLocalAddresses(now);
-  const Time next = parts_.pools->Advance(cutter, now);
+  if (parts_.local_addresses.Refresh(now)) {
+    parts_.pools->OnLocalAddresses(now);
+    if (parts_.services) parts_.services->Review();
+  }
+  const Time services_at = parts_.services ? parts_.services->Advance(now) : kNever;
+  const Time next = std::min(services_at, parts_.pools->Advance(cutter, now));
   parts_.observing = parts_.pools->observing();
   FitConnections(parts_);
   return next;
 }
 
-std::vector<std::string> Balancer::FinishedPools() const {
-  std::vector<std::string> finished = parts_.pools->Finished();
-  std::erase_if(finished, [this](const std::string& name) {
-    return std::ranges::any_of(parts_.frontends, [&name](const Frontend& frontend) {
-      return frontend.backends().pool() == name && frontend.connections() > 0;
+// A pool stays while a frontend that leads to it has clients, even ones that it has not admitted.
+std::vector<Pool*> Balancer::FinishedPools() const {
+  std::vector<Pool*> finished = parts_.pools->Finished();
+  std::erase_if(finished, [this](const Pool* pool) {
+    return std::ranges::any_of(parts_.frontends, [pool](const Frontend& frontend) {
+      return frontend.backends().pool() == pool->name() && frontend.connections() > 0;
     });
   });
   return finished;
 }
 
-// Any frontend that leads to one of them is one that a reload has dropped.
-void Balancer::ForgetPools(const std::vector<std::string>& finished) {
-  for (const std::string& name : finished) {
+// A frontend that still leads to a removed pool was dropped by a reload, and goes with the pool.
+void Balancer::ForgetPools(const std::vector<Pool*>& finished) {
+  for (Pool* pool : finished) {
     parts_.frontends.remove_if(
-        [&name](const Frontend& each) { return each.backends().pool() == name; });
-    parts_.pools->Forget(name);
+        [pool](const Frontend& each) { return each.backends().pool() == pool->name(); });
+    parts_.pools->Forget(*pool);
   }
 }
 
@@ -164,19 +170,20 @@ absl::StatusOr<Change> Balancer::Await(const std::function<void(OrderQueue::Done
 absl::StatusOr<Change> Balancer::GiveOrder(const std::string& pool, Order order,
                                            const std::vector<BackendOrder>& targets) {
   return Await([&](OrderQueue::Done done) {
-    parts_.pools->Give(pool, std::move(order), targets, std::move(done), Clock::now());
+    OrderBackends(*parts_.pools, pool, std::move(order), targets, std::move(done), Clock::now());
   });
 }
 
 absl::StatusOr<Change> Balancer::SetPool(PoolOrder order) {
   return Await([&](OrderQueue::Done done) {
-    parts_.pools->Set(std::move(order), std::move(done), Clock::now());
+    OrderPool(*parts_.pools, std::move(order), std::move(done), Clock::now());
   });
 }
 
 absl::StatusOr<Change> Balancer::RemovePool(const std::string& name) {
-  return Await(
-      [&](OrderQueue::Done done) { parts_.pools->Remove(name, std::move(done), Clock::now()); });
+  return Await([&](OrderQueue::Done done) {
+    OrderPoolRemoval(*parts_.pools, name, std::move(done), Clock::now());
+  });
 }
 
 bool Balancer::Live() const { return WhyNotLive(parts_, Clock::now()) == nullptr; }
@@ -205,6 +212,7 @@ absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& le
   thread_.turned().wait_for(lock, kRequestsPatience,
                             [this] { return !api_.busy() && !parts_.pools->has_orders(); });
   parts_.pools->StopObservers();
+  if (parts_.services) parts_.services->Stop();
   LogClosedConnections(parts_);
   parts_.log.Flush();
 

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "control/api/control_api.h"
 #include "control/handover/handover.h"
+#include "control/pools/pool_orders.h"
 #include "control/runtime/control_thread.h"
 #include "control/runtime/parts.h"
 #include "control/runtime/shed_log.h"
@@ -57,8 +58,8 @@ class Balancer {
   void Launch(std::vector<ConnectionRecord> connections);
   ControlThread::Sleep Turn(Time now);
   Time AdvancePools(Time now);
-  std::vector<std::string> FinishedPools() const;
-  void ForgetPools(const std::vector<std::string>& finished);
+  std::vector<Pool*> FinishedPools() const;
+  void ForgetPools(const std::vector<Pool*>& finished);
   Time AdvanceStop(Time now);
   absl::StatusOr<Change> Await(const std::function<void(OrderQueue::Done)>& give);
 

@@ -7,7 +7,6 @@
 #include "control/base/warnings.h"
 #include "control/config/pool_settings.h"
 #include "control/runtime/report.h"
-#include "control/services/service_pools.h"
 
 namespace apilb {
 namespace {
@@ -20,8 +19,8 @@ std::vector<CredentialRow> OwnCertificates(const Parts& parts, const ReadScope& 
       rows.push_back({"probes", ShownPoolName(name), expiry});
     }
   }
-  if (const ServicePools* services = parts.pools->services()) {
-    for (const CredentialExpiry& expiry : services->expiries()) {
+  if (parts.services) {
+    for (const CredentialExpiry& expiry : parts.services->expiries()) {
       rows.push_back({"services", "", expiry});
     }
   }

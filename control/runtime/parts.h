@@ -13,6 +13,7 @@
 #include "control/pools/pools.h"
 #include "control/runtime/recent_trouble.h"
 #include "control/runtime/stop_sequence.h"
+#include "control/services/service_pools.h"
 #include "control/state/state_file.h"
 #include "dataplane/worker/data_plane.h"
 
@@ -39,8 +40,9 @@ struct Parts {
   std::map<std::string, FrontendRules> rules;  // Of the frontends that listen.
   std::unique_ptr<StateFile> state_file;       // Null if there is none.
   std::unique_ptr<Pools> pools;
-  std::atomic<bool> observing = true;  // Every pool is. It may be read without the lock.
-  std::list<Frontend> frontends;       // One that a reload dropped stays for its connections.
+  std::unique_ptr<ServicePools> services;  // Null without --services.
+  std::atomic<bool> observing = true;      // Every pool is. It may be read without the lock.
+  std::list<Frontend> frontends;           // One that a reload dropped stays for its connections.
   uint64_t descriptor_limit = 0;
   std::unique_ptr<DataPlane> data_plane;
 };

@@ -161,6 +161,7 @@ std::vector<Warning> GatherWarnings(Parts& parts, const ReadScope& scope, Time n
     if (only.empty() || only == name) pool->AddWarnings(pools.size() == 1, now, warnings);
   }
   parts.pools->AddWarnings(warnings);
+  if (parts.services) parts.services->AddWarnings(warnings);
   WarnOfStateFile(parts, now, warnings);
   if (!parts.trouble.reload_failure.empty()) {
     warnings.Add(WarningKind::kReloadFailed,

@@ -44,8 +44,8 @@ Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
   readings.pool = ShownPoolName(scope.pool);
   readings.routes = parts.pools->router().in_use();
   readings.pools = parts.pools->all().size();
-  readings.ready = parts.pools->why_not_ready() == nullptr;
-  if (const FleetMember* fleet = parts.pools->all().at(kDefaultPool)->fleet()) {
+  readings.ready = WhyNotReady(parts) == nullptr;
+  if (const FleetMember* fleet = parts.pools->default_pool().fleet()) {
     readings.process.fleet = fleet->Status();
   }
   if (parts.state_file) readings.state_saved = parts.state_file->progress().status.ok();
@@ -88,6 +88,19 @@ bool HasStuckWorker(const Parts& parts, Time now) {
 const char* WhyNotLive(const Parts& parts, Time now) {
   if (HasStuckWorker(parts, now)) return "a worker has stopped turning";
   return parts.observing ? nullptr : "the probes have stopped, and cannot be started again";
+}
+
+const char* WhyNotReady(const Parts& parts) {
+  if (parts.services && !parts.services->complete()) return "the Services have not been listed yet";
+  // If the default pool is in use, it holds the cluster's apiservers, and no other pool can make up
+  // for them.
+  const Pool& main = parts.pools->default_pool();
+  const bool in_use = main.registry().listings().members() > 0 || main.options().discover;
+  if (in_use && main.reachable()) return main.why_not_ready();
+  // With --services, apilb is ready even if no tenant is. Otherwise the first tenant to recover
+  // would have to wait for the next readiness probe of apilb's pod.
+  if (parts.services || parts.pools->has_other_ready()) return nullptr;
+  return main.why_not_ready();
 }
 
 void LogStart(Parts& parts) {

@@ -18,6 +18,8 @@ ProcessTotals TotalsOf(const Parts& parts);
 bool HasStuckWorker(const Parts& parts, Time now);
 // Null if it is live.
 const char* WhyNotLive(const Parts& parts, Time now);
+// Returns why /readyz fails, or null if it passes. A pool that no client can reach does not count.
+const char* WhyNotReady(const Parts& parts);
 
 void LogStart(Parts& parts);
 // Those that have ended since the last call, under Options::log_connections.

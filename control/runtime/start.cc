@@ -7,6 +7,8 @@
 #include "control/base/result.h"
 #include "control/config/client_rules.h"
 #include "control/listen/own_frontend.h"
+#include "control/pools/pool_orders.h"
+#include "control/services/service_account.h"
 
 namespace apilb {
 namespace {
@@ -50,28 +52,48 @@ absl::Status StartDataPlane(Parts& parts) {
   return absl::OkStatus();
 }
 
-absl::Status StartPools(Parts& parts, const Handover* previous) {
-  std::vector<PoolSnapshot> snapshots;
-  if (previous != nullptr) {
-    SavedPools saved;
-    for (const PoolSnapshot& pool : previous->pools) {
-      SavedPool kept = SavedPoolOf(pool.source, pool.settings, pool.registry.saved);
-      if (pool.source != PoolSource::kRemoved) kept.answers = pool.registry.answers;
-      if (kept != SavedPool()) saved.emplace(pool.name, std::move(kept));
-    }
-    if (parts.state_file) parts.state_file->Inherit(previous->state_file, saved);
-    return parts.pools->Start(previous->pools, /*reloading=*/true, Clock::now());
+// Returns the pools of the previous process, and tells the state file what that process had saved.
+PoolSnapshots InheritPools(Parts& parts, const Handover& previous) {
+  PoolSnapshots snapshots;
+  SavedPools saved;
+  for (const PoolSnapshot& pool : previous.pools) {
+    snapshots.emplace(pool.name, pool);
+    SavedPool kept = SavedPoolOf(pool.source, pool.settings, pool.registry.saved);
+    if (pool.source != PoolSource::kRemoved) kept.answers = pool.registry.answers;
+    if (kept != SavedPool()) saved.emplace(pool.name, std::move(kept));
   }
+  if (parts.state_file) parts.state_file->Inherit(previous.state_file, saved);
+  return snapshots;
+}
+
+PoolSnapshots LoadPools(Parts& parts) {
+  PoolSnapshots snapshots;
   for (auto& [name, saved] : parts.state_file ? parts.state_file->Load() : SavedPools()) {
-    snapshots.push_back({name,
-                         {std::move(saved.state), std::move(saved.answers)},
-                         saved.of_service ? PoolSource::kService
-                         : saved.settings ? PoolSource::kApi
-                                          : PoolSource::kConfig,
-                         saved.settings.value_or(Settings())});
+    snapshots[name] = {name,
+                       {std::move(saved.state), std::move(saved.answers)},
+                       saved.of_service ? PoolSource::kService
+                       : saved.settings ? PoolSource::kApi
+                                        : PoolSource::kConfig,
+                       saved.settings.value_or(Settings())};
   }
-  APILB_RETURN_IF_ERROR(parts.pools->Start(snapshots, /*reloading=*/false, Clock::now()));
-  return parts.pools->CheckHost(Clock::now() + Pools::kLookUpPatience);
+  return snapshots;
+}
+
+// Where sources compete for a name, the one that comes first here wins.
+absl::Status StartPools(Parts& parts, const Handover* previous) {
+  const bool reloading = previous != nullptr;
+  PoolSnapshots snapshots = reloading ? InheritPools(parts, *previous) : LoadPools(parts);
+  if (!reloading) APILB_RETURN_IF_ERROR(CheckAccessToServices(parts.options));
+  Pools& pools = *parts.pools;
+  const Time now = Clock::now();
+  APILB_RETURN_IF_ERROR(pools.StartConfigured(snapshots, reloading, now));
+  APILB_RETURN_IF_ERROR(RestoreOrderedPools(pools, snapshots, now));
+  if (!parts.options.services.empty()) {
+    parts.services = std::make_unique<ServicePools>(parts.options, pools);
+    APILB_RETURN_IF_ERROR(parts.services->Restore(snapshots, now));
+  }
+  APILB_RETURN_IF_ERROR(pools.RetireUnclaimed(std::move(snapshots), reloading, now));
+  return reloading ? absl::OkStatus() : pools.CheckHost(Clock::now() + Pools::kLookUpPatience);
 }
 
 // A frontend that a reload has dropped may still have clients to let in. Its own rules are gone, so

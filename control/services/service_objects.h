@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "control/config/configured_backend.h"
-#include "control/config/service_flags.h"
+#include "control/services/service_rules.h"
 
 namespace apilb {
 

@@ -7,12 +7,12 @@
 #include "control/base/result.h"
 #include "control/base/text.h"
 #include "control/config/pool_settings.h"
-#include "control/pools/pools.h"
 
 namespace apilb {
 namespace {
 
-// Of one Advance, so that a thousand new pools delay no probe's result for long.
+// How long one Advance may update pools, so that a thousand new Services do not hold up the
+// control thread's other work.
 constexpr Duration kLongestBatch = std::chrono::milliseconds(10);
 constexpr Duration kServiceRetry = std::chrono::seconds(5);
 constexpr size_t kMaxProblemBytes = 1000;
@@ -24,23 +24,35 @@ std::string ServiceOfPool(std::string pool) {
 
 }  // namespace
 
-ServicePools::ServicePools(const Options& options, const Pool::Host& host, Pools& pools)
-    : options_(options), host_(host), pools_(pools), rules_(options) {}
+ServicePools::ServicePools(const Options& options, Pools& pools)
+    : options_(options), pools_(pools), host_(pools.host()), rules_(options) {
+  // Another source's pool may have taken or freed server names, or room for backends.
+  pools.set_on_change([this](PoolSource source) {
+    if (source != PoolSource::kService) Review();
+  });
+}
 
-absl::Status ServicePools::Restore(PoolSnapshot snapshot, Time now) {
-  APILB_ASSIGN_OR_RETURN(PoolOptions saved, PoolFromSettings(snapshot.name, snapshot.settings));
-  APILB_RETURN_IF_ERROR(CheckOrderedPool(saved));
-  std::erase_if(saved.server_names, [&](const std::string& name) {
-    return !rules_.CheckName(snapshot.name, name).ok() ||
-           !pools_.router().RivalFor(name, snapshot.name).empty();
-  });
-  std::erase_if(snapshot.registry.saved.endpoints, [this](const auto& item) {
-    const std::optional<Address> address = item.first.address();
-    return !address || !rules_.CheckEndpoint(*address).ok() || host_.locality.is_listener(*address);
-  });
-  complete_ = true;
-  return pools_.StartOfService(
-      PoolOfService(options_, snapshot.name, saved.server_names, saved.allow), snapshot, now);
+absl::Status ServicePools::Restore(PoolSnapshots& previous, Time now) {
+  for (auto& item : TakeSnapshotsOf(PoolSource::kService, previous)) {
+    PoolSnapshot& snapshot = item.second;
+    APILB_ASSIGN_OR_RETURN(PoolOptions saved, PoolFromSettings(snapshot.name, snapshot.settings));
+    APILB_RETURN_IF_ERROR(CheckOrderedPool(saved));
+    std::erase_if(saved.server_names, [&](const std::string& name) {
+      return !rules_.CheckName(snapshot.name, name).ok() ||
+             !pools_.router().RivalFor(name, snapshot.name).empty();
+    });
+    std::erase_if(snapshot.registry.saved.endpoints, [this](const auto& endpoint) {
+      const std::optional<Address> address = endpoint.first.address();
+      return !address || !rules_.CheckEndpoint(*address).ok() ||
+             host_.locality.is_listener(*address);
+    });
+    const PoolOptions pool =
+        PoolOfService(options_, snapshot.name, saved.server_names, saved.allow);
+    snapshot.settings = ChangedPoolSettings(pool);
+    APILB_RETURN_IF_ERROR(pools_.Restore(pool, snapshot, CredentialWatch::FirstRead::kNow, now));
+    complete_ = true;
+  }
+  return absl::OkStatus();
 }
 
 bool ServicePools::StartWatch(Time now) {
@@ -87,7 +99,7 @@ Time ServicePools::Advance(Time now) {
     Update(due_.extract(due_.begin()).value().second, now);
   }
   pools_.router().Publish();
-  // A problem may yet be solved by one that is still due.
+  // No Event is written yet, since updating the remaining Services may solve a problem.
   if (!due_.empty()) return now;
   complete_ = true;
   return std::min(events_->Advance(now), cramped_.empty() ? kNever : retry_at_);
@@ -95,10 +107,11 @@ Time ServicePools::Advance(Time now) {
 
 void ServicePools::Review() {
   for (const auto& [pool, service] : services_) due_.emplace(service.created, pool);
+  host_.notify();
 }
 
 void ServicePools::Take(const ServiceWatch::Changes& changes) {
-  std::set<std::string> names;  // Whose claims may have changed.
+  std::set<std::string> names;  // The server names whose claimants may have changed.
   for (const auto& [pool, service] : changes.services) {
     // The periodic list brings every Service again.
     if (services_.contains(pool) && service == services_.at(pool)) continue;
@@ -133,36 +146,46 @@ void ServicePools::MarkClaimants(const std::string& server_name) {
   if (found != claimants_.end()) due_.insert(found->second.begin(), found->second.end());
 }
 
-void ServicePools::Update(const std::string& pool, Time now) {
-  const auto held = [this, &pool] {
-    const auto found = pools_.all().find(pool);
-    const bool is_ours =
-        found != pools_.all().end() && found->second->source() == PoolSource::kService;
-    return is_ours ? found->second->options().server_names : std::vector<std::string>();
+Pool* ServicePools::FindOwn(const std::string& name) const {
+  return pools_.SourceOf(name) == PoolSource::kService ? pools_.all().at(name).get() : nullptr;
+}
+
+void ServicePools::Update(const std::string& name, Time now) {
+  const auto held = [this, &name] {
+    const Pool* pool = FindOwn(name);
+    return pool != nullptr ? pool->options().server_names : std::vector<std::string>();
   };
   const std::vector<std::string> before = held();
-  if (const auto found = services_.find(pool); found != services_.end()) {
+  if (const auto found = services_.find(name); found != services_.end()) {
     ServiceProblems problems = found->second.problems;
     if (const absl::Status status = Serve(found->second, problems, now); !status.ok()) {
       problems.insert(problems.begin(), absl::StrCat("it has no pool: ", status.message()));
-      cramped_.emplace(found->second.created, pool);
+      cramped_.emplace(found->second.created, name);
     }
     Tell(found->second, problems, now);
   } else {
-    pools_.RemoveOfService(pool, now);
-    events_->Forget(pool);
-    problems_.erase(pool);
+    if (Pool* pool = FindOwn(name)) pools_.Retire(*pool, now);
+    events_->Forget(name);
+    problems_.erase(name);
   }
+  // Other Services may be waiting for a server name that this one has given up.
   const std::vector<std::string> after = held();
-  for (const std::string& name : before) {
-    if (std::ranges::count(after, name) == 0) MarkClaimants(name);
+  for (const std::string& server_name : before) {
+    if (std::ranges::count(after, server_name) == 0) MarkClaimants(server_name);
   }
 }
 
+size_t ServicePools::RoomForEndpoints(const std::string& name) const {
+  const Pool* pool = FindOwn(name);
+  const size_t own = pool != nullptr ? pool->registry().saved().endpoints.size() : 0;
+  const size_t unused = kMaxBackendsInAll - std::min(pools_.backends(), kMaxBackendsInAll);
+  return std::min(kMaxBackends, own + unused);
+}
+
 absl::Status ServicePools::Serve(const Service& service, ServiceProblems& problems, Time now) {
-  const PoolOptions pool =
+  const PoolOptions options =
       PoolOfService(options_, service.pool, NamesToGive(service, problems), service.allow);
-  const size_t room = std::min(kMaxBackends, pools_.RoomForEndpoints(service.pool));
+  const size_t room = RoomForEndpoints(service.pool);
   const auto is_own = [this](const Address& address) {
     return replicas_.contains(address) || host_.locality.is_listener(address);
   };
@@ -170,7 +193,18 @@ absl::Status ServicePools::Serve(const Service& service, ServiceProblems& proble
       BackendsOfService(service, watch_->SlicesOf(service.pool), rules_, is_own, room, problems);
   if (endpoints.size() == room && room < kMaxBackends)
     cramped_.emplace(service.created, service.pool);
-  return pools_.SetOfService(pool, endpoints, now);
+
+  const PoolSource holder = pools_.SourceOf(service.pool);
+  if (holder != PoolSource::kService && holder != PoolSource::kRemoved) {
+    return absl::AlreadyExistsError("apilb has one of its own named " + Quoted(service.pool));
+  }
+  APILB_RETURN_IF_ERROR(CheckPoolName(service.pool));
+  APILB_RETURN_IF_ERROR(CheckSavable(ChangedPoolSettings(options)));
+  if (holder == PoolSource::kRemoved) APILB_RETURN_IF_ERROR(pools_.CheckRoomForPool());
+  APILB_ASSIGN_OR_RETURN(Pool * pool, pools_.Reserve(service.pool, now));
+  pools_.SetEndpoints(*pool, endpoints, now);
+  pools_.Define(*pool, options, PoolSource::kService, now);
+  return absl::OkStatus();
 }
 
 std::vector<std::string> ServicePools::NamesToGive(const Service& service,

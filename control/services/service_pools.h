@@ -8,67 +8,76 @@
 #include <vector>
 
 #include "control/base/warnings.h"
-#include "control/pools/pool.h"
+#include "control/pools/pools.h"
 #include "control/services/service_events.h"
 #include "control/services/service_watch.h"
 
 namespace apilb {
 
-class Pools;
-
-// Gives each Service of --services a pool, and decides who gets a name that several claim. What
-// must outlast a reload is in the pools. One thread at a time may call it.
+// Services as a source of pools. It gives each Service that --services selects a pool, and decides
+// which Service gets a server name that several claim. It keeps nothing across a reload; whatever
+// must last is in the pools.
+//
+// The Server's Parts own it, and only with --services. The caller must be the control thread or
+// hold its lock.
 class ServicePools {
  public:
-  // `options` must be valid. All three must outlive it. It asks the cluster nothing before Advance.
-  ServicePools(const Options& options, const Pool::Host& host, Pools& pools);
+  // `options` must be valid. Both arguments must outlive this object. It does not contact the
+  // cluster before the first Advance.
+  ServicePools(const Options& options, Pools& pools);
 
-  // Starts a pool of the state file or a reload, as far as the flags and the other pools allow now.
-  absl::Status Restore(PoolSnapshot snapshot, Time now);
-  // Returns when to call again at the latest.
+  // Starts the Services' pools from before a restart or a reload, and takes them out of `previous`.
+  // Names and endpoints that the flags or other pools now rule out are dropped, so call it after
+  // the other sources have restored theirs.
+  absl::Status Restore(PoolSnapshots& previous, Time now);
+  // Brings the pools in line with the Services. Pools::Advance must follow. Returns the latest time
+  // at which to call it again.
   Time Advance(Time now);
-  // Something has changed that may free or take names, room or addresses.
+  // Makes Advance look at every Service again. Call it when this host's addresses have changed.
   void Review();
-  // See Observers::Stop.
+  // Ends the watches before a reload. The next Advance starts them again.
   void Stop();
 
-  // Whether the pools stand for all Services, as they are or once were.
+  // Whether every Service has its pool, according to the cluster or to the restored state.
   bool complete() const { return complete_; }
   void AddWarnings(Warnings& warnings) const;
-  // Of the certificates with which the Services are watched.
+  // Returns when the certificates expire with which the Services are watched.
   std::vector<CredentialExpiry> expiries() const;
 
  private:
-  // A Service's time of creation and its pool, so the oldest comes first.
+  // A Service's time of creation and the name of its pool. The oldest Service sorts first.
   using Seniority = std::pair<std::string, std::string>;
 
   bool StartWatch(Time now);
   void Take(const ServiceWatch::Changes& changes);
   void MarkClaimants(const std::string& server_name);
-  void Update(const std::string& pool, Time now);
+  // Returns null unless a Service's pool has this name.
+  Pool* FindOwn(const std::string& name) const;
+  void Update(const std::string& name, Time now);
   absl::Status Serve(const Service& service, ServiceProblems& problems, Time now);
+  size_t RoomForEndpoints(const std::string& name) const;
   std::vector<std::string> NamesToGive(const Service& service, ServiceProblems& problems) const;
   void Tell(const Service& service, const ServiceProblems& problems, Time now);
 
   const Options& options_;
-  const Pool::Host& host_;
   Pools& pools_;
+  const Pool::Host& host_;
   const ServiceRules rules_;
 
   std::unique_ptr<ServiceWatch> watch_;
   std::unique_ptr<ServiceEvents> events_;
   std::string start_failure_;
   Time start_at_ = kLongAgo;
-  bool listed_ = false;
+  bool listed_ = false;  // Whether the current watch has listed the Services.
   bool complete_ = false;
 
   std::map<std::string, Service> services_;               // By pool.
   std::map<std::string, std::set<Seniority>> claimants_;  // By server name.
-  std::set<Address> replicas_;
-  std::set<Seniority> due_;
-  std::set<Seniority> cramped_;  // Those that wait for room.
+  std::set<Address> replicas_;   // Where the other replicas of apilb listen.
+  std::set<Seniority> due_;      // Services whose pools need an update.
+  std::set<Seniority> cramped_;  // Services that lack a pool or endpoints, and are tried again.
   Time retry_at_ = kLongAgo;
-  std::map<std::string, std::string> problems_;  // By pool, of those that have any.
+  std::map<std::string, std::string> problems_;  // By pool. Sound Services are absent.
 };
 
 }  // namespace apilb

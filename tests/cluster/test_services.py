@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -139,6 +140,23 @@ def test_a_service_comes_changes_and_goes_and_no_connection_is_cut(tenants, pods
     wait_reached(apilb, "red-api", pods[1])
     assert held.get().server == pods[0].name
     assert not apilb.status()["warnings"]
+
+
+def test_a_service_that_is_made_again_frees_the_clients_of_a_frozen_pod(tenants, pods, start, own):
+    apilb = start()
+    tenants.expose("red-api", PODS[0])
+    wait_reached(apilb, "red-api", pods[0])
+    own(Client(apilb.address, label="red-api"))
+    tenants.kubectl("delete", "red-api")
+    wait_reached(apilb, "red-api", None)
+    tenants.expose("red-api", PODS[1])
+    wait_reached(apilb, "red-api", pods[1])
+    assert backends_of(apilb, "red.api~1")[pods[0].address]["connections"] == 1
+
+    pods[0].freeze()
+    began = time.monotonic()
+    wait_until(lambda: apilb.metric("apilb_frontend_closes_total", reason="evicted") == 1)
+    assert time.monotonic() - began < 6
 
 
 def test_slices_families_and_named_ports(tenants, pods, start, start_stand_in):

@@ -225,9 +225,27 @@ def test_a_pool_whose_credentials_are_gone_at_a_start_is_probed_without(start, s
     wait_until(lambda: not pools_warned(apilb, "credentials_not_loaded"))
 
 
+def test_readyz_counts_only_pools_that_a_client_can_reach(start, a, default):
+    apilb = start("--admin-listen=127.0.0.1:0", "--unmatched=refuse")
+    admin = apilb.status()["admin_address"]
+
+    def readyz(*names):
+        return [http_request(admin, "GET", f"/readyz{query}").status
+                for query in ("", *(f"?pool={name}" for name in names))]
+    wait_in(apilb, "default", default, usable=True)
+    assert readyz("default") == [503, 503]
+    apilb.api("PUT", "/v1/pools/t", order(a))
+    assert readyz("default", "t") == [503, 503, 503]
+    apilb.ctl("pool", "set", "t", "--server-names=t.test")
+    assert readyz("default", "t") == [200, 503, 200]
+    apilb.api("DELETE", "/v1/pools/t")
+    assert readyz("default") == [503, 503]
+
+
 def test_readyz_asks_about_any_pool_or_about_one(start, a, default, refusing):
     apilb = start("--admin-listen=127.0.0.1:0",
-                  pools={"up": pool(a), "down": pool(refusing, check="tcp")})
+                  pools={"up": pool(a, server_names=["up.test"]),
+                         "down": pool(refusing, check="tcp", server_names=["down.test"])})
     wait_in(apilb, "down", refusing, health="refused")
     admin = apilb.status()["admin_address"]
 
