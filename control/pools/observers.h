@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "control/base/warnings.h"
 #include "control/credentials/credential_watch.h"
-#include "control/pools/fleet_member.h"
+#include "control/fleet/fleet_member.h"
 #include "control/registry/registry.h"
 #include "control/sources/discovery.h"
 #include "control/sources/resolver.h"

@@ -10,7 +10,7 @@
 #include "control/base/log.h"
 #include "control/options.h"
 #include "control/registry/backend_table.h"
-#include "control/registry/fleet_drains.h"
+#include "control/registry/external_drains.h"
 #include "control/registry/locality.h"
 #include "control/registry/membership.h"
 #include "control/registry/order_outcome.h"

@@ -1,4 +1,4 @@
-#include "control/registry/fleet_drains.h"
+#include "control/registry/external_drains.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "control/pools/fleet_member.h"
+#include "control/fleet/fleet_member.h"
 
 #include <unistd.h>
 
