@@ -12,9 +12,9 @@
 namespace apilb {
 namespace {
 
-// Nothing announces the end of a backend's last connection.
+// How often to look at a draining backend, since no event marks the end of its last connection.
 constexpr Duration kWhileClosing = std::chrono::milliseconds(100);
-// After its period and this much more, a rebalance is too old for one that has missed it.
+// An instance that first sees a rebalance this long after its period has ended skips it.
 constexpr Duration kRebalanceGrace = std::chrono::minutes(10);
 constexpr size_t kRebalancesRemembered = 32;
 
@@ -24,13 +24,14 @@ FleetReporter ReporterFor(const Options& options, const FleetName& fleet, KubeCl
   gethostname(host.data(), host.size() - 1);
   const std::string instance =
       options.fleet_instance.empty() ? host.data() : options.fleet_instance;
-  // No two on one host can have the same of these.
+  // Instances on one host have the same default name, but cannot have the same sockets.
   const std::string sockets = absl::StrJoin(options.listen, ",") + " " + options.control_socket;
   return {client, log, fleet, instance, LeaseName(fleet, instance, sockets)};
 }
 
 const char* StateOfDrain(const Registry& registry, const BackendSpec& spec, Time now) {
-  // It may know that backend by its address.
+  // While the name does not resolve, the pool may have that backend under its address and still
+  // send it clients. So the drain must not be reported as having nothing to do.
   if (!registry.HasAddresses(spec)) return kDrainUnresolved;
   const auto found = registry.StatusOf(spec, now);
   if (!found.ok()) return kBackendAbsent;
@@ -47,8 +48,9 @@ const char* StateOfDrain(const Registry& registry, const BackendSpec& spec, Time
 
 }  // namespace
 
-FleetMember::FleetMember(const Options& options, KubeClient& client, Log& log)
+FleetMember::FleetMember(const Options& options, FleetMemory& memory, KubeClient& client, Log& log)
     : options_(options),
+      memory_(memory),
       fleet_(ParseFleetName(options.fleet).value()),
       client_(client),
       log_(log),
@@ -74,18 +76,17 @@ void FleetMember::Take(const OrderSheet& sheet, Registry& registry, Time now) {
   if (std::exchange(version_, sheet.version) != version_) {
     log_.Info("fleet_orders", {{"version", version_}, {"drains", orders->drains.size()}});
   }
-  registry.OnFleetDrains(orders->drains, now);
+  registry.OnExternalDrains(orders->drains, now);
 
   rebalance_ = orders->rebalance;
-  std::vector<std::string>& seen = registry.fleet_memory().rebalances;
-  const bool is_first_look =
-      std::exchange(registry.fleet_memory().fleet, options_.fleet) != options_.fleet;
+  std::vector<std::string>& seen = memory_.rebalances;
+  const bool is_first_look = std::exchange(memory_.fleet, options_.fleet) != options_.fleet;
   if (!rebalance_) return;
   const std::string at = FormatKubeTime(rebalance_->at);
   if (std::ranges::count(seen, at) > 0) return;
   if (seen.size() >= kRebalancesRemembered) seen.erase(seen.begin());
   seen.push_back(at);
-  // One that was there already is older than this instance's connections.
+  // A rebalance that was already in the first ConfigMap is older than this instance's connections.
   if (is_first_look) return;
   if (client_.Now() > rebalance_->at + rebalance_->over + kRebalanceGrace) {
     return log_.Info("fleet_rebalance_skipped", {{"at", at}, {"reason", "it is too old"}});
@@ -102,7 +103,7 @@ Time FleetMember::Report(const Registry& registry, Time now) {
   FleetReport report{.version = version_, .fault = fault()};
   if (report == FleetReport()) return kNever;
   bool closing = false;
-  for (const auto& [spec, deadline] : registry.saved().fleet_drains) {
+  for (const auto& [spec, deadline] : registry.saved().external_drains) {
     const std::string& state = report.drains[spec.ToString()] = StateOfDrain(registry, spec, now);
     closing |= state == kStillDraining;
   }
@@ -135,7 +136,7 @@ void FleetMember::AddWarnings(Warnings& warnings) const {
   if (const std::string cause = fault(); !cause.empty()) {
     warnings.Add(WarningKind::kFleetFailing, cause);
   } else if (!written.ok() && !absl::IsPermissionDenied(written)) {
-    // To obey without the right to report is a way to run it.
+    // A 403 gives no warning, since an instance may be meant to obey without the right to report.
     warnings.Add(WarningKind::kFleetFailing,
                  absl::StrCat("cannot report to the fleet: ", written.message()));
   }

@@ -5,24 +5,26 @@
 #include <string>
 
 #include "control/base/warnings.h"
+#include "control/fleet/fleet_memory.h"
 #include "control/fleet/fleet_orders.h"
 #include "control/fleet/fleet_reporter.h"
 #include "control/registry/registry.h"
 
 namespace apilb {
 
-// Makes a Registry obey the orders of --fleet, and reports what it has done. What must outlast a
-// reload is the Registry's. One thread at a time may call it.
+// Watches the fleet's ConfigMap, passes its orders to a Registry, and reports the progress in this
+// instance's Lease. The Fleet owns it, and makes a new one for each client. Only one thread at a
+// time may call it.
 class FleetMember {
  public:
-  // `options` must be valid. They, `client` and `log` must outlive it.
-  FleetMember(const Options& options, KubeClient& client, Log& log);
+  // `options` must be valid. All four arguments must outlive the member.
+  FleetMember(const Options& options, FleetMemory& memory, KubeClient& client, Log& log);
 
+  // Passes on the orders, if the ConfigMap has changed. A malformed ConfigMap changes nothing.
   void Obey(Registry& registry, Time now);
-  // The workers must have the registry's set by now. Returns when to call again at the latest.
+  // Updates the Lease. The workers must already have the registry's present backends, or the report
+  // could call a backend drained that still gets clients. Returns when to call again at the latest.
   Time Report(const Registry& registry, Time now);
-  // See FleetReporter::Leave.
-  void Leave() { reporter_.Leave(); }
 
   const FleetReporter& reporter() const { return reporter_; }
   FleetStatus Status() const;
@@ -33,14 +35,15 @@ class FleetMember {
   std::string fault() const;
 
   const Options& options_;
+  FleetMemory& memory_;
   const FleetName fleet_;
   KubeClient& client_;
   Log& log_;
   const std::shared_ptr<Mirror<OrderSheet>> sheets_;
   FleetReporter reporter_;
-  std::string version_;  // Of the sheet in force.
-  std::string malformed_;
-  std::optional<FleetRebalance> rebalance_;  // In that sheet.
+  std::string version_;    // The version of the OrderSheet in force.
+  std::string malformed_;  // What is wrong with the latest ConfigMap. Empty if nothing is.
+  std::optional<FleetRebalance> rebalance_;  // The rebalance that the OrderSheet in force orders.
 };
 
 }  // namespace apilb

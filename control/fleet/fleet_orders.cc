@@ -41,7 +41,7 @@ absl::StatusOr<BackendSpec> ParseDrainedBackend(const std::string& text) {
   return ParseBackendSpec(text, kFleetBackendPort);
 }
 
-absl::Status ReadDrainOrder(const std::vector<std::string>& words, FleetDrains& drains) {
+absl::Status ReadDrainOrder(const std::vector<std::string>& words, Drains& drains) {
   const auto text = words.size() == 2 ? ValueOfWord(words[1], "deadline") : std::nullopt;
   if (words.size() != 1 && !text) {
     return absl::InvalidArgumentError("write one backend, as 'HOST:PORT [deadline=30s]'");

@@ -10,11 +10,9 @@
 #include "control/config/fleet_name.h"
 #include "control/kubernetes/list_watch.h"
 #include "control/specs.h"
+#include "control/state/saved_state.h"
 
 namespace apilb {
-
-// The backends to drain, each with its deadline if it has one.
-using FleetDrains = std::map<BackendSpec, std::optional<Duration>>;
 
 struct FleetRebalance {
   WallTime at;  // When the order was given. This time also identifies the order.
@@ -25,7 +23,7 @@ struct FleetRebalance {
 };
 
 struct FleetOrders {
-  FleetDrains drains;
+  Drains drains;
   std::optional<FleetRebalance> rebalance;
 };
 

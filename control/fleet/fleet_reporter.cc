@@ -69,9 +69,4 @@ Time FleetReporter::CleanUp(Time now) {
   return clean_at_;
 }
 
-void FleetReporter::Leave() {
-  if (!has_written_ && !write_.valid()) return;
-  client_.Send({.method = "DELETE", .path = path()}).wait_for(std::chrono::seconds(1));
-}
-
 }  // namespace apilb

@@ -21,12 +21,12 @@ class FleetReporter {
   // Writes the Lease if `report` has changed or a renewal is due. Call again at the returned time,
   // or earlier when the client has a reply.
   Time Advance(const FleetReport& report, Time now);
-  // Deletes the Lease. It waits for that, for a second at most.
-  void Leave();
 
   const std::string& instance() const { return instance_; }
   std::string path() const { return LeasesPath(fleet_) + "/" + lease_; }
   bool reporting() const { return has_written_ && status_.ok(); }
+  // Whether the Lease may exist, because a write has succeeded or is under way.
+  bool may_have_written() const { return has_written_ || write_.valid(); }
   // The result of the last write. OK before the first.
   const absl::Status& status() const { return status_; }
 

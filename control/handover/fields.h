@@ -24,7 +24,8 @@ inline constexpr auto kFields<Handover> = std::tuple(
     Field(6, &Handover::frontends),
     Field(7, &Handover::state_file),
     Field(8, &Handover::pools),
-    Field(9, &Handover::connections));
+    Field(9, &Handover::connections),
+    Field(10, &Handover::fleet));
 
 template <>
 inline constexpr auto kFields<ProcessTotals> = std::tuple(
@@ -73,14 +74,18 @@ inline constexpr auto kFields<RegistrySnapshot> = std::tuple(
     Field(3, &RegistrySnapshot::ever_admitted),
     Field(4, &RegistrySnapshot::backends),
     Field(5, &RegistrySnapshot::rebalancer),
-    Field(6, &RegistrySnapshot::extra_ports),
-    Field(7, &RegistrySnapshot::fleet));
+    Field(6, &RegistrySnapshot::extra_ports));
+
+// apilb 0.2.0 has the FleetMemory under this tag in the default pool's RegistrySnapshot, and not in
+// the Handover itself. version2.cc writes a copy there, and reads it from there too.
+inline constexpr uint32_t kFleetInRegistryTag = 7;
 
 template <>
 inline constexpr auto kFields<FleetMemory> = std::tuple(
     Field(1, &FleetMemory::fleet),
     Field(2, &FleetMemory::rebalances),
-    Field(3, &FleetMemory::lease));
+    Field(3, &FleetMemory::lease),
+    Field(4, &FleetMemory::former_leases));
 
 template <>
 inline constexpr auto kFields<Rebalancer::Snapshot> = std::tuple(
@@ -105,7 +110,7 @@ inline constexpr auto kFields<SavedState> = std::tuple(
     Field(4, &SavedState::drained),
     Field(5, &SavedState::discovered),
     Field(6, &SavedState::dropped),
-    Field(7, &SavedState::fleet_drains),
+    Field(7, &SavedState::external_drains),
     Field(8, &SavedState::endpoints));
 
 template <>
@@ -178,7 +183,7 @@ inline constexpr auto kFields<ClosingPlan> = std::tuple(
     Field(3, &ClosingPlan::drain),
     Field(4, &ClosingPlan::move_off),
     Field(5, &ClosingPlan::rebalance),
-    Field(6, &ClosingPlan::fleet_drain));
+    Field(6, &ClosingPlan::external_drain));
 
 template <>
 inline constexpr auto kFields<CloseSchedule> = std::tuple(

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "control/api/readings.h"
+#include "control/fleet/fleet_memory.h"
 #include "control/listen/listeners.h"
 #include "control/pools/pool.h"
 #include "dataplane/shared/connection_record.h"
@@ -56,6 +57,7 @@ struct Handover {
   StateFileRecord state_file;
   std::vector<PoolSnapshot> pools;
   std::vector<HandedConnection> connections;
+  FleetMemory fleet;
 
   friend bool operator==(const Handover&, const Handover&) = default;
 };

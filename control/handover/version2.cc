@@ -18,11 +18,13 @@ constexpr uint32_t kHandoverTag = 1;
 // The tags within an entry of a map. Counters and attributes are sent as maps by name.
 constexpr uint32_t kKeyTag = 1;
 constexpr uint32_t kValueTag = 2;
+constexpr uint32_t kRegistryInPoolTag = 2;
 
 class Version2Writer {
  public:
-  explicit Version2Writer(std::string& bytes) : out_(bytes) {}
-  Version2Writer(Version2Writer& outer, uint32_t tag) : out_(outer.out_, tag) {}
+  Version2Writer(std::string& bytes, const FleetMemory& fleet) : out_(bytes), fleet_(fleet) {}
+  Version2Writer(Version2Writer& outer, uint32_t tag)
+      : out_(outer.out_, tag), fleet_(outer.fleet_) {}
 
   void Put(uint32_t tag, const std::string& text) { out_.add_bytes(tag, text); }
   void Put(uint32_t tag, const Address& address) { Put(tag, address.ToString()); }
@@ -68,6 +70,12 @@ class Version2Writer {
         inner.Put(inner_tag, member);
         return false;
       });
+      if constexpr (std::is_same_v<Value, PoolSnapshot>) {
+        // A reader merges this second RegistrySnapshot into the first.
+        if (value.name == kDefaultPool) {
+          Version2Writer(inner, kRegistryInPoolTag).Put(kFleetInRegistryTag, fleet_);
+        }
+      }
     }
   }
 
@@ -79,6 +87,7 @@ class Version2Writer {
   }
 
   protozero::pbf_writer out_;
+  const FleetMemory& fleet_;
 };
 
 // Each Take reads the field that `in` has reached. It throws at a fault, as protozero does.
@@ -180,10 +189,20 @@ class Version2Reader {
           Take(inner, member);
           return true;
         });
-        if (!known) inner.skip();
+        if (known) continue;
+        if (std::is_same_v<Value, RegistrySnapshot> && inner.tag() == kFleetInRegistryTag) {
+          FleetMemory fleet;
+          Take(inner, fleet);
+          if (fleet != FleetMemory()) fleet_in_registry_ = std::move(fleet);
+        } else {
+          inner.skip();
+        }
       }
     }
   }
+
+  // What was found under kFleetInRegistryTag. Only the default pool has anything there.
+  const FleetMemory& fleet_in_registry() const { return fleet_in_registry_; }
 
  private:
   static void RequireType(const In& in, protozero::pbf_wire_type type) {
@@ -231,6 +250,7 @@ class Version2Reader {
   }
 
   size_t room_;
+  FleetMemory fleet_in_registry_;
 };
 
 }  // namespace
@@ -238,7 +258,7 @@ class Version2Reader {
 std::string EncodeVersion2(const Handover& handover) {
   std::string bytes;
   bytes.reserve(4096 + 96 * handover.connections.size());
-  Version2Writer(bytes).Put(kHandoverTag, handover);
+  Version2Writer(bytes, handover.fleet).Put(kHandoverTag, handover);
   return bytes;
 }
 
@@ -247,7 +267,9 @@ absl::StatusOr<Handover> DecodeVersion2(std::string_view bytes) {
     protozero::pbf_reader in(bytes.data(), bytes.size());
     Version2Reader::Require(in.next() && in.tag() == kHandoverTag, "it is cut short");
     Handover handover;
-    Version2Reader(bytes.size()).Take(in, handover);
+    Version2Reader reader(bytes.size());
+    reader.Take(in, handover);
+    if (handover.fleet == FleetMemory()) handover.fleet = reader.fleet_in_registry();
     Version2Reader::Require(in.length() == 0, "it runs on past its end");
     return handover;
   } catch (const protozero::end_of_buffer_exception&) {

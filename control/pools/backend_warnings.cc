@@ -55,7 +55,7 @@ void WarnOfNames(const Registry& registry, Warnings& warnings) {
     };
     const bool has_addresses = std::ranges::any_of(listings.resolved, needs_it);
     const bool is_ordered =
-        std::ranges::any_of(registry.saved().fleet_drains,
+        std::ranges::any_of(registry.saved().external_drains,
                             [&](const auto& item) { return item.first.host == lookup.first; });
     if (!has_addresses && !is_ordered && std::ranges::none_of(listings.unresolved, needs_it))
       continue;

@@ -49,9 +49,9 @@ void Observers::Probes::PassOnRequest(const TrackedBackend& tracked) const {
 }
 
 Observers::Observers(const PoolOptions& options, Log& log, Notify notify, Threads* threads,
-                     const Options* fleet_options)
+                     Supervisor* supervisor)
     : options_(options),
-      fleet_options_(fleet_options),
+      supervisor_(supervisor),
       log_(log),
       notify_(std::move(notify)),
       threads_(threads != nullptr ? *threads : own_threads_),
@@ -68,11 +68,13 @@ absl::Status Observers::StartProbes(Probes& probes, CheckOptions check,
 absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
   const CheckOptions& check = options_.check;
   if (!credentials_) {
-    APILB_ASSIGN_OR_RETURN(
-        credentials_,
-        CredentialWatch::Start(
-            options_.check, CaFlag(options_.discover, fleet_options_ ? fleet_options_->fleet : ""),
-            WarnAs("credentials"), first_read, &threads_.files));
+    std::string ca_flag = CaFlag(options_.discover);
+    if (ca_flag.empty() && supervisor_ && !supervisor_->name().empty()) {
+      ca_flag = "--" + supervisor_->name();
+    }
+    APILB_ASSIGN_OR_RETURN(credentials_,
+                           CredentialWatch::Start(options_.check, ca_flag, WarnAs("credentials"),
+                                                  first_read, &threads_.files));
   }
   APILB_RETURN_IF_ERROR(StartProbes(backends_, check, credentials_->current()));
   if (!options_.extra_ports.empty()) {
@@ -80,18 +82,13 @@ absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
         StartProbes(extra_ports_, CheckOfExtraPorts(check),
                     [none = std::make_shared<const Credentials>()] { return none; }));
   }
-  if (options_.discover || fleet_options_) {
-    APILB_RETURN_IF_ERROR(StartClient());
+  if (options_.discover || supervisor_) {
+    APILB_ASSIGN_OR_RETURN(client_, KubeClient::Start(check, credentials_->once_identified(),
+                                                      notify_, &threads_.kubernetes));
     if (options_.discover) discovery_ = std::make_unique<Discovery>(*client_, log_);
-    if (fleet_options_) fleet_ = std::make_unique<FleetMember>(*fleet_options_, *client_, log_);
+    if (supervisor_) supervisor_->SetClient(client_.get());
   }
   running_ = true;
-  return absl::OkStatus();
-}
-
-absl::Status Observers::StartClient() {
-  APILB_ASSIGN_OR_RETURN(client_, KubeClient::Start(options_.check, credentials_->once_identified(),
-                                                    notify_, &threads_.kubernetes));
   return absl::OkStatus();
 }
 
@@ -103,7 +100,7 @@ void Observers::Stop() {
   running_ = false;
   backends_ = {};
   extra_ports_ = {};
-  fleet_.reset();
+  if (supervisor_) supervisor_->SetClient(nullptr);
   discovery_.reset();
   client_.reset();
 }
@@ -140,7 +137,7 @@ void Observers::Report(Registry& registry, Time now) {
   }
   for (const auto& [address, tracked] : registry.backends()) backends_.PassOnRequest(tracked);
   for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
-  if (fleet_) fleet_->Obey(registry, now);
+  if (supervisor_) supervisor_->GiveOrders(registry, now);
   if (discovery_) {
     // Even an old list is news to a backend that has left it, and has only now stopped serving.
     const std::vector<Address>& listed = discovery_->List();
@@ -162,8 +159,6 @@ Time Observers::Follow(Registry& registry, std::set<std::string> more_names, Tim
   }
   std::vector<const TrackedBackend*> backends;
   std::vector<KubeServer> servers;
-  std::string& lease = registry.fleet_memory().lease;
-  if (running_ && !client_ && !lease.empty() && !StartClient().ok()) lease.clear();
   for (const auto& [address, tracked] : registry.backends()) {
     backends.push_back(&tracked);
     if (client_ && MayBeAsked(tracked))
@@ -172,20 +167,7 @@ Time Observers::Follow(Registry& registry, std::set<std::string> more_names, Tim
   backends_.Follow(backends);
   extra_ports_.Follow(registry.ports().All());
   if (client_) client_->SetServers(std::move(servers));
-  const Time report_at = fleet_ ? fleet_->Report(registry, now) : kNever;
-  if (client_) DeleteFormerLease(lease);
-  return report_at;
-}
-
-// One that a reload has left behind would go on saying what is no longer true.
-void Observers::DeleteFormerLease(std::string& kept) {
-  const std::string own = fleet_ ? fleet_->reporter().path() : "";
-  // Until the new one is written, it keeps a --wait from passing over this instance.
-  const bool is_first =
-      fleet_ && !fleet_->reporter().reporting() && fleet_->reporter().status().ok();
-  if (kept == own || (is_first && !kept.empty())) return;
-  if (!kept.empty()) client_->Send({.method = "DELETE", .path = kept});
-  kept = own;
+  return supervisor_ ? supervisor_->Report(registry, now) : kNever;
 }
 
 void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const {
@@ -198,11 +180,7 @@ void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const 
   if (const std::string failure = discovery_ ? discovery_->failure() : ""; !failure.empty()) {
     warnings.Add(WarningKind::kDiscoveryFailing, failure);
   }
-  if (fleet_) fleet_->AddWarnings(warnings);
-  if (registry.listings().fleet_suspended) {
-    warnings.Add(WarningKind::kFleetSuspended,
-                 "the fleet's drains are suspended here, since no other backend is well");
-  }
+  if (supervisor_) supervisor_->AddWarnings(registry, warnings);
   if (!backends_.prober) return;
   const Prober::Troubles troubles = backends_.prober->troubles();
   for (const Address& address : troubles.cannot_probe) {

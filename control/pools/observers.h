@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "control/base/warnings.h"
 #include "control/credentials/credential_watch.h"
-#include "control/fleet/fleet_member.h"
+#include "control/pools/supervisor.h"
 #include "control/registry/registry.h"
 #include "control/sources/discovery.h"
 #include "control/sources/resolver.h"
@@ -17,7 +17,7 @@
 namespace apilb {
 
 // What looks at the world for a Registry, on other threads: probes, look-ups, discovery and the
-// fleet.
+// pool's Supervisor.
 class Observers {
  public:
   // Those that the Observers of all pools share. Each runs only while one of them needs it.
@@ -29,9 +29,9 @@ class Observers {
   };
 
   // `options`, `log` and `threads` must outlive it. With no `threads` it has its own.
-  // `fleet_options` is null unless the pool obeys --fleet.
+  // `supervisor` is null if the pool has none.
   Observers(const PoolOptions& options, Log& log, Notify notify, Threads* threads,
-            const Options* fleet_options);
+            Supervisor* supervisor);
 
   // They look at nothing until Follow.
   absl::Status Start(CredentialWatch::FirstRead first_read);
@@ -57,12 +57,10 @@ class Observers {
   }
   // What keeps them from their work.
   void AddWarnings(const Registry& registry, Warnings& warnings) const;
-  // Of the certificates that probes, discovery and the fleet use.
+  // Of the certificates that probes, discovery and the supervisor use.
   std::vector<CredentialExpiry> expiries() const {
     return credentials_ ? credentials_->expiries() : std::vector<CredentialExpiry>();
   }
-  // Null if there is none, or while they are stopped.
-  FleetMember* fleet() const { return fleet_.get(); }
 
  private:
   struct Probes {
@@ -74,12 +72,10 @@ class Observers {
   };
 
   absl::Status StartProbes(Probes& probes, CheckOptions check, CurrentCredentials credentials);
-  absl::Status StartClient();
-  void DeleteFormerLease(std::string& kept);
   Warn WarnAs(const char* event) const;
 
   const PoolOptions& options_;
-  const Options* const fleet_options_;
+  Supervisor* const supervisor_;
   Log& log_;
   const Notify notify_;
   Threads own_threads_;
@@ -87,9 +83,8 @@ class Observers {
   std::unique_ptr<CredentialWatch> credentials_;
   Probes backends_;
   Probes extra_ports_;
-  std::unique_ptr<KubeClient> client_;  // For the next two.
+  std::unique_ptr<KubeClient> client_;  // For discovery and the supervisor.
   std::unique_ptr<Discovery> discovery_;
-  std::unique_ptr<FleetMember> fleet_;
   Resolver resolver_;
   std::set<std::string> names_;
   bool running_ = false;

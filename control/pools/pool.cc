@@ -52,7 +52,7 @@ Pool::Pool(const PoolSnapshot& snapshot, PoolOptions options, Host host)
       allow_(AllowListOfPool(options_).value()),
       host_(std::move(host)),
       log_(host_.log, ShownPoolName(name_)),
-      observers_(options_, log_, host_.notify, host_.threads, host_.fleet) {
+      observers_(options_, log_, host_.notify, host_.threads, host_.supervisor) {
   published_.try_emplace(0, host_.workers, name_, 0, snapshot.events);
 }
 
@@ -62,7 +62,8 @@ absl::StatusOr<std::unique_ptr<Pool>> Pool::Start(const PoolOptions& options, Ho
   std::unique_ptr<Pool> pool(new Pool(snapshot, options, std::move(host)));
   APILB_RETURN_IF_ERROR(pool->observers_.Start(first_read));
   pool->registry_.emplace(pool->options_, pool->host_.workers, pool->host_.locality, pool->log_,
-                          snapshot.registry, now, pool->host_.fleet != nullptr);
+                          snapshot.registry, now,
+                          pool->host_.supervisor != nullptr ? pool->host_.supervisor->name() : "");
   for (const uint16_t port : pool->registry_->ports().ports()) pool->published(port);
   pool->TryPaths(now);
   pool->Publish();
@@ -74,7 +75,7 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
   observers_.Report(*registry_, now);
   if (has_orders()) orders_.Apply(*registry_, TrialMethod(options_, observers_.credentials()), now);
   const Time restart_at = observers_.Restart(now);
-  registry_->ReviewFleetDrains(published().unanswered(), now);
+  registry_->ReviewExternalDrains(published().unanswered(), now);
   registry_->RecallDropped(now);
   const Time judge_at = registry_->JudgeClients(now);
   const Time paths_at = TryPaths(now);

@@ -72,8 +72,9 @@ class Pool {
     PoolId id = 0;
     Observers::Threads* threads = nullptr;
     const Router* router = nullptr;
-    std::vector<Address> sources;    // From --source-addresses.
-    const Options* fleet = nullptr;  // Null unless this pool obeys --fleet.
+    std::vector<Address> sources;  // From --source-addresses.
+    // Null if there is none. Pools gives it only to the default pool.
+    Supervisor* supervisor = nullptr;
   };
 
   // `options` must be valid. The pool probes nothing and saves nothing before the first Advance.
@@ -126,7 +127,6 @@ class Pool {
   void StopObservers() { observers_.Stop(); }
   std::vector<CredentialExpiry> expiries() const { return observers_.expiries(); }
   bool observing() const { return observers_.running(); }
-  FleetMember* fleet() const { return observers_.fleet(); }
 
   PoolId id() const { return host_.id; }
   const std::string& name() const { return name_; }

@@ -85,7 +85,7 @@ absl::Status Pools::Restore(const PoolOptions& options, const PoolSnapshot& snap
   Pool::Host host = host_;
   host.id = ++last_id_;
   host.notify = [this, id = host.id] { agenda_.Call(id); };
-  if (default_ == nullptr && !options_.fleet.empty()) host.fleet = &options_;
+  if (default_ != nullptr) host.supervisor = nullptr;
   auto started = Pool::Start(options, std::move(host), snapshot, now, first_read);
   if (!started.ok()) return InPool(snapshot.name, started.status());
   Pool& pool = *(pools_[snapshot.name] = *std::move(started));

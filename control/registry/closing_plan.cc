@@ -46,7 +46,7 @@ Time ClosingPlan::Run(uint32_t open, Time now, const Cut& cut) {
   };
   if (remove) close(open, CloseReason::kRemoved, now + kCutRetry);
   if (evict) close(open, CloseReason::kEvicted, now + kCutRetry);
-  for (const std::optional<CloseSchedule>& each : {drain, fleet_drain}) {
+  for (const std::optional<CloseSchedule>& each : {drain, external_drain}) {
     if (each) close(Excess(open, each->Allowed(now)), CloseReason::kDrained, each->NextStep(now));
   }
   if (move_off) {
@@ -64,7 +64,7 @@ Time ClosingPlan::Run(uint32_t open, Time now, const Cut& cut) {
 }
 
 uint32_t ClosingPlan::Pending(uint32_t open) const {
-  if (evict || remove || drain || fleet_drain || move_off) return open;
+  if (evict || remove || drain || external_drain || move_off) return open;
   return rebalance ? std::min(Excess(open, rebalance->keep), Unspent(*rebalance)) : 0;
 }
 

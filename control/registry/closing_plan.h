@@ -47,7 +47,7 @@ struct ClosingPlan {
   std::optional<CloseSchedule> rebalance;
   // The deadline of an external drain. It is kept apart from `drain`, since either may be withdrawn
   // while the other stays.
-  std::optional<CloseSchedule> fleet_drain;
+  std::optional<CloseSchedule> external_drain;
 
   friend bool operator==(const ClosingPlan&, const ClosingPlan&) = default;
 };

@@ -22,40 +22,40 @@ bool FailingClients::Look(const Listings& listings, const BackendTable::Backends
   for (const auto& [address, tracked] : backends) {
     answered_at = std::max(answered_at, tracked.backend().evidence().last_answer());
   }
-  const bool in_force = !listings.fleet.empty() && !listings.fleet_suspended;
+  const bool in_force = !listings.external.empty() && !listings.external_suspended;
   const bool in_a_row = std::exchange(answered_at_, answered_at) == answered_at && in_force;
   if (in_a_row && unanswered >= unanswered_ + kFailuresInARow) until_ = now + kFailuresHoldFor;
   if (!in_a_row || unanswered < unanswered_ || holds()) unanswered_ = unanswered;
-  if (now >= until_ || listings.fleet.empty()) until_ = kLongAgo;
+  if (now >= until_ || listings.external.empty()) until_ = kLongAgo;
   return holds();
 }
 
-void ApplyFleetDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
-                      Listings& listings) {
-  for (const auto& [spec, deadline] : membership.saved().fleet_drains) {
+void ApplyExternalDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
+                         Listings& listings) {
+  for (const auto& [spec, deadline] : membership.saved().external_drains) {
     for (const Address& address : listings.WithAliases(membership.AddressesOf(spec))) {
       const auto found = listings.resolved.find(address);
       const Intent intent =
           found != listings.resolved.end() ? found->second.intent : Intent::kRemoved;
       if (intent == Intent::kRemoved && !table.backends().contains(address)) continue;
-      FleetDrain& drain = listings.fleet[address];
+      ExternalDrain& drain = listings.external[address];
       drain.also_local = intent == Intent::kDraining;
       drain.removed = intent == Intent::kRemoved;
       KeepEarlier(drain.deadline, deadline);
     }
   }
-  listings.fleet_suspended = MustSuspendFleetDrains(listings, table, clients_fail);
-  if (listings.fleet_suspended) return;
-  for (const auto& [address, drain] : listings.fleet) {
+  listings.external_suspended = MustSuspendExternalDrains(listings, table, clients_fail);
+  if (listings.external_suspended) return;
+  for (const auto& [address, drain] : listings.external) {
     if (!drain.removed) listings.resolved.at(address).intent = Intent::kDraining;
   }
 }
 
-bool MustSuspendFleetDrains(const Listings& listings, const BackendTable& table,
-                            bool clients_fail) {
+bool MustSuspendExternalDrains(const Listings& listings, const BackendTable& table,
+                               bool clients_fail) {
   const BackendTable::Backends& backends = table.backends();
   std::optional<Fitness> drained;
-  for (const auto& [address, drain] : listings.fleet) {
+  for (const auto& [address, drain] : listings.external) {
     if (drain.also_local) continue;
     if (drain.removed && (!backends.contains(address) || backends.at(address).finished())) continue;
     drained = std::min(drained.value_or(Fitness::kUnusable),
@@ -64,14 +64,15 @@ bool MustSuspendFleetDrains(const Listings& listings, const BackendTable& table,
   if (!drained) return false;
   Fitness others = Fitness::kUnusable;
   for (const auto& [address, listing] : listings.resolved) {
-    if (listing.intent != Intent::kActive || listings.fleet.contains(address)) continue;
+    if (listing.intent != Intent::kActive || listings.external.contains(address)) continue;
     others = std::min(others, AtBest(table.FitnessOf(address)));
   }
   if (clients_fail) others = std::max(others, Fitness::kAiling);
   return others == Fitness::kUnusable || *drained < others;
 }
 
-void SetFleetDeadlines(const Listings& listings, BackendTable& table, PortTables& ports, Time now) {
+void SetExternalDeadlines(const Listings& listings, BackendTable& table, PortTables& ports,
+                          Time now) {
   // Several apiservers on one machine share its extra ports.
   struct Wanted {
     std::optional<Duration> deadline;
@@ -80,20 +81,20 @@ void SetFleetDeadlines(const Listings& listings, BackendTable& table, PortTables
   std::map<TrackedBackend*, Wanted> wanted;
   for (auto& [address, tracked] : table.backends()) {
     const bool removed = tracked.listing().intent == Intent::kRemoved;
-    const auto drain = listings.fleet.find(address);
-    const bool ordered = drain != listings.fleet.end();
+    const auto drain = listings.external.find(address);
+    const bool ordered = drain != listings.external.end();
     std::vector<TrackedBackend*> machine = ports.Beside(address);
     machine.push_back(&tracked);
     for (TrackedBackend* each : machine) {
       if (removed != (each->listing().intent == Intent::kRemoved)) continue;
       wanted[each].drained_locally |= !ordered || removed || drain->second.also_local;
-      if (ordered && !listings.fleet_suspended) {
+      if (ordered && !listings.external_suspended) {
         KeepEarlier(wanted[each].deadline, drain->second.deadline);
       }
     }
   }
   for (const auto& [tracked, plan] : wanted) {
-    tracked->SetFleetDeadline(plan.deadline, now);
+    tracked->SetExternalDeadline(plan.deadline, now);
     if (!plan.drained_locally) tracked->CancelDeadline();
   }
 }

@@ -1,4 +1,7 @@
-// Lays a fleet's drains over what one instance's own config and orders say.
+// External drains are those that come from outside this process, whose issuer cannot see the health
+// of this pool's backends. They apply on top of the pool's own config and orders, and neither kind
+// undoes the other. Unlike the pool's own drains they are never refused. Instead they are all
+// suspended while they would leave clients only worse backends.
 #pragma once
 
 #include <cstdint>
@@ -9,29 +12,33 @@
 
 namespace apilb {
 
-// Notices when the backends that a fleet's drains leave pass their probes and fail every client.
-// Suspicion cannot, since it has no peer to judge them by.
+// Notices when the backends that external drains leave in service pass their probes but fail every
+// client. Suspicion cannot notice that, since it has no working peer to compare them with.
 class FailingClients {
  public:
-  // Returns `holds`, which then stays on long enough for suspicion to take over. `unanswered` is
-  // that of the pool's SharedPool.
+  // Updates and returns holds(). Once true, that stays true for a minute, which is long enough for
+  // Suspicion to take over. `unanswered` is the count of that name in the pool's SharedPool.
   bool Look(const Listings& listings, const BackendTable::Backends& backends, uint64_t unanswered,
             Time now);
   bool holds() const { return until_ != kLongAgo; }
 
  private:
-  Time answered_at_ = kLongAgo;
-  uint64_t unanswered_ = 0;  // As of that answer.
+  Time answered_at_ = kLongAgo;  // When any backend last answered a client.
+  uint64_t unanswered_ = 0;      // The count from which the present run of failures is measured.
   Time until_ = kLongAgo;
 };
 
-// Fills in `listings.fleet`, and drains those backends unless that would strand the clients.
-void ApplyFleetDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
-                      Listings& listings);
+// Fills in `listings.external`, and marks those backends as draining unless the drains must be
+// suspended.
+void ApplyExternalDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
+                         Listings& listings);
 // Whether no other backend is usable, or a drained one is fitter than all others. The others count
 // as ailing while `clients_fail`.
-bool MustSuspendFleetDrains(const Listings& listings, const BackendTable& table, bool clients_fail);
-// Gives the backends and their extra ports the fleet's deadlines, or takes those away.
-void SetFleetDeadlines(const Listings& listings, BackendTable& table, PortTables& ports, Time now);
+bool MustSuspendExternalDrains(const Listings& listings, const BackendTable& table,
+                               bool clients_fail);
+// Gives the backends and their extra ports the deadlines of the external drains, and clears
+// deadlines that no longer apply.
+void SetExternalDeadlines(const Listings& listings, BackendTable& table, PortTables& ports,
+                          Time now);
 
 }  // namespace apilb

@@ -73,7 +73,7 @@ void Membership::Apply(const Order& order) {
     case Order::Kind::kReset:
       saved_ = {.discovered = saved_.discovered,
                 .dropped = saved_.dropped,
-                .fleet_drains = saved_.fleet_drains,
+                .external_drains = saved_.external_drains,
                 .endpoints = saved_.endpoints};
       break;
     case Order::Kind::kKeep:
@@ -109,9 +109,7 @@ void Membership::SetDiscovered(std::set<Address> discovered) {
   ForgetWhatIsGone();
 }
 
-void Membership::SetFleetDrains(std::map<BackendSpec, std::optional<Duration>> drains) {
-  saved_.fleet_drains = std::move(drains);
-}
+void Membership::SetExternalDrains(Drains drains) { saved_.external_drains = std::move(drains); }
 
 void Membership::SetEndpoints(ConfiguredBackends endpoints) {
   saved_.endpoints = std::move(endpoints);
@@ -174,7 +172,7 @@ std::set<std::string> Membership::names() const {
   };
   for (const auto& [spec, attributes] : configured_) note(spec);
   for (const auto& [spec, attributes] : saved_.added) note(spec);
-  for (const auto& [spec, deadline] : saved_.fleet_drains) note(spec);
+  for (const auto& [spec, deadline] : saved_.external_drains) note(spec);
   return names;
 }
 

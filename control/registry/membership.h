@@ -40,7 +40,8 @@ struct Listing {
   friend bool operator==(const Listing&, const Listing&) = default;
 };
 
-struct FleetDrain {
+// How the external drains affect one backend. external_drains.h explains them.
+struct ExternalDrain {
   std::optional<Duration> deadline;
   bool also_local = false;  // The pool's own orders drain the backend too.
   bool removed = false;     // The backend was removed, and only its last connections remain.
@@ -58,8 +59,8 @@ struct Listings {
       own;  // Members that are left out of `resolved`, because they would reach apilb itself.
   // The backends that external drains cover. While those drains are suspended, they change no
   // intent.
-  std::map<Address, FleetDrain> fleet;
-  bool fleet_suspended = false;
+  std::map<Address, ExternalDrain> external;
+  bool external_suspended = false;
   Aliases aliases;
 
   // Returns `addresses`, followed by the other addresses of the same apiservers.
@@ -79,7 +80,7 @@ class Membership {
   void SetAnswers(Answers answers);
   // Replaces the discovered addresses. Those that cease to be members are remembered as dropped.
   void SetDiscovered(std::set<Address> discovered);
-  void SetFleetDrains(std::map<BackendSpec, std::optional<Duration>> drains);
+  void SetExternalDrains(Drains drains);
   void SetEndpoints(ConfiguredBackends endpoints);
   // Makes the dropped addresses discovered again, and returns whether that changed anything. They
   // also stay in the list of dropped ones, so that a second drop does not push newer addresses out

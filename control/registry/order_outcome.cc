@@ -19,8 +19,8 @@ std::string DescribeTrouble(const Address& address, const Health& health, bool s
 OrderOutcome::OrderOutcome(const BackendTable& table, const Listings& now, const Listings& next,
                            const Candidates& candidates, const CheckOptions& check) {
   const auto stays_in_service = [&](const Address& address) {
-    // An order must not rely on a backend that it brings back by suspending the fleet's drains.
-    if (next.fleet.contains(address) && !now.fleet_suspended) return false;
+    // An order must not rely on a backend that it brings back by suspending external drains.
+    if (next.external.contains(address) && !now.external_suspended) return false;
     const auto listed = next.resolved.find(address);
     return listed != next.resolved.end() && listed->second.intent == Intent::kActive;
   };

@@ -26,31 +26,30 @@ constexpr auto kOrderReasons = std::to_array<std::string_view>(
     {"ordered by add", "ordered by remove", "ordered by set", "ordered by drain",
      "ordered by undrain", "ordered by reset", "ordered by pool set"});
 
-SavedState StartingState(SavedState saved, const PoolOptions& options, bool in_fleet) {
+SavedState StartingState(SavedState saved, const PoolOptions& options,
+                         const std::string& drain_issuer) {
   if (!options.discover) {
     saved.discovered.clear();
     saved.dropped.clear();
   }
-  if (!in_fleet) saved.fleet_drains.clear();
+  if (drain_issuer.empty()) saved.external_drains.clear();
   return saved;
 }
 
 }  // namespace
 
 Registry::Registry(const PoolOptions& options, int workers, Locality locality, Log& log,
-                   const RegistrySnapshot& snapshot, Time now, bool in_fleet)
+                   const RegistrySnapshot& snapshot, Time now, std::string drain_issuer)
     : options_(options),
-      in_fleet_(in_fleet),
+      drain_issuer_(std::move(drain_issuer)),
       locality_(std::move(locality)),
       log_(log),
       membership_(BackendsWithAttributes(options).value(),
-                  StartingState(snapshot.saved, options, in_fleet), snapshot.answers),
+                  StartingState(snapshot.saved, options, drain_issuer_), snapshot.answers),
       table_(options.check, workers, log),
       ports_(options, workers, log, snapshot.extra_ports),
       ever_admitted_(snapshot.ever_admitted),
-      rebalancer_(options, table_.backends(), log, snapshot.rebalancer),
-      fleet_memory_(snapshot.fleet) {
-  if (!in_fleet) fleet_memory_.fleet.clear();
+      rebalancer_(options, table_.backends(), log, snapshot.rebalancer) {
   for (const BackendSnapshot& backend : snapshot.backends) table_.Restore(backend);
   Reconcile("configured or saved", now);
   rebalancer_.Resume(Set());
@@ -267,11 +266,10 @@ void Registry::OnDiscovery(const std::vector<Address>& listed, Time now) {
   Reconcile("the cluster's list of apiservers", now);
 }
 
-void Registry::OnFleetDrains(const std::map<BackendSpec, std::optional<Duration>>& drains,
-                             Time now) {
-  if (drains == saved().fleet_drains) return;
-  membership_.SetFleetDrains(drains);
-  Reconcile("ordered by the fleet", now);
+void Registry::OnExternalDrains(const Drains& drains, Time now) {
+  if (drains == saved().external_drains) return;
+  membership_.SetExternalDrains(drains);
+  Reconcile("ordered by the " + drain_issuer_, now);
 }
 
 void Registry::OnEndpoints(const ConfiguredBackends& endpoints, Time now) {
@@ -282,7 +280,7 @@ void Registry::OnEndpoints(const ConfiguredBackends& endpoints, Time now) {
 
 void Registry::OnOptions(Time now) {
   membership_ = Membership(BackendsWithAttributes(options_).value(),
-                           StartingState(saved(), options_, in_fleet_), membership_.answers());
+                           StartingState(saved(), options_, drain_issuer_), membership_.answers());
   Reconcile("a change of the pool", now);
   rebalancer_.Resume(Set());
 }
@@ -304,10 +302,12 @@ void Registry::RecallDropped(Time now) {
   Reconcile("no other backend is usable, and the cluster once listed it", now);
 }
 
-void Registry::ReviewFleetDrains(uint64_t unanswered, Time now) {
+void Registry::ReviewExternalDrains(uint64_t unanswered, Time now) {
   const bool clients_fail = failing_clients_.Look(listings_, backends(), unanswered, now);
-  if (MustSuspendFleetDrains(listings_, table_, clients_fail) == listings_.fleet_suspended) return;
-  Reconcile(listings_.fleet_suspended ? "the fleet's drains resume" : "no other backend is well",
+  if (MustSuspendExternalDrains(listings_, table_, clients_fail) == listings_.external_suspended)
+    return;
+  Reconcile(listings_.external_suspended ? "the " + drain_issuer_ + "'s drains resume"
+                                         : "no other backend is well",
             now);
 }
 
@@ -410,11 +410,11 @@ BackendRow Registry::RowOf(const TrackedBackend& tracked, Time now) const {
   if (const TrackedBackend* preferred = PreferredAlias(tracked)) {
     row.status.same_as = preferred->backend().address().ToString();
   }
-  if (in_fleet_ && tracked.listing().intent == Intent::kDraining) {
-    const auto drain = listings_.fleet.find(tracked.backend().address());
-    const bool by_fleet = drain != listings_.fleet.end();
-    if (!by_fleet || drain->second.also_local) row.status.drained_by.emplace_back("local");
-    if (by_fleet) row.status.drained_by.emplace_back("fleet");
+  if (!drain_issuer_.empty() && tracked.listing().intent == Intent::kDraining) {
+    const auto drain = listings_.external.find(tracked.backend().address());
+    const bool is_external = drain != listings_.external.end();
+    if (!is_external || drain->second.also_local) row.status.drained_by.emplace_back("local");
+    if (is_external) row.status.drained_by.push_back(drain_issuer_);
   }
   for (const TrackedBackend* port : ports_.Beside(tracked.backend().address())) {
     const BackendStatus status = port->Row(now).status;
@@ -486,7 +486,6 @@ RegistrySnapshot Registry::Snapshot() const {
   RegistrySnapshot snapshot{saved(), membership_.answers(), ever_admitted_};
   for (const auto& [address, tracked] : backends()) snapshot.backends.push_back(tracked.Snapshot());
   snapshot.rebalancer = rebalancer_.snapshot();
-  snapshot.fleet = fleet_memory_;
   for (const TrackedBackend* port : ports_.All()) snapshot.extra_ports.push_back(port->Snapshot());
   return snapshot;
 }
@@ -512,7 +511,7 @@ Listings Registry::List(const Membership& membership) const {
     if (listings.resolved.at(address).intent != Intent::kDraining) continue;
     for (const Address& alias : aliases) listings.resolved.at(alias).intent = Intent::kDraining;
   }
-  ApplyFleetDrains(membership, table_, failing_clients_.holds(), listings);
+  ApplyExternalDrains(membership, table_, failing_clients_.holds(), listings);
   return listings;
 }
 
@@ -525,10 +524,7 @@ void Registry::Reconcile(std::string_view reason, Time now) {
   names_ = membership_.names();
   table_.Reconcile(listings_.resolved, reason, now);
   ports_.Follow(listings_.resolved, locality_.is_frontend, reason, now);
-  SetFleetDeadlines(listings_, table_, ports_, now);
-  if (listings_.fleet_suspended && !before.fleet_suspended) {
-    log_.Warning("fleet_suspended", {{"reason", "no backend but those that it drains is well"}});
-  }
+  SetExternalDeadlines(listings_, table_, ports_, now);
 }
 
 }  // namespace apilb

@@ -22,16 +22,8 @@
 
 namespace apilb {
 
-// Where a Registry starts from: the state file alone, or all that a previous one knew.
-// What a FleetMember must still know after a reload.
-struct FleetMemory {
-  std::string fleet;                    // Whose orders it has read, if any.
-  std::vector<std::string> rebalances;  // The times of the latest that it has seen.
-  std::string lease;                    // The path of the Lease that it may have written.
-
-  friend bool operator==(const FleetMemory&, const FleetMemory&) = default;
-};
-
+// What a Registry starts from: the content of the state file, or after a reload all that the
+// previous Registry knew.
 struct RegistrySnapshot {
   SavedState saved;
   Answers answers;
@@ -40,7 +32,6 @@ struct RegistrySnapshot {
   std::vector<BackendSnapshot> backends;
   Rebalancer::Snapshot rebalancer;
   std::vector<BackendSnapshot> extra_ports;
-  FleetMemory fleet;
 
   friend bool operator==(const RegistrySnapshot&, const RegistrySnapshot&) = default;
 };
@@ -50,13 +41,15 @@ struct RegistrySnapshot {
 // the Locality.
 //
 // The owner passes in events with Apply and the On... functions. After each batch it calls
-// ReviewFleetDrains, RecallDropped and JudgeClients, publishes the result of Set to the workers,
+// ReviewExternalDrains, RecallDropped and JudgeClients, publishes the result of Set to the workers,
 // and then calls CloseDue and ForgetFinished.
 class Registry {
  public:
-  // `options` must be valid. They and `log` must outlive it.
+  // `options` must be valid. They and `log` must outlive the Registry. `drain_issuer` is what the
+  // status and the log call the source of external drains. If it is empty, the pool has no such
+  // source, and saved external drains are dropped.
   Registry(const PoolOptions& options, int workers, Locality locality, Log& log,
-           const RegistrySnapshot& snapshot, Time now, bool in_fleet = false);
+           const RegistrySnapshot& snapshot, Time now, std::string drain_issuer = "");
 
   // Carries out an order, and returns whether anything changed. control/server.h lists the errors.
   // `candidates` holds what trial probes have found of backends that the order would add.
@@ -74,7 +67,8 @@ class Registry {
   void OnResolution(const Resolution& resolution, Time now);
   // Takes the cluster's own list of its apiservers.
   void OnDiscovery(const std::vector<Address>& listed, Time now);
-  void OnFleetDrains(const std::map<BackendSpec, std::optional<Duration>>& drains, Time now);
+  // Replaces all external drains, which external_drains.h explains.
+  void OnExternalDrains(const Drains& drains, Time now);
   // Takes the endpoints of the pool's Service.
   void OnEndpoints(const ConfiguredBackends& endpoints, Time now);
   // Call this after the options have changed. Their backends and extra ports must be as before.
@@ -87,7 +81,7 @@ class Registry {
   void RecallDropped(Time now);
   // Suspends the external drains while they would leave clients no good backend, and resumes them
   // afterwards. `unanswered` is the count of that name in the pool's SharedPool.
-  void ReviewFleetDrains(uint64_t unanswered, Time now);
+  void ReviewExternalDrains(uint64_t unanswered, Time now);
   // Decides from the fates of recent clients which backends are suspect. Returns when to call
   // again, even if no event comes.
   Time JudgeClients(Time now);
@@ -140,7 +134,6 @@ class Registry {
     return !membership_.AddressesOf(spec).empty();
   }
   const Rebalancer& rebalancer() const { return rebalancer_; }
-  FleetMemory& fleet_memory() { return fleet_memory_; }  // It only keeps this.
 
  private:
   Listings List(const Membership& membership) const;
@@ -160,7 +153,7 @@ class Registry {
   int PriorityOf(const TrackedBackend& tracked) const;
 
   const PoolOptions& options_;
-  const bool in_fleet_;
+  const std::string drain_issuer_;
   const Locality locality_;
   Log& log_;
 
@@ -175,7 +168,6 @@ class Registry {
   PortTables ports_;
   bool ever_admitted_;
   Rebalancer rebalancer_;
-  FleetMemory fleet_memory_;
   FailingClients failing_clients_;
 };
 

@@ -10,7 +10,8 @@ namespace {
 
 constexpr Duration kEvictionTick = std::chrono::milliseconds(100);
 
-// Being unready is no such sign: an upgrade restarts etcd under the old apiserver.
+// Whether the state shows that the apiserver's process has stopped. Being unready does not, because
+// an upgrade restarts etcd while the old apiserver still runs.
 bool IsDown(HealthState state) {
   return state == HealthState::kStopping || state == HealthState::kRefused ||
          state == HealthState::kUnreachable;
@@ -131,8 +132,8 @@ bool TrackedBackend::CloseBy(Time deadline, Time now) {
   return true;
 }
 
-void TrackedBackend::SetFleetDeadline(std::optional<Duration> deadline, Time now) {
-  std::optional<CloseSchedule>& schedule = closing_.fleet_drain;
+void TrackedBackend::SetExternalDeadline(std::optional<Duration> deadline, Time now) {
+  std::optional<CloseSchedule>& schedule = closing_.external_drain;
   if (!deadline || active()) return schedule.reset();
   if (schedule && schedule->end - schedule->start == *deadline) return;
   schedule = ScheduleDrain(now + *deadline, now);
@@ -163,7 +164,8 @@ Eviction::Action TrackedBackend::DecideEviction(Alternatives alternatives,
   const Eviction::Action action = eviction_.Decide(health_, LastHeard(), alternatives, check, now);
   if (backend_.connections() == 0) return Eviction::Action::kKeep;
   if (action != Eviction::Action::kEvict) return action;
-  // Asking looks at every connection, so asking for each slice would take quadratic time.
+  // Before an eviction, the data plane confirms when it last heard from the backend. That visits
+  // every connection, so doing it for each slice of closes would take quadratic time.
   if (confirmed_at_ + kEvictionTick <= now) {
     confirmed_heard_ = cutter.last_heard(backend_);
     confirmed_at_ = now;
@@ -200,7 +202,7 @@ BackendRow TrackedBackend::Row(Time now) const {
   status.connections_total = totals.events[BackendEvent::kCommit];
   status.closing = closing_.Pending(status.connections);
   status.health_age = ceil<milliseconds>(now - health_.since());
-  for (const std::optional<CloseSchedule>& drain : {closing_.drain, closing_.fleet_drain}) {
+  for (const std::optional<CloseSchedule>& drain : {closing_.drain, closing_.external_drain}) {
     if (!drain) continue;
     const milliseconds left = ceil<milliseconds>(std::max(drain->end, now) - now);
     status.drain_left = std::min(status.drain_left.value_or(left), left);

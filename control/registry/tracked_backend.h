@@ -106,7 +106,7 @@ class TrackedBackend {
   void CancelDeadline() { closing_.drain.reset(); }
   // Sets or clears the deadline of an external drain. Setting the same duration again does not
   // restart the schedule.
-  void SetFleetDeadline(std::optional<Duration> deadline, Time now);
+  void SetExternalDeadline(std::optional<Duration> deadline, Time now);
   void SetRebalance(const std::optional<CloseSchedule>& schedule) { closing_.rebalance = schedule; }
   const Counts<Fate>& fates() const { return fates_; }
   // Closes the connections that are due, and returns when to call again.

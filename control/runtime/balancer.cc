@@ -69,7 +69,7 @@ Balancer::~Balancer() {
   thread_.Stop();
   if (!thread_.released()) return;
   if (parts_.options.log_connections) CloseAndLogConnections(parts_);
-  if (FleetMember* fleet = parts_.pools->default_pool().fleet()) fleet->Leave();
+  if (parts_.fleet) parts_.fleet->Leave();
   parts_.log.Info("stopped");
 }
 

@@ -8,6 +8,7 @@
 
 #include "control/api/readings.h"
 #include "control/base/log.h"
+#include "control/fleet/fleet.h"
 #include "control/listen/listeners.h"
 #include "control/options.h"
 #include "control/pools/pools.h"
@@ -39,6 +40,7 @@ struct Parts {
   Listeners listeners;
   std::map<std::string, FrontendRules> rules;  // Of the frontends that listen.
   std::unique_ptr<StateFile> state_file;       // Null if there is none.
+  std::unique_ptr<Fleet> fleet;                // Null if there is none.
   std::unique_ptr<Pools> pools;
   std::unique_ptr<ServicePools> services;  // Null without --services.
   std::atomic<bool> observing = true;      // Every pool is. It may be read without the lock.

@@ -45,9 +45,7 @@ Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
   readings.routes = parts.pools->router().in_use();
   readings.pools = parts.pools->all().size();
   readings.ready = WhyNotReady(parts) == nullptr;
-  if (const FleetMember* fleet = parts.pools->default_pool().fleet()) {
-    readings.process.fleet = fleet->Status();
-  }
+  if (parts.fleet) readings.process.fleet = parts.fleet->Status();
   if (parts.state_file) readings.state_saved = parts.state_file->progress().status.ok();
   for (const Frontend& frontend : parts.frontends) {
     const FrontendTotals totals = frontend.totals();

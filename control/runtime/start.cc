@@ -131,8 +131,14 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
     APILB_ASSIGN_OR_RETURN(parts.state_file,
                            StateFile::Open(parts.options.state_file, parts.log, wake));
   }
-  parts.pools = std::make_unique<Pools>(
-      parts.options, Pool::Host{parts.workers, locality, parts.log, wake, parts.state_file.get()});
+  parts.fleet = Fleet::IfNeeded(parts.options, inherited.fleet, parts.log);
+  parts.pools =
+      std::make_unique<Pools>(parts.options, Pool::Host{.workers = parts.workers,
+                                                        .locality = locality,
+                                                        .log = parts.log,
+                                                        .notify = wake,
+                                                        .state_file = parts.state_file.get(),
+                                                        .supervisor = parts.fleet.get()});
   APILB_RETURN_IF_ERROR(StartDataPlane(parts));
   APILB_RETURN_IF_ERROR(StartPools(parts, previous));
   FitConnections(parts);

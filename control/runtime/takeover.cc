@@ -15,6 +15,7 @@ namespace apilb {
 Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) {
   Handover handover{.totals = TotalsOf(parts), .listeners = parts.listeners.records()};
   if (parts.state_file) handover.state_file = parts.state_file->record();
+  if (parts.fleet) handover.fleet = parts.fleet->memory();
   std::unordered_map<const void*, uint32_t> index_of;
   for (const Frontend& frontend : parts.frontends) {
     index_of[&frontend] = handover.frontends.size();

@@ -38,7 +38,7 @@ nlohmann::json SavedJson(const SavedPool& pool) {
   };
   if (!state.dropped.empty()) file["dropped"] = SavedList(state.dropped);
   if (!state.endpoints.empty()) file["endpoints"] = SavedBackends(state.endpoints);
-  for (const auto& [spec, deadline] : state.fleet_drains) {
+  for (const auto& [spec, deadline] : state.external_drains) {
     nlohmann::json& item = file["fleet_drains"].emplace_back();
     item["address"] = spec.ToString();
     if (deadline) item["deadline"] = FormatDuration(*deadline);

@@ -16,6 +16,9 @@
 
 namespace apilb {
 
+// Backends to drain, each with the time over which to close its connections, if there is one.
+using Drains = std::map<BackendSpec, std::optional<Duration>>;
+
 // What orders and the cluster have changed on top of a pool's config. The state file holds it.
 struct SavedState {
   std::map<BackendSpec, BackendAttributes> added;
@@ -26,7 +29,8 @@ struct SavedState {
   std::set<Address> discovered;
   // The last kMaxDropped addresses that left the cluster's list, oldest first.
   std::vector<Address> dropped;
-  std::map<BackendSpec, std::optional<Duration>> fleet_drains;  // With their deadlines.
+  // The last drains given to Registry::OnExternalDrains. Their key in the file is "fleet_drains".
+  Drains external_drains;
   // The backends that the pool's Service last listed.
   std::map<BackendSpec, BackendAttributes> endpoints;
 

@@ -54,8 +54,7 @@ absl::Status ReadSavedEntry(const nlohmann::json& entry,
   return ReadAttributes(entry, out[spec]);
 }
 
-absl::Status ReadSavedEntry(const nlohmann::json& entry,
-                            std::map<BackendSpec, std::optional<Duration>>& drains) {
+absl::Status ReadSavedEntry(const nlohmann::json& entry, Drains& drains) {
   APILB_ASSIGN_OR_RETURN(const BackendSpec spec, SavedSpec(entry.at("address")));
   std::optional<Duration>& deadline = drains[spec];
   if (!entry.contains("deadline")) return absl::OkStatus();
@@ -147,7 +146,7 @@ class StateReader {
     read_list("drained", pool.state.drained, true);
     read_list("discovered", pool.state.discovered, true);
     read_list("dropped", pool.state.dropped, false);
-    read_list("fleet_drains", pool.state.fleet_drains, false);
+    read_list("fleet_drains", pool.state.external_drains, false);
     read_list("endpoints", pool.state.endpoints, false);
     for (const auto& item : Part(saved, "resolved", kObject, false).items()) {
       Try("an entry of 'resolved'",

@@ -240,6 +240,31 @@ def test_a_reload_leaves_no_lease_behind(cluster, fleet, start_apilb, tmp_path):
     wait_until(lambda: not fleet.instances(), fleet.instances)
 
 
+def test_a_failed_deletion_of_a_lease_is_retried_even_after_a_reload(cluster, fleet, start_apilb,
+                                                                     tmp_path):
+    def grant(role, verbs):
+        cluster.kubectl("create", "role", role, f"--verb={verbs}", "--resource=configmaps,leases",
+                        f"--namespace={NAMESPACE}")
+        cluster.kubectl("create", "rolebinding", role, f"--role={role}", "--user=leaver",
+                        f"--namespace={NAMESPACE}")
+
+    grant("leaver-reports", "list,watch,create,patch")
+    config = tmp_path / "apilb.yaml"
+    config.write_text(json.dumps({"fleet": FLEET.partition("=")[2], "fleet-instance": "before"}))
+    kubeconfig = cluster.kubeconfig(identity=cluster.ca.client("leaver"))
+    apilb = start_apilb(f"--config={config}", f"--kubeconfig={kubeconfig}",
+                        backends=cluster.apiservers)
+    fleet.wait_reporting(1)
+    config.write_text(json.dumps({"workers": 1}))
+    for failures in (1, 2):
+        apilb.ctl("reload")
+        wait_until(lambda: apilb.log.count("fleet_lease_not_deleted") == failures,
+                   lambda: apilb.log)
+    assert set(fleet.instances()) == {"before"}
+    grant("leaver-deletes", "delete")
+    wait_until(lambda: not fleet.instances(), fleet.instances)
+
+
 def test_one_that_may_not_report_still_obeys(cluster, fleet, join, start_apilb):
     cluster.kubectl("create", "role", "reader", "--verb=list,watch", "--resource=configmaps",
                     f"--namespace={NAMESPACE}", check=False)

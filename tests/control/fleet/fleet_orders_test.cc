@@ -28,9 +28,9 @@ TEST(FleetOrdersTest, TakesWhatAnEarlierApilbctlWroteButNoAmbiguousText) {
 }
 
 TEST(FleetOrdersTest, ReadsBackWhatApilbctlWrites) {
-  const FleetDrains drains = {{FleetSpec("10.0.0.1:6443"), std::nullopt},
-                              {FleetSpec("[fd00::1]:443"), seconds(30)},
-                              {FleetSpec("cp1.example.com:6443"), seconds(0)}};
+  const Drains drains = {{FleetSpec("10.0.0.1:6443"), std::nullopt},
+                         {FleetSpec("[fd00::1]:443"), seconds(30)},
+                         {FleetSpec("cp1.example.com:6443"), seconds(0)}};
   const FleetRebalance rebalance{WallTime(seconds(1'900'000'000)), seconds(90), true};
   std::map<std::string, std::string> data = {{kRebalanceKey, RebalanceEntry(rebalance)}};
   for (const auto& [backend, deadline] : drains) data.insert(DrainEntry(backend, deadline));
@@ -42,14 +42,14 @@ TEST(FleetOrdersTest, ReadsBackWhatApilbctlWrites) {
 
 TEST(FleetOrdersTest, ReadsWhatPeopleSave) {
   EXPECT_EQ(OrdersOf({{"Drain.CP1", "\xEF\xBB\xBF 10.0.0.1\r\nDeadline=5s\r\n\r\n"}})->drains,
-            (FleetDrains{{FleetSpec("10.0.0.1:6443"), seconds(5)}}));
+            (Drains{{FleetSpec("10.0.0.1:6443"), seconds(5)}}));
 }
 
 TEST(FleetOrdersTest, KeepsTheEarliestDeadlineOfABackendThatIsNamedTwice) {
   const auto orders = OrdersOf({{"drain.a", "10.0.0.1 deadline=9s"},
                                 {"drain.b", "10.0.0.1 deadline=5s"},
                                 {"drain.c", "10.0.0.1"}});
-  EXPECT_EQ(orders->drains, (FleetDrains{{FleetSpec("10.0.0.1:6443"), seconds(5)}}));
+  EXPECT_EQ(orders->drains, (Drains{{FleetSpec("10.0.0.1:6443"), seconds(5)}}));
 }
 
 TEST(FleetOrdersTest, RefusesAllForOneMalformedKeyAndNamesIt) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <variant>
 
@@ -103,11 +104,11 @@ TEST(Handover, ReadsBackEveryField) {
   other.settings = {{"check", "tcp"}, {"kubeconfig", ""}};
   other.events = {{80, 81, 82}};
   other.registry.backends[0].health.fresh_slow = true;
-  other.registry.fleet = {"space/orders", {"then", "later"}, "/lease"};
-  other.registry.saved.fleet_drains = {{{"cp-1", 1}, std::nullopt}, {{"cp-2", 2}, 0s}};
+  handover.fleet = {"space/orders", {"then", "later"}, "/lease", {"/former"}};
+  other.registry.saved.external_drains = {{{"cp-1", 1}, std::nullopt}, {{"cp-2", 2}, 0s}};
   other.registry.saved.endpoints = {{{"10.0.0.1", 3}, {.priority = 2}}};
   other.registry.backends[0].listing.source = Source::kService;
-  other.registry.backends[0].closing.fleet_drain = CloseSchedule{Time(90s), Time(91s), 92, 7, 6};
+  other.registry.backends[0].closing.external_drain = CloseSchedule{Time(90s), Time(91s), 92, 7, 6};
   other.registry.extra_ports = other.registry.backends;
   handover.frontends.push_back({"other+1", {}, "other", 83, true});
   handover.connections[0].pool = 1;
@@ -172,6 +173,26 @@ TEST(Handover, SkipsWhatItDoesNotKnowAndDefaultsWhatIsMissing) {
   EXPECT_TRUE((DecodeBody(Foreign({{8, pool}})).value() ==
                Handover{.pools = {{"default", {.backends = {expected}}}}}));
   EXPECT_FALSE(DecodeBody(Foreign({{8, 1U}})).ok()) << "a known tag has a known type";
+}
+
+TEST(Handover, HasTheFleetsMemoryInTheDefaultPoolTooAsRelease020Does) {
+  const FleetMemory memory{"space/orders", {"then"}, "/lease"};
+  const auto pool = [](const char* name, const std::string& fleet) {
+    return Foreign({{1, name}, {2, Foreign({{7, fleet}})}});
+  };
+  const std::string old =
+      Foreign({{8, pool("default", Foreign({{1, "space/orders"}, {2, "then"}, {3, "/lease"}}))},
+               {8, pool("other", Foreign({{1, ""}, {3, ""}}))}});
+  const Handover handover = DecodeBody(old).value();
+  EXPECT_TRUE(handover.fleet == memory);
+
+  // 0.2.0 skips tag 10, so the pools alone must carry the memory.
+  const std::string bytes = EncodeHandover(handover).substr(sizeof "apilb handover\n");
+  protozero::pbf_reader whole(bytes);
+  ASSERT_TRUE(whole.next(1));
+  protozero::pbf_reader fields = whole.get_message();
+  ASSERT_TRUE(fields.next(8));
+  EXPECT_TRUE(DecodeBody(Foreign({{8, fields.get_string()}})).value().fleet == memory);
 }
 
 TEST(Handover, RefusesToBuildMuchFromLittle) {

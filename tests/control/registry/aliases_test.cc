@@ -59,10 +59,10 @@ TEST_F(AliasesTest, ApiserverDrainsWhole) {
   EXPECT_EQ(registry_->saved(), SavedState());
 }
 
-TEST_F(AliasesTest, FleetDrainHoldsThroughARestartWithANewCertificate) {
-  options_.fleet = "kube-system/apilb";
+TEST_F(AliasesTest, ExternalDrainHoldsThroughARestartWithANewCertificate) {
+  drain_issuer_ = "fleet";
   StartWithOneName(100, 200);
-  registry_->OnFleetDrains({{SpecOf(At(kOne4)), std::nullopt}}, now_);
+  registry_->OnExternalDrains({{SpecOf(At(kOne4)), std::nullopt}}, now_);
   for (const char* address : {kOne4, kOne6}) Probe(address, {Found::kRefused});
   for (const char* address : {kOne6, kOne4}) {
     ReadyWith(address, 300);

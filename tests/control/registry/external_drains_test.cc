@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "control/fleet/fleet_orders.h"
 #include "tests/control/registry/registry_fixture.h"
 
 namespace apilb {
@@ -9,51 +8,50 @@ namespace {
 using std::chrono::seconds;
 using testing::ElementsAre;
 
-class FleetDrainsTest : public RegistryTest {
+class ExternalDrainsTest : public RegistryTest {
  protected:
   void SetUp() override {
-    options_.fleet = "n/f";
+    drain_issuer_ = "fleet";
     options_.check.evict_after = options_.check.evict_unready_after = Duration::zero();
     Start({kA, kB});
     for (const char* address : {kA, kB}) Probe(address, {Found::kReady});
   }
-  void FleetDrains(const std::vector<const char*>& addresses,
-                   std::optional<Duration> deadline = {}) {
-    apilb::FleetDrains drains;
+  void SetDrains(const std::vector<const char*>& addresses, std::optional<Duration> deadline = {}) {
+    Drains drains;
     for (const char* address : addresses) drains[ParseBackendSpec(address, 1).value()] = deadline;
-    registry_->OnFleetDrains(drains, now_);
+    registry_->OnExternalDrains(drains, now_);
     CloseDue();
   }
   std::string Intents() { return StatusAt(kA).intent + " " + StatusAt(kB).intent; }
 };
 
-TEST_F(FleetDrainsTest, HoldBesideALocalOneAndNeitherUndoesTheOther) {
-  FleetDrains({kA});
+TEST_F(ExternalDrainsTest, HoldBesideALocalOneAndNeitherUndoesTheOther) {
+  SetDrains({kA});
   EXPECT_THAT(StatusAt(kA).drained_by, ElementsAre("fleet"));
   Do(OrderKind::kDrain, kA);
   EXPECT_THAT(StatusAt(kA).drained_by, ElementsAre("local", "fleet"));
-  FleetDrains({});
+  SetDrains({});
   EXPECT_THAT(StatusAt(kA).drained_by, ElementsAre("local"));
-  FleetDrains({kA});
+  SetDrains({kA});
   Do(OrderKind::kUndrain, kA);
   EXPECT_TRUE(Give({.kind = OrderKind::kReset}).ok());
   EXPECT_EQ(Intents(), "draining active");
 }
 
-TEST_F(FleetDrainsTest, OutlastARestartButNotTheFlag) {
-  FleetDrains({kA}, seconds(30));
+TEST_F(ExternalDrainsTest, OutlastARestartButNotTheFlag) {
+  SetDrains({kA}, seconds(30));
   const SavedState saved = registry_->saved();
   Restart({kA, kB});
   EXPECT_EQ(registry_->saved(), saved);
   EXPECT_EQ(Intents(), "draining active");
-  options_.fleet.clear();
+  drain_issuer_.clear();
   Restart({kA, kB});
   EXPECT_EQ(Intents(), "active active");
 }
 
-TEST_F(FleetDrainsTest, CloseConnectionsByTheirDeadlineAcrossAReload) {
+TEST_F(ExternalDrainsTest, CloseConnectionsByTheirDeadlineAcrossAReload) {
   Open(kA, 10);
-  FleetDrains({kA}, seconds(10));
+  SetDrains({kA}, seconds(10));
   Pass(seconds(5));
   const int left = static_cast<int>(BackendAt(kA).connections());
   EXPECT_THAT(left, testing::AllOf(testing::Gt(0), testing::Lt(10)));
@@ -63,9 +61,9 @@ TEST_F(FleetDrainsTest, CloseConnectionsByTheirDeadlineAcrossAReload) {
   EXPECT_EQ(BackendAt(kA).connections(), 0U);
 }
 
-TEST_F(FleetDrainsTest, AreSuspendedWithTheirClosesWhileNoOtherIsUsable) {
+TEST_F(ExternalDrainsTest, AreSuspendedWithTheirClosesWhileNoOtherIsUsable) {
   Open(kA, 10);
-  FleetDrains({kA}, seconds(10));
+  SetDrains({kA}, seconds(10));
   Probe(kB, {Found::kRefused});
   EXPECT_EQ(Intents(), "active active");
   const uint32_t open = BackendAt(kA).connections();
@@ -77,29 +75,29 @@ TEST_F(FleetDrainsTest, AreSuspendedWithTheirClosesWhileNoOtherIsUsable) {
   EXPECT_EQ(BackendAt(kA).connections(), 0U);
 }
 
-TEST_F(FleetDrainsTest, OfEveryBackendStrandNobody) {
+TEST_F(ExternalDrainsTest, OfEveryBackendStrandNobody) {
   Open(kA, 3);
-  FleetDrains({kA, kB}, seconds(0));
+  SetDrains({kA, kB}, seconds(0));
   EXPECT_EQ(Intents(), "active active");
   EXPECT_EQ(BackendAt(kA).connections(), 3U);
 }
 
-TEST_F(FleetDrainsTest, BeginAndEndTheClosesOfARemovedBackend) {
+TEST_F(ExternalDrainsTest, BeginAndEndTheClosesOfARemovedBackend) {
   Open(kA, 10);
-  FleetDrains({kA}, seconds(10));
+  SetDrains({kA}, seconds(10));
   Do(OrderKind::kRemove, kA);
-  FleetDrains({});
+  SetDrains({});
   const uint32_t open = BackendAt(kA).connections();
   Pass(seconds(60));
   ASSERT_GT(open, 0U);
   EXPECT_EQ(BackendAt(kA).connections(), open);
-  FleetDrains({kA}, seconds(10));
+  SetDrains({kA}, seconds(10));
   Pass(seconds(10));
   EXPECT_EQ(BackendAt(kA).connections(), 0U);
 }
 
-TEST_F(FleetDrainsTest, HoldForABackendThatComesLater) {
-  FleetDrains({kC});
+TEST_F(ExternalDrainsTest, HoldForABackendThatComesLater) {
+  SetDrains({kC});
   Do(OrderKind::kAdd, kC);
   EXPECT_EQ(StatusAt(kC).intent, "draining");
 }

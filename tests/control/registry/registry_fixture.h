@@ -32,7 +32,7 @@ class RegistryTest : public testing::Test {
     const Locality locality{
         .is_local = [](const Address& address) { return address == At(kC); },
         .is_frontend = [this](const Address& address) { return address == own_; }};
-    registry_.emplace(options_, 1, locality, log_, snapshot, now_, !options_.fleet.empty());
+    registry_.emplace(options_, 1, locality, log_, snapshot, now_, drain_issuer_);
     CloseDue();
   }
   void Reload() { Start(options_.backends, registry_->Snapshot()); }
@@ -79,7 +79,7 @@ class RegistryTest : public testing::Test {
                               return count;
                             },
                         .last_heard = [this](const Backend&) { return unread_at_; }};
-    registry_->ReviewFleetDrains(0, now_);
+    registry_->ReviewExternalDrains(0, now_);
     registry_->RecallDropped(now_);
     const Time next = registry_->CloseDue(cutter, now_);
     registry_->ForgetFinished(now_);
@@ -110,6 +110,7 @@ class RegistryTest : public testing::Test {
   }
 
   Options options_;
+  std::string drain_issuer_;
   Address own_ = At(kOwn);
   std::atomic<int> lines_ = 0;
   Log log_{LogFormat::kText, [this](std::string_view) { ++lines_; }};

@@ -42,8 +42,8 @@ TEST(SavedState, ReadsTheSampleOfFormat2) {
 
 TEST(SavedState, ReadsTheSampleWithAFleetAndAService) {
   const SavedPools pools = {{"default",
-                             {{.fleet_drains = {{{"10.0.0.11", 6443}, std::chrono::seconds(30)},
-                                                {{"cp-2.example", 6443}, std::nullopt}}}}},
+                             {{.external_drains = {{{"10.0.0.11", 6443}, std::chrono::seconds(30)},
+                                                   {{"cp-2.example", 6443}, std::nullopt}}}}},
                             {"red.api",
                              {{.endpoints = {{{"10.244.0.5", 6443}, {.priority = 2}}}},
                               {{{"allow", "192.0.2.0/24"}, {"server-names", "api.red.example"}}},
