@@ -7,6 +7,7 @@
 #include "control/base/result.h"
 #include "control/config/client_rules.h"
 #include "control/listen/own_frontend.h"
+#include "control/listen/tcp_sockets.h"
 #include "control/pools/pool_orders.h"
 #include "control/services/service_account.h"
 
@@ -125,7 +126,8 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
       .is_listener =
           [&parts](const Address& address) {
             return parts.listeners.IsAny(address, parts.local_addresses);
-          }};
+          },
+      .listener_of = BoundAddressOfListener};
   APILB_RETURN_IF_ERROR(RefuseOwnFrontend(parts.options, locality.is_frontend));
   if (!parts.options.state_file.empty()) {
     APILB_ASSIGN_OR_RETURN(parts.state_file,

@@ -6,6 +6,7 @@ from e2e.control import intents, unused_addresses
 from rig.certificates import authority
 from rig.client import get
 from rig.stand_in import NO_ETCD
+from rig.wait import wait_until
 
 REFUSED = 5
 
@@ -60,6 +61,39 @@ def test_pool_set_probes_with_the_settings_that_it_brings(start_apilb, start_sta
     assert pool_set(dead[0], "--check-interval=2s") == REFUSED
     assert pool_set(plain.address) == REFUSED
     assert pool_set(plain.address, "--check=tcp", "--check-ca=") == 0
+
+
+@pytest.mark.parametrize("more", [[], ["127.0.0.1"]], ids=["alone", "with-loopback"])
+def test_apiserver_at_two_addresses_of_this_host_drains_whole(namespace, start_apilb,
+                                                              start_stand_in, more):
+    hosts = ["192.0.2.11", "198.51.100.11"]
+    for host in hosts:
+        namespace.run("ip", "address", "add", f"{host}/32", "dev", "lo")
+    both, other = start_stand_in(host="0.0.0.0"), start_stand_in()
+    first, second, *rest = [f"{host}:{both.port}" for host in hosts + more]
+    apilb = start_apilb("--balance=round-robin", backends=[first, second, *rest, other])
+    apilb.wait_ready()
+    assert "same apiserver" not in apilb.ctl("drain", first).stderr
+    assert {get(apilb.address).server for _ in range(4)} == {other.name}
+
+    both.kill()
+    wait_until(lambda: all(apilb.backends()[each]["health"] == "refused"
+                           for each in (first, second)), "the apiserver to be down")
+    apilb.ctl("undrain", second)
+    assert apilb.backends()[first]["intent"] == "active"
+    assert f"{second}, which may be the same" in apilb.ctl("remove", first).stderr
+
+
+def test_replicas_on_this_host_with_one_certificate_stay_apart(namespace, start_apilb,
+                                                               start_stand_in):
+    identity, replicas = authority().server("shared"), []
+    for host in ("192.0.2.11", "198.51.100.11"):
+        namespace.run("ip", "address", "add", f"{host}/32", "dev", "lo")
+        replicas.append(start_stand_in(host=host, port=6443, identity=identity))
+    apilb = start_apilb(backends=replicas)
+    apilb.wait_ready()
+    assert "same apiserver" not in apilb.ctl("drain", replicas[0].address).stderr
+    assert [apilb.backend(each)["intent"] for each in replicas] == ["draining", "active"]
 
 
 def test_apiserver_at_loopback_and_its_own_address_is_one(namespace, start_apilb, start_stand_in):
