@@ -199,6 +199,9 @@ def test_health_and_counters_carry_over_exactly(start_release, builds, start_sta
         assert client.read(1)
         client.reset()
     wait_until(lambda: apilb.connections() == 0)
+    # The control thread counts a handshake's end a moment after the connection has closed.
+    wait_until(lambda: any(value for key, value in counters(apilb).items()
+                           if key.family == "apilb_backend_handshakes_total"))
     # A few probes cannot make it ready again, so only a reload that forgot its health could.
     sick.set(failing=[])
     # Each reload counts itself, and probes anew.
