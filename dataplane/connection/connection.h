@@ -8,9 +8,9 @@
 #include "dataplane/connection/context.h"
 #include "dataplane/connection/dial.h"
 #include "dataplane/connection/flow.h"
-#include "dataplane/connection/gathering.h"
-#include "dataplane/connection/handshake_watch.h"
 #include "dataplane/connection/peer.h"
+#include "dataplane/heuristics/gathering.h"
+#include "dataplane/heuristics/handshake_watch.h"
 #include "dataplane/shared/connection_record.h"
 
 namespace apilb {

@@ -7,11 +7,11 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/connection/crew.h"
 #include "dataplane/connection/dial_queue.h"
-#include "dataplane/connection/fan_out.h"
 #include "dataplane/connection/local_ports.h"
 #include "dataplane/connection/picker.h"
-#include "dataplane/connection/questions.h"
 #include "dataplane/connection/silent_clients.h"
+#include "dataplane/heuristics/fan_out.h"
+#include "dataplane/heuristics/questions.h"
 #include "dataplane/kernel/kernel.h"
 #include "dataplane/kernel/pipe_pool.h"
 

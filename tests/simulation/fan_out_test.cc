@@ -1,5 +1,5 @@
 // Events that follow each other closely move several at a time, unless somebody is talking.
-#include "dataplane/connection/fan_out.h"
+#include "dataplane/heuristics/fan_out.h"
 
 #include "tests/simulation/conversation.h"
 

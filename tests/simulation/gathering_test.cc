@@ -1,5 +1,5 @@
 // A stream moves once a millisecond, and what is not one does not wait.
-#include "dataplane/connection/gathering.h"
+#include "dataplane/heuristics/gathering.h"
 
 #include "dataplane/wire/short_records.h"
 #include "tests/simulation/conversation.h"

@@ -1,5 +1,5 @@
 // Client bytes that a silent backend leaves unanswered ask for a probe, and little else does.
-#include "dataplane/connection/questions.h"
+#include "dataplane/heuristics/questions.h"
 
 #include <array>
 #include <deque>

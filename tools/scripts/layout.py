@@ -14,6 +14,7 @@ from typing import Iterator
 # Each may include itself and those before it.
 LIBRARIES = (
     "dataplane/base", "dataplane/kernel", "dataplane/wire", "dataplane/shared",
+    "dataplane/heuristics",
     "dataplane/connection", "dataplane/worker", "healthcheck/probe", "healthcheck/standing",
     "control", "control/base", "control/config", "control/credentials", "control/listen",
     "control/kubernetes", "control/sources", "control/state", "control/fleet", "control/services",

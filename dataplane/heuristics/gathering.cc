@@ -1,4 +1,4 @@
-#include "dataplane/connection/gathering.h"
+#include "dataplane/heuristics/gathering.h"
 
 #include <algorithm>
 #include <utility>

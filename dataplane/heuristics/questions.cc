@@ -1,4 +1,4 @@
-#include "dataplane/connection/questions.h"
+#include "dataplane/heuristics/questions.h"
 
 namespace apilb {
 namespace {

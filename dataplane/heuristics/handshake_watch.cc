@@ -1,4 +1,4 @@
-#include "dataplane/connection/handshake_watch.h"
+#include "dataplane/heuristics/handshake_watch.h"
 
 #include <algorithm>
 #include <utility>
