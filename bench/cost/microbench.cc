@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "dataplane/connection/picker.h"
-#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/shared_pool.h"
 
 namespace apilb {
 namespace {

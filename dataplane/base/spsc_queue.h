@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "dataplane/base/counter.h"
@@ -15,11 +16,11 @@ class SpscQueue {
  public:
   explicit SpscQueue(size_t capacity) : items_(capacity) {}
 
-  // Returns false if the queue is full.
-  bool Push(const T& item) {
+  // Returns false if the queue is full, and then leaves `item` as it was.
+  bool Push(T&& item) {
     const size_t pushed = pushed_.load(std::memory_order_relaxed);
     if (pushed - popped_.load(std::memory_order_acquire) == items_.size()) return false;
-    items_[pushed % items_.size()] = item;
+    items_[pushed % items_.size()] = std::move(item);
     pushed_.store(pushed + 1, std::memory_order_release);
     return true;
   }
@@ -27,7 +28,7 @@ class SpscQueue {
   std::optional<T> Pop() {
     const size_t popped = popped_.load(std::memory_order_relaxed);
     if (popped == pushed_.load(std::memory_order_acquire)) return std::nullopt;
-    const T item = items_[popped % items_.size()];
+    std::optional<T> item = std::move(items_[popped % items_.size()]);
     popped_.store(popped + 1, std::memory_order_release);
     return item;
   }

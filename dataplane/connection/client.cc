@@ -19,6 +19,16 @@ Client::Client(Context& context, const ConnectionRecord& record)
   if (origin_ != ClientOrigin::kProxyItself) Count(context, UINT32_MAX);
 }
 
+Client& Client::operator=(Client&& other) noexcept {
+  if (crew_ != nullptr) GiveBack();
+  crew_ = std::exchange(other.crew_, nullptr);
+  address_ = other.address_;
+  origin_ = other.origin_;
+  counted_ = std::exchange(other.counted_, false);
+  holds_last_place_ = std::exchange(other.holds_last_place_, false);
+  return *this;
+}
+
 std::optional<CloseReason> Client::Greet(Context& context, Frontend& frontend, int socket) {
   const FrontendRules& rules = frontend.rules();
   if (!rules.proxies.empty() && AnyContains(rules.proxies, Learn(context, socket))) {
@@ -43,7 +53,8 @@ std::optional<CloseReason> Client::ScreenAgain(Context& context, Frontend& front
   return Greet(context, frontend, socket);
 }
 
-// A proxy could name any address, so nothing is gained by refusing its own checks.
+// A proxy's own health checks always pass. Refusing them would gain nothing, since the proxy could
+// name any address in its header.
 std::optional<CloseReason> Client::Screen(Context& context, Frontend& frontend, int socket) {
   const NetworkLists& allow = frontend.rules().allow;
   if (allow.empty() && context.crew.clients() == nullptr) return std::nullopt;
@@ -56,7 +67,8 @@ std::optional<CloseReason> Client::Screen(Context& context, Frontend& frontend, 
 }
 
 bool Client::Count(Context& context, uint32_t limit) {
-  const ClientCounts::Outcome outcome = context.crew.clients()->Add(address_, limit);
+  crew_ = &context.crew;
+  const ClientCounts::Outcome outcome = crew_->clients()->Add(address_, limit);
   counted_ = outcome == ClientCounts::Outcome::kCounted;
   return outcome != ClientCounts::Outcome::kOverLimit;
 }
@@ -68,23 +80,34 @@ bool Client::MayEnter(Context& context, SharedPool& pool, int socket) {
   return set->allow == nullptr || set->allow->Contains(address_);
 }
 
-bool Client::MayTakePlace(Context& context, Occupancy occupancy, int socket) {
-  if (!OnlyLastPlacesAreFree(occupancy) || origin_ == ClientOrigin::kProxyItself) return true;
-  return Learn(context, socket) == Address() || TakeLastPlace(context, occupancy.free);
+bool Client::MayTakeLastPlace(Context& context, uint32_t free, int socket) {
+  if (origin_ == ClientOrigin::kProxyItself) return true;
+  return Learn(context, socket) == Address() || TakeLastPlace(context, free);
 }
 
+// One connection may get a last place of its frontend, its pool and its backend. It counts once,
+// and it keeps the places that it has if it is refused another.
 bool Client::TakeLastPlace(Context& context, uint32_t limit) {
-  ClientCounts& holders = context.crew.last_place_holders();
-  // One connection may get a last place of both its pool and its frontend. It counts once.
-  if (holds_last_place_) holders.Remove(address_);
-  const ClientCounts::Outcome outcome = holders.Add(address_, limit);
-  holds_last_place_ = outcome == ClientCounts::Outcome::kCounted;
+  crew_ = &context.crew;
+  ClientCounts& holders = crew_->last_place_holders();
+  const ClientCounts::Outcome outcome = holders.Add(address_, limit + (holds_last_place_ ? 1 : 0));
+  if (outcome == ClientCounts::Outcome::kCounted && std::exchange(holds_last_place_, true)) {
+    holders.Remove(address_);
+  }
   return outcome != ClientCounts::Outcome::kOverLimit;
 }
 
-void Client::Leave(Context& context) {
-  if (std::exchange(holds_last_place_, false)) context.crew.last_place_holders().Remove(address_);
-  if (std::exchange(counted_, false)) context.crew.clients()->Remove(address_);
+void Client::GiveBack() {
+  if (holds_last_place_) crew_->last_place_holders().Remove(address_);
+  if (counted_) crew_->clients()->Remove(address_);
+}
+
+void Client::Describe(ConnectionRecord& record) const {
+  if (origin_ != ClientOrigin::kSocket) {
+    record.origin = origin_;
+    record.client = address_;
+  }
+  if (holds_last_place_) record.holds_last_place = true;
 }
 
 const Address& Client::Learn(Context& context, int socket) {

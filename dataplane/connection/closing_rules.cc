@@ -10,9 +10,15 @@ constexpr uint64_t kAlwaysFits = 4096;
 constexpr Duration kSoonestLook = std::chrono::milliseconds(2);
 constexpr Duration kLatestLook = std::chrono::seconds(1);
 
+// Whether bytes for the peer are still in a flow, or unacknowledged in the kernel.
+bool IsOwedBytes(Context& context, const Peer& peer) {
+  return !peer.failed() &&
+         (peer.awaiting_room() || context.kernel.Unacknowledged(peer.socket()) > 0);
+}
+
 }  // namespace
 
-ClosingRules::Next ClosingRules::Apply() {
+Next ClosingRules::Apply() {
   const auto& [client, backend, to_backend, to_client] = parts_;
   // However long the connection was quiet, the client's time to finish starts with the FIN.
   if (to_client.spent() && !to_client.finished()) active_at_ = context_.now;
@@ -27,8 +33,9 @@ ClosingRules::Next ClosingRules::Apply() {
   return to_backend.spent() ? AfterBothFins() : AfterBackendFin();
 }
 
-// The kernel would give up on a closed socket whose peer is slow to read.
-ClosingRules::Next ClosingRules::AfterBothFins() const {
+// The sockets stay open until the peers have their bytes, because the kernel gives up on a closed
+// socket whose peer is slow to read.
+Next ClosingRules::AfterBothFins() const {
   const auto once_delivered = [this](const Flow& flow, const Peer& reader) -> Next {
     if (flow.delivered() <= kAlwaysFits) return {.close = CloseReason::kFinished};
     return CloseOnceDelivered(reader, flow.finished() ? 1 : 0, CloseReason::kFinished);
@@ -37,35 +44,38 @@ ClosingRules::Next ClosingRules::AfterBothFins() const {
   return next.close ? once_delivered(parts_.to_backend, parts_.backend) : next;
 }
 
-// The client may still be sending.
-ClosingRules::Next ClosingRules::AfterBackendFin() {
+// The backend has finished, but the client may still be sending. It gets kLinger after its last
+// activity.
+Next ClosingRules::AfterBackendFin() {
   const Time now = context_.now;
-  if (now > active_at_ && (Owes(parts_.backend) || Owes(parts_.client))) active_at_ = now;
+  if (now > active_at_ &&
+      (IsOwedBytes(context_, parts_.backend) || IsOwedBytes(context_, parts_.client)))
+    active_at_ = now;
   if (now >= active_at_ + kLinger) return {.close = CloseReason::kHalfClosed};
   return {.deadline = std::min(active_at_ + kLinger, now + kLatestLook)};
 }
 
-// No event tells when the peer has acknowledged everything, so this looks again, ever more rarely.
-// It does not wait for `fins`, which the kernel counts as bytes.
-ClosingRules::Next ClosingRules::CloseOnceDelivered(const Peer& reader, size_t fins,
-                                                    CloseReason reason) const {
+// No event tells when a peer has acknowledged everything, so this polls at growing intervals. The
+// kernel counts an unacknowledged FIN as a byte, and `fins` is how many of those to ignore.
+Next ClosingRules::CloseOnceDelivered(const Peer& reader, size_t fins, CloseReason reason) const {
   if (context_.kernel.Unacknowledged(reader.socket()) <= fins) return {.close = reason};
   const Duration waited = context_.now - active_at_;
   return {.deadline = context_.now + std::clamp(waited / 2, kSoonestLook, kLatestLook)};
 }
 
-ClosingRules::Next ClosingRules::ApplyIdleTimeout(Next next) {
-  const Duration idle_timeout = context_.options.idle_timeout;
+Next ClosingRules::ApplyIdleTimeout(Context& context, const Peer& client, Time& active_at,
+                                    Next next) {
+  const Duration idle_timeout = context.options.idle_timeout;
   if (idle_timeout == Duration::zero()) return next;
-  if (context_.now >= active_at_ + idle_timeout) {
-    if (!Owes(parts_.client)) return {.close = CloseReason::kIdleTimeout};
-    active_at_ = context_.now;
+  if (context.now >= active_at + idle_timeout) {
+    if (!IsOwedBytes(context, client)) return {.close = CloseReason::kIdleTimeout};
+    active_at = context.now;
   }
-  next.deadline = std::min(next.deadline, active_at_ + idle_timeout);
+  next.deadline = std::min(next.deadline, active_at + idle_timeout);
   return next;
 }
 
-ClosingRules::Next ClosingRules::ApplyDeliveryTimeout() const {
+Next ClosingRules::ApplyDeliveryTimeout() const {
   const Delivery to_client = context_.kernel.CheckDelivery(parts_.client.socket());
   if (to_client.unanswered >= kVanishedAfter) return {.close = CloseReason::kClientReset};
   const Delivery to_backend = context_.kernel.CheckDelivery(parts_.backend.socket());
@@ -77,14 +87,8 @@ ClosingRules::Next ClosingRules::ApplyDeliveryTimeout() const {
 }
 
 bool ClosingRules::SparesFromEviction() const {
-  return !parts_.client.failed() &&
-         (Owes(parts_.client) || context_.kernel.UnreadAge(parts_.backend.socket()));
-}
-
-// Whether bytes for the peer are still here or in the kernel.
-bool ClosingRules::Owes(const Peer& peer) const {
-  return !peer.failed() &&
-         (peer.awaiting_room() || context_.kernel.Unacknowledged(peer.socket()) > 0);
+  return !parts_.client.failed() && (IsOwedBytes(context_, parts_.client) ||
+                                     context_.kernel.UnreadAge(parts_.backend.socket()));
 }
 
 }  // namespace apilb

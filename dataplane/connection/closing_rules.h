@@ -10,8 +10,15 @@
 
 namespace apilb {
 
-// The one place that decides when a committed connection is over. It is a view of that connection,
-// made for one decision, and closes nothing itself.
+// What a connection needs from its worker: to be closed for the reason in `close`, or else to be
+// advanced again by the deadline.
+struct Next {
+  Time deadline = kNever;
+  std::optional<CloseReason> close;
+};
+
+// Decides when a relaying connection is over. A Relay makes one for a single decision. It only
+// refers to the relay's peers and flows, and closes nothing itself.
 class ClosingRules {
  public:
   // How long a client may stay silent once it has every byte and the backend's FIN. Also how long a
@@ -22,12 +29,6 @@ class ClosingRules {
   // long to find that, but does not run while bytes are on their way.
   static constexpr Duration kVanishedAfter = std::chrono::seconds(100);
 
-  // Either the connection is over and must be closed, or it must be looked at by the deadline.
-  struct Next {
-    Time deadline = kNever;
-    std::optional<CloseReason> close;
-  };
-
   struct Parts {
     const Peer& client;
     const Peer& backend;
@@ -35,15 +36,16 @@ class ClosingRules {
     const Flow& to_client;
   };
 
-  // `active_at` is when a byte last moved. The rules advance it while bytes are owed, so that no
-  // timer runs meanwhile.
+  // `active_at` is when a byte last moved. The rules move it forward while a peer has yet to
+  // receive bytes, so that no timeout runs against a slow reader.
   ClosingRules(Context& context, Parts parts, Time& active_at)
       : context_(context), parts_(parts), active_at_(active_at) {}
 
-  // What follows from FINs and failures.
+  // Decides what follows from the peers' FINs and failures. When one peer fails, the other first
+  // gets the bytes that were already sent to it.
   Next Apply();
-  // Adds --idle-timeout, which also holds during the dial, to what another rule has decided.
-  Next ApplyIdleTimeout(Next next);
+  // Adds --idle-timeout to what another rule has decided. This rule holds in every phase.
+  static Next ApplyIdleTimeout(Context& context, const Peer& client, Time& active_at, Next next);
   // Asks the kernel whether a peer has vanished. The deadline is kNever if nothing is on its way.
   Next ApplyDeliveryTimeout() const;
   // Whether the client has yet to get bytes that the backend sent.
@@ -53,7 +55,6 @@ class ClosingRules {
   Next AfterBothFins() const;
   Next AfterBackendFin();
   Next CloseOnceDelivered(const Peer& reader, size_t fins, CloseReason reason) const;
-  bool Owes(const Peer& peer) const;
 
   Context& context_;
   const Parts parts_;

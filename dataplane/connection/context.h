@@ -17,7 +17,9 @@
 
 namespace apilb {
 
-// What a worker lends to the connection that it is serving. Passing it in keeps connections small.
+// The state that all connections of one worker share. The Worker owns it and passes it into every
+// call on a connection, so that connections need not store pointers to it. Used only on that
+// worker's thread.
 struct Context {
   Context(Crew& workers, int index, Kernel& seam, uint64_t seed)
       : crew(workers),
@@ -33,8 +35,8 @@ struct Context {
         pipes(seam, options.fast_paths.splice ? options.max_pipes : 0, options.bulk_chunk),
         scratch(std::make_unique_for_overwrite<char[]>(options.bulk_chunk)) {}
 
-  // The most that a bulk flow moves now. Small messages wait behind a move, so less while they
-  // come.
+  // The most bytes that a bulk flow may move at once. The amount is halved while small messages are
+  // passing on other connections, because those wait behind each move.
   size_t chunk() const {
     return now < steady_at + std::chrono::milliseconds(5) ? (options.bulk_chunk + 1) / 2
                                                           : options.bulk_chunk;
@@ -44,9 +46,10 @@ struct Context {
   const RelayOptions& options;
   const int worker;
   Kernel& kernel;
-  Time now;                   // When this turn began.
-  Time steady_at = kLongAgo;  // When a steady connection last had a message.
-  uint32_t slot = 0;          // Of the connection being served: the owner of its requests.
+  Time now;                   // When the current turn of the worker's loop began.
+  Time steady_at = kLongAgo;  // When a small message last passed; see Connection::steady.
+  // The slot of the connection being served. Its kernel requests are tagged with this number.
+  uint32_t slot = 0;
   Picker picker;
   FanOut fan_out;
   SilentClients silent;
@@ -54,7 +57,8 @@ struct Context {
   DialQueue dials;
   LocalPorts ports;
   PipePool pipes;
-  // `bulk_chunk` bytes, for a bulk flow that has no pipe. Its pages cost nothing until then.
+  // A buffer of `bulk_chunk` bytes, through which a bulk flow copies when it gets no pipe. Its
+  // pages take no memory until they are first used.
   const std::unique_ptr<char[]> scratch;
 };
 

@@ -14,35 +14,47 @@
 #include "dataplane/shared/client_counts.h"
 #include "dataplane/shared/connection_record.h"
 #include "dataplane/shared/last_places.h"
+#include "dataplane/shared/lease.h"
 #include "dataplane/shared/relay_options.h"
 
 namespace apilb {
 
-// A client that has been admitted and is on its way to a worker.
+// A claim on one of a worker's silent connections, which is to be reset for a new client. While the
+// claim is held, Frontend::silent is one lower, so the acceptor does not promise a place twice.
+struct ReturnClaim {
+  void operator()(std::atomic<int>* silent) const { ++*silent; }
+};
+using DisplacementClaim = std::unique_ptr<std::atomic<int>, ReturnClaim>;
+
+// A client that the Acceptor has let in, on its way to the worker that will serve it.
 struct Arrival {
   int socket = -1;
   Frontend* frontend = nullptr;
+  // The client has one of these two. With only a claim it counts neither in its frontend nor in the
+  // worker's load, so a flood on a full frontend takes no room from other frontends.
+  Lease<Frontend> place;
+  DisplacementClaim claim;
   Client client;
-  // It takes the place of one of that worker's SilentClients. Until then it counts neither in the
-  // load nor in its frontend, so that a flood of them takes nothing from other frontends.
-  bool displaces = false;
 };
 
-// All that the workers share with each other and with the thread that directs them.
+// The state that the workers of one DataPlane share with each other and with the control thread.
+// The DataPlane owns it. Thread-safe and lock-free.
 class Crew {
  public:
   static constexpr size_t kClosedKept = 4096;
 
-  // What others may touch of one worker.
+  // The part of one worker that other threads may use.
   struct Seat {
     explicit Seat(const RelayOptions& options)
         : arrivals(options.workers > 1 ? 1024 : 0),
           closed(options.log_connections ? kClosedKept : 0) {}
 
-    SpscQueue<Arrival> arrivals;  // From the acceptor, which keeps a client that does not fit.
+    // Filled by the acceptor. If the queue is full, the acceptor's own worker serves the client.
+    SpscQueue<Arrival> arrivals;
     SpscQueue<ClosedConnection> closed;
-    alignas(kCacheLine) std::atomic<uint32_t> load = 0;  // Connections, with `arrivals`.
-    Kernel* kernel = nullptr;                            // Only to wake it.
+    // The worker's connections, including those still in `arrivals`.
+    alignas(kCacheLine) std::atomic<uint32_t> load = 0;
+    Kernel* kernel = nullptr;  // Other threads may only call Wake.
     alignas(kCacheLine) std::atomic<Time> last_turn = kLongAgo;
     WorkerCounter closed_dropped;
   };
@@ -56,13 +68,16 @@ class Crew {
   }
 
   const RelayOptions& options() const { return options_; }
-  // In force. It begins as the options say.
+  // The limit now in force. It starts as options().max_connections.
   uint32_t max_connections() const { return max_connections_.load(std::memory_order_relaxed); }
   void set_max_connections(uint32_t limit) { max_connections_ = limit; }
   Seat& seat(int worker) { return seats_[worker]; }
-  ClientCounts* clients() { return clients_.get(); }  // Null if there is no limit for each.
-  ClientCounts& last_place_holders() { return last_place_holders_; }  // See last_places.h.
+  // Connections by address. Null without --max-connections-per-client.
+  ClientCounts* clients() { return clients_.get(); }
+  // How many last places each address holds; see last_places.h.
+  ClientCounts& last_place_holders() { return last_place_holders_; }
 
+  // Wakes the control thread.
   void Notify() const {
     if (options_.notify) options_.notify();
   }

@@ -1,13 +1,18 @@
 #include "dataplane/connection/dial.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
+
+#include "dataplane/wire/client_hello.h"
+#include "dataplane/wire/proxy_header.h"
 
 namespace apilb {
 namespace {
 
-// A backend this near fills whatever window the kernel's tuning opens, before a client that does
-// not read can be noticed. So its window stays small until the client has shown that it reads.
+// A backend with a very short round trip fills any receive window that the kernel's tuning opens,
+// before apilb can notice that the client does not read. So the window toward such a backend stays
+// small until the client has shown that it reads.
 void LimitIfNear(Kernel& kernel, Backend& backend, int socket) {
   constexpr Duration kNear = std::chrono::milliseconds(1);
   if (!backend.near() && kernel.CheckDelivery(socket).round_trip <= kNear) backend.near() = true;
@@ -19,7 +24,33 @@ bool IsLocalShortage(int error) {
   return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
 }
 
+// How full the frontend is for one of its own connections that is about to stop being silent. The
+// places of silent clients count as free, since those clients can be displaced.
+Occupancy OccupancyOf(Frontend& frontend, int workers, bool counts_as_silent) {
+  int yielding = counts_as_silent ? 0 : 1;
+  for (int worker = 0; worker < workers; ++worker) yielding += frontend.silent(worker);
+  const uint32_t all = frontend.connections();
+  const uint32_t not_taken = std::clamp<int64_t>(yielding, 1, std::max(all, 1U));
+  return {all - std::min(all, not_taken), frontend.room() + not_taken};
+}
+
 }  // namespace
+
+Dial::Dial(Context& context, ClientSide& client, std::unique_ptr<Opening> opening)
+    : client_(client),
+      opening_(std::move(opening)),
+      give_up_at_(context.now + context.options.connect_timeout) {}
+
+// Called when the client or a backend first speaks, after which the connection can no longer be
+// displaced. Returns false if its place in the frontend must be kept for other addresses.
+bool Dial::SecurePlace(Context& context) {
+  if (!std::exchange(place_secured_, true)) {
+    const Occupancy occupancy =
+        OccupancyOf(client_.frontend(), context.options.workers, opening_->silence.held());
+    place_refused_ = !client_.identity.MayTakePlace(context, occupancy, client_.socket());
+  }
+  return !place_refused_;
+}
 
 template <typename Predicate>
 bool Dial::Drop(Context& context, Predicate predicate) {
@@ -28,7 +59,6 @@ bool Dial::Drop(Context& context, Predicate predicate) {
            tried_.push_back(attempt.backend->address());
            ReturnUnusedTrial(attempt);
            context.kernel.Close(attempt.peer.socket(), Ending::kReset);
-           attempt.backend->Release();
            return true;
          });
 }
@@ -39,10 +69,10 @@ bool Dial::DropFailed(Context& context) {
   });
 }
 
-// A health checker that only connects says nothing of a suspect.
+// A suspect's trial is wasted on a client that never speaks, such as a health checker that only
+// connects. The trial then goes to the next client.
 void Dial::ReturnUnusedTrial(const Attempt& attempt) const {
-  if (attempt.trial && flight_ == FirstFlight::kPartial)
-    attempt.backend->evidence().set_trial(true);
+  if (attempt.trial && opening_->incomplete()) attempt.backend->evidence().set_trial(true);
 }
 
 void Dial::Blame(Context& context, Attempt& attempt, FailoverReason reason) {
@@ -50,10 +80,11 @@ void Dial::Blame(Context& context, Attempt& attempt, FailoverReason reason) {
   if (attempt.backend->CountFailover(reason)) context.crew.Notify();
 }
 
-// A backend is right to close on a client that is slow to speak, or stops half-way.
+// The close counts against the backend only if it came at once, or after a whole ClientHello. A
+// backend is right to close on a client that is slow to speak, or that stops half-way.
 void Dial::OnClosedEarly(Context& context, Attempt& attempt) {
   const bool prompt = attempt.sent == 0 && context.now < attempt.since + kHedgeAfter;
-  if (!prompt && !(has_hello() && attempt.sent == bytes_.size())) {
+  if (!prompt && !(has_hello() && attempt.sent == bytes().size())) {
     attempt.blamed = true;
     return;
   }
@@ -61,7 +92,8 @@ void Dial::OnClosedEarly(Context& context, Attempt& attempt) {
   closed_early_.push_back(attempt.backend->address());
 }
 
-// Only now is it certain that the ClientHello was good, and that the others were at fault.
+// A backend has accepted the ClientHello, which proves that it was valid. Only now can the backends
+// that rejected, ignored or dropped it be held at fault.
 void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client) {
   bool news = winner.backend->evidence().NoteAnswer(context.now - winner.since, context.now);
   const auto note = [&](Backend& backend, Fate fate) {
@@ -78,7 +110,7 @@ void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet cl
     }
   }
   if (!closed_early_.empty()) {
-    const SharedPool::View set(*pool_, context.worker);
+    const SharedPool::View set(pool(), context.worker);
     for (const Member& member : set->members) {
       if (std::ranges::count(closed_early_, member.backend->address()) > 0)
         note(*member.backend, Fate::kDropped);
@@ -88,46 +120,38 @@ void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet cl
 }
 
 void Dial::OnClientInput(const Completion& done) {
-  if (EndsInput(done)) client_ended_ = true;
-  if (BytesOf(done).empty()) return;
-  bytes_.append(BytesOf(done));
-  if (client_.awaits_header()) return;
-  flight_ = reader_.Read(bytes_);
-  if (flight_ == FirstFlight::kClientHello) partial_exposed_ = false;
+  if (!opening_->Append(done)) return;
+  opening_->Classify();
+  if (has_hello()) partial_exposed_ = false;
 }
 
-ProxyReading Dial::TakeProxyHeader() {
-  const ProxyReading reading = ReadProxyHeader(bytes_);
-  if (reading.kind != ProxyReading::Kind::kWhole) return reading;
-  if (reading.header.source != Address()) destination_ = reading.header.destination;
-  bytes_.erase(0, reading.size);
-  flight_ = reader_.Read(bytes_);
-  return reading;
-}
-
-// It goes at once, since a backend that speaks first waits for it. A new socket has room for it.
+// The header is sent as soon as the connect completes, because a backend that speaks first waits
+// for it. A new socket always has room for the whole header.
 void Dial::SendProxyHeader(Context& context, Attempt& attempt) {
-  if (!destination_) destination_ = context.kernel.OwnAddress(client_socket_);
-  const std::string header =
-      WriteProxyHeader({client_.Learn(context, client_socket_), destination_.value_or(Address()),
-                        client_.origin() == ClientOrigin::kProxyItself});
+  std::optional<Address>& destination = opening_->destination;
+  if (!destination) destination = context.kernel.OwnAddress(client_.socket());
+  const std::string header = WriteProxyHeader(
+      {client_.identity.Learn(context, client_.socket()), destination.value_or(Address()),
+       client_.identity.origin() == ClientOrigin::kProxyItself});
   if (context.kernel.Send(attempt.peer.socket(), header) == std::ssize(header)) return;
   attempt.peer.Check(-EPIPE);
   OnClosedEarly(context, attempt);
 }
 
 std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Completion& done) {
+  if (!BytesOf(done).empty() && !SecurePlace(context)) return std::nullopt;
   Attempt& attempt = *std::ranges::find(attempts_, done.socket,
                                         [](const Attempt& each) { return each.peer.socket(); });
   attempt.peer.Note(done);
-  const std::string_view bytes = BytesOf(done);
+  const std::string_view answer = BytesOf(done);
   if (attempt.state == State::kRejected) {
-    attempt.answer.append(bytes);
+    attempt.answer.append(answer);
     return std::nullopt;
   }
-  if (!bytes.empty() && has_hello() && attempt.sent == bytes_.size()) {
-    if (!IsFatalAlert(bytes)) {
-      OnHelloAccepted(context, attempt, ClientSetOf(client_.Learn(context, client_socket_)));
+  if (!answer.empty() && has_hello() && attempt.sent == bytes().size()) {
+    if (!IsFatalAlert(answer)) {
+      OnHelloAccepted(context, attempt,
+                      ClientSetOf(client_.identity.Learn(context, client_.socket())));
       Winner winner = Commit(context, attempt);
       winner.accepted_hello = true;
       return winner;
@@ -135,13 +159,13 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
     if (replayable() &&
         std::ranges::count(attempts_, State::kRejected, &Attempt::state) < kMostAlertReplays) {
       attempt.state = State::kRejected;
-      attempt.answer = bytes;
+      attempt.answer = answer;
       attempt.blamed = true;
       attempt.peer.StopReceiving(context);
       return std::nullopt;
     }
   }
-  if (!bytes.empty()) {
+  if (!answer.empty()) {
     // If another backend has seen bytes that cannot be sent twice, this one may not win.
     if (!partial_exposed_ || attempt.sent > 0) return Commit(context, attempt);
     attempt.peer.Check(-EPROTO);
@@ -156,7 +180,7 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
       LimitIfNear(context.kernel, *attempt.backend, done.socket);
       attempt.state = State::kConnected;
       attempt.since = context.now;
-      if (pool_->send_proxy()) SendProxyHeader(context, attempt);
+      if (pool().send_proxy()) SendProxyHeader(context, attempt);
     }
   } else if (EndsInput(done)) {
     OnClosedEarly(context, attempt);
@@ -168,6 +192,11 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
 }
 
 Dial::Progress Dial::Advance(Context& context) {
+  if (client_.peer.failed()) return {.failure = CloseReason::kClientReset};
+  if (place_refused_ || (!opening_->incomplete() && !SecurePlace(context))) {
+    return {.failure = CloseReason::kMaxConnections};
+  }
+  opening_->silence.Set(opening_->incomplete(), &pool());
   if (!expired_ && context.now >= give_up_at_) Expire(context);
   for (;;) {
     if (Attempt* choice = replayable() ? nullptr : SoleChoice()) {
@@ -178,12 +207,24 @@ Dial::Progress Dial::Advance(Context& context) {
     const Time feed_at = Feed(context);
     if (DropFailed(context)) continue;
     const std::optional<Time> try_at = TryNextBackend(context);
-    if (try_at) return Conclude(context, std::min(feed_at, *try_at));
+    if (!try_at) continue;
+    Progress progress = Conclude(context, std::min(feed_at, *try_at));
+    if (!progress.winner && !progress.failure) ReadClient(context);
+    return progress;
   }
 }
 
-// The attempt that gets bytes which cannot be sent twice. Of two that have the ClientHello, the
-// earlier has been silent for longer.
+// The client is read only as far as a ClientHello can reach, which bounds the memory of a dial.
+void Dial::ReadClient(Context& context) {
+  if (!opening_->ended && bytes().size() <= kMaxClientHello) {
+    client_.peer.Receive(context);
+  } else {
+    client_.peer.StopReceiving(context);
+  }
+}
+
+// Chooses the one attempt that gets client bytes which cannot be sent twice. If two attempts have
+// the ClientHello, the later is chosen, because the earlier has gone unanswered for longer.
 Dial::Attempt* Dial::SoleChoice() {
   Attempt* choice = nullptr;
   for (Attempt& attempt : attempts_) {
@@ -197,7 +238,7 @@ Dial::Attempt* Dial::SoleChoice() {
 Time Dial::PatienceEnd(const Attempt& attempt) const {
   if (attempt.state == State::kHungUp || attempt.state == State::kRejected) return kLongAgo;
   if (attempt.state == State::kConnecting) return attempt.since + kRaceAfter;
-  if (flight_ != FirstFlight::kClientHello || attempt.sent == 0) return kNever;
+  if (!has_hello() || attempt.sent == 0) return kNever;
   // A backend that answers others is only busy, and a hedge would add to an overload. But if those
   // answers take far less than this one already has, this ClientHello has been lost.
   const EvidenceCollector& evidence = attempt.backend->evidence();
@@ -211,8 +252,10 @@ Time Dial::NextAttemptAt() const {
   return next;
 }
 
-// While every backend is slow, a pause in one's answers may only echo a pause in the arrivals. A
-// hedge would then wait as long again, so it is put off by the delay that they all have.
+// The earliest time at which a hedge is worth making. While every backend is slow, a hedge would
+// wait just as long at the next backend, and a gap in one backend's answers may only reflect an
+// earlier gap in the clients' arrivals. So the hedge is put off by the delay that all the backends
+// share.
 Time Dial::HedgePaysAt(const BackendSet& set, Time now) const {
   Time at = kLongAgo;
   for (const Attempt& attempt : attempts_) {
@@ -225,18 +268,19 @@ Time Dial::HedgePaysAt(const BackendSet& set, Time now) const {
     }
     at = std::max(at, attempt.since + common + kHedgeAfter);
   }
-  return std::min(at, give_up_at_ - 2 * kHedgeAfter);  // That leaves time for two.
+  return std::min(at, give_up_at_ - 2 * kHedgeAfter);  // This leaves time for two hedges.
 }
 
-// Gives the client's bytes to the connected attempts that may have them. A racer that connected
-// late stands by until those before it are silent; the time of that is returned.
+// Sends the client's bytes to the connected attempts that may have them. An attempt that lost a
+// race gets nothing until the attempts that have the bytes have gone unanswered for too long.
+// Returns when that will be.
 Time Dial::Feed(Context& context) {
   Time deadline = kNever;
   for (Attempt& attempt : attempts_) {
     if (attempt.state == State::kConnecting) attempt.peer.AwaitRoom(context);
     if (attempt.state != State::kConnected) continue;
     attempt.peer.Receive(context);
-    if (attempt.sent == bytes_.size() || attempt.peer.awaiting_room()) continue;
+    if (attempt.sent == bytes().size() || attempt.peer.awaiting_room()) continue;
     if (attempt.sent == 0) {
       Time turn = partial_exposed_ ? kNever : kLongAgo;
       for (const Attempt& other : attempts_) {
@@ -247,12 +291,12 @@ Time Dial::Feed(Context& context) {
         continue;
       }
     }
-    const std::string_view rest = std::string_view(bytes_).substr(attempt.sent);
+    const std::string_view rest = std::string_view(bytes()).substr(attempt.sent);
     const size_t sent = attempt.peer.Check(context.kernel.Send(attempt.peer.socket(), rest));
     if (sent > 0) {
       attempt.sent += sent;
       attempt.since = context.now;
-      partial_exposed_ = flight_ != FirstFlight::kClientHello;
+      partial_exposed_ = !has_hello();
     }
     if (attempt.peer.failed()) {
       OnClosedEarly(context, attempt);
@@ -263,8 +307,8 @@ Time Dial::Feed(Context& context) {
   return deadline;
 }
 
-// Returns nothing if it is to be called again at once, as when it has tried a backend, and
-// otherwise when to ask again.
+// Starts an attempt on another backend if one is due. Returns when to call again, or nothing if the
+// caller should look at the attempts again at once.
 std::optional<Time> Dial::TryNextBackend(Context& context) {
   if (expired_) return kNever;
   if (const Time next = NextAttemptAt(); context.now < next) return next;
@@ -272,14 +316,15 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
   std::vector<Address> excluded = tried_;
   for (const Attempt& attempt : attempts_) excluded.push_back(attempt.backend->address());
   Member member;
+  Lease<Backend> lease;
   std::optional<Address> target;
   {
-    const SharedPool::View set(*pool_, context.worker);
+    const SharedPool::View set(pool(), context.worker);
     if (const Time at = HedgePaysAt(*set, context.now); context.now < at) return at;
     waits_ = Picker::HasUntried(*set, excluded);
-    if (!waits_) return context.now + kRaceAfter;  // One may yet be added.
-    if (!context.dials.Admit(context.slot, frontend_, pool_)) return kNever;
-    const Member* picked = context.picker.Pick(*set, pool_->turn(), excluded, context.now);
+    if (!waits_) return context.now + kRaceAfter;  // A backend may yet be added.
+    if (!context.dials.Admit(context.slot, client_.frontend(), &pool())) return kNever;
+    const Member* picked = context.picker.Pick(*set, pool().turn(), excluded, context.now);
     if (picked == nullptr) return context.now + kRoomTick;
     waits_ = false;
     member = *picked;
@@ -288,15 +333,17 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
       const bool better = attempt.state == State::kConnecting && attempt.rank < member.rank;
       if (better && context.now < silent_at) return silent_at;
     }
-    // While the view still keeps it alive. Another worker may have taken its last place.
-    if (!member.backend->TryHold(set->LimitOf(member))) return std::nullopt;
+    // The lease is taken while the view still keeps the backend alive. It fails if another worker
+    // has just filled the backend.
+    lease = member.backend->TryHold(set->LimitOf(member));
+    if (!lease) return std::nullopt;
     target = TransparentTarget(context, *set, *member.backend);
   }
   for (Attempt& attempt : attempts_) {
     const bool connecting = attempt.state == State::kConnecting;
     Blame(context, attempt, connecting ? FailoverReason::kConnectSlow : FailoverReason::kSilent);
   }
-  Connect(context, *member.backend, member.rank, target);
+  Connect(context, std::move(lease), member.rank, target);
   return std::nullopt;
 }
 
@@ -304,30 +351,34 @@ std::optional<Address> Dial::TransparentTarget(Context& context, const BackendSe
                                                const Backend& backend) {
   for (const TransparentPath& path : set.transparent) {
     if (path.backend != backend.address()) continue;
-    const Address& client = client_.Learn(context, client_socket_);
+    const Address& client = client_.identity.Learn(context, client_.socket());
     if (!client.is_wildcard() && client.family() == path.target.family()) return path.target;
   }
   return std::nullopt;
 }
 
-void Dial::Connect(Context& context, Backend& backend, int rank, std::optional<Address> target) {
+void Dial::Connect(Context& context, Lease<Backend> lease, int rank,
+                   std::optional<Address> target) {
+  Backend& backend = *lease;
   // A backend that speaks TLS has nothing to say until the client has.
-  const bool send_follows = !bytes_.empty() || backend.evidence().last_answer() != kLongAgo;
-  int socket =
-      target ? context.ports.ConnectAs(client_.address(), *target, send_follows, context.now) : -1;
-  // Some addresses, such as link-local ones, can be no source. But a client that uses up its ports
-  // must not gain a disguise by it.
+  const bool send_follows = !bytes().empty() || backend.evidence().last_answer() != kLongAgo;
+  int socket = target ? context.ports.ConnectAs(client_.identity.address(), *target, send_follows,
+                                                context.now)
+                      : -1;
+  // If the client's address cannot be used as a source, as a link-local one cannot, connect from
+  // apilb's own address. There is no such fallback for a client that has used up the ports of its
+  // address, or that client could hide its address from the backend on purpose.
   if (socket < 0 && socket != -EADDRNOTAVAIL) {
-    socket = context.ports.Connect(backend, frontend_, send_follows, context.now);
+    socket = context.ports.Connect(backend, client_.frontend(), send_follows, context.now);
   }
   backend.Count(BackendEvent::kAttempt);
-  Attempt attempt{.backend = &backend,
+  Attempt attempt{.backend = std::move(lease),
                   .peer = Peer(socket),
                   .since = context.now,
                   .rank = static_cast<uint8_t>(rank),
                   .trial = context.picker.took_trial()};
   if (socket >= 0) {
-    attempts_.push_back(attempt);
+    attempts_.push_back(std::move(attempt));
     return;
   }
   if (socket == -EADDRNOTAVAIL || socket == -ENODEV) {
@@ -338,10 +389,10 @@ void Dial::Connect(Context& context, Backend& backend, int rank, std::optional<A
     Blame(context, attempt, FailoverReason::kConnectFailed);
   }
   tried_.push_back(backend.address());
-  backend.Release();
 }
 
-// What has connected stays, however long its backend takes to answer.
+// Applies --connect-timeout. Attempts that are still connecting end. Attempts that have connected
+// stay, however long their backends take to answer.
 void Dial::Expire(Context& context) {
   expired_ = true;
   if (std::exchange(waits_, false)) failure_ = CloseReason::kConnectTimeout;
@@ -358,7 +409,7 @@ void Dial::Expire(Context& context) {
       context.kernel.KeepAlive(attempt.peer.socket());
     }
   }
-  if (ignored) pool_->CountUnanswered();
+  if (ignored) pool().CountUnanswered();
   if (Drop(context, [](const Attempt& each) { return each.state == State::kConnecting; })) {
     failure_ = CloseReason::kConnectTimeout;
   }
@@ -368,13 +419,14 @@ void Dial::Expire(Context& context) {
 Dial::Progress Dial::Conclude(Context& context, Time deadline) {
   const auto hung_up = [](const Attempt& each) { return each.state == State::kHungUp; };
   if (!waits_ && attempts_.size() == 1 && hung_up(attempts_[0]) && attempts_[0].sent == 0) {
-    // With nowhere else to go, a TLS client is best reset. Any other is owed the FIN, which may be
-    // a half-close. So wait a moment to learn which this is.
+    // The only backend has sent FIN. A TLS client is best reset, but any other client is owed the
+    // FIN, which may be a half-close. So wait a moment for the client's first bytes to show which
+    // kind it is.
     const Time decide_at = attempts_[0].since + kRaceAfter;
-    if (!replayable() || (bytes_.empty() && context.now >= decide_at)) {
+    if (!replayable() || (bytes().empty() && context.now >= decide_at)) {
       return {.winner = Commit(context, attempts_[0])};
     }
-    if (bytes_.empty()) return {.deadline = decide_at};
+    if (bytes().empty()) return {.deadline = decide_at};
   }
   Drop(context, hung_up);
   const auto rejected = [](const Attempt& each) { return each.state == State::kRejected; };
@@ -383,37 +435,48 @@ Dial::Progress Dial::Conclude(Context& context, Time deadline) {
       first != attempts_.end() && (hopeless || expired_)) {
     return {.winner = Commit(context, *first)};
   }
-  if (hopeless && !expired_ && has_hello() && !closed_early_.empty()) pool_->CountUnanswered();
+  if (hopeless && !expired_ && has_hello() && !closed_early_.empty()) pool().CountUnanswered();
   if (hopeless) return {.failure = failure_};
   return {.deadline = expired_ ? deadline : std::min(deadline, give_up_at_)};
 }
 
 Dial::Winner Dial::Commit(Context& context, Attempt& attempt) {
   ReturnUnusedTrial(attempt);
-  Winner winner{
-      attempt.backend, attempt.peer, {.delivered = attempt.sent}, {std::move(attempt.answer)}};
-  winner.to_backend.unsent = std::move(bytes_.erase(0, attempt.sent));
-  winner.to_backend.source_ended = client_ended_;
+  Winner winner{std::move(attempt.backend),
+                attempt.peer,
+                {.delivered = attempt.sent},
+                {std::move(attempt.answer)}};
+  winner.to_backend.unsent = std::move(bytes().erase(0, attempt.sent));
+  winner.to_backend.source_ended = opening_->ended;
   attempts_.erase(attempts_.begin() + (&attempt - attempts_.data()));
   AbandonAll(context);
   return winner;
 }
 
 void Dial::Abandon(Context& context, const Backend& backend) {
-  Drop(context, [&](const Attempt& each) { return each.backend == &backend; });
+  Drop(context, [&](const Attempt& each) { return each.backend.get() == &backend; });
 }
 
 void Dial::AbandonAll(Context& context) {
   Drop(context, [](const Attempt&) { return true; });
 }
 
+void Dial::Close(Context& context, CloseReason reason) {
+  AbandonAll(context);
+  if (reason == CloseReason::kNoBackend || reason == CloseReason::kConnectTimeout) {
+    pool().Count(PoolEvent::kUnserved);
+  }
+}
+
 int Dial::SocketTo(const Backend& backend) const {
-  const auto attempt = std::ranges::find(attempts_, &backend, &Attempt::backend);
+  const auto attempt = std::ranges::find(attempts_, &backend,
+                                         [](const Attempt& each) { return each.backend.get(); });
   return attempt == attempts_.end() ? -1 : attempt->peer.socket();
 }
 
-const Backend* Dial::latest_backend() const {
-  return attempts_.empty() ? nullptr : attempts_.back().backend;
+std::optional<Address> Dial::latest_backend() const {
+  if (attempts_.empty()) return std::nullopt;
+  return attempts_.back().backend->address();
 }
 
 bool Dial::StopReceiving(Context& context) {
@@ -421,10 +484,11 @@ bool Dial::StopReceiving(Context& context) {
   return std::ranges::none_of(attempts_, [](const Attempt& each) { return each.peer.receiving(); });
 }
 
-// A FIN that has been read can be read again, so the record need not mention an attempt's.
+// The record does not say whether an attempt has read a FIN, because the next process reads that
+// FIN from the socket again.
 void Dial::Describe(Context& context, ConnectionRecord& record) {
   for (const Attempt& attempt : attempts_) {
-    record.attempts.push_back({.backend = attempt.backend,
+    record.attempts.push_back({.backend = attempt.backend.get(),
                                .socket = attempt.peer.socket(),
                                .rank = attempt.rank,
                                .connected = attempt.state != State::kConnecting,
@@ -433,28 +497,28 @@ void Dial::Describe(Context& context, ConnectionRecord& record) {
                                .alert = attempt.answer,
                                .failed = attempt.peer.failed()});
     context.kernel.Close(attempt.peer.socket(), Ending::kKeepOpen);
-    attempt.backend->Release();
   }
   attempts_.clear();
-  record.to_backend.unsent = std::move(bytes_);
-  record.to_backend.source_ended = client_ended_;
+  opening_->Describe(client_, record);
   record.tried = std::move(tried_);
   record.partial_exposed = partial_exposed_;
-  if (client_.origin() == ClientOrigin::kHeader) record.destination = destination_;
+  const Time began = give_up_at_ - context.options.connect_timeout;
+  if (began != client_.accepted_at) record.routed_at = began;
 }
 
-void Dial::Restore(ConnectionRecord& record) {
-  bytes_ = std::move(record.to_backend.unsent);
-  if (!client_.awaits_header()) flight_ = reader_.Read(bytes_);
-  destination_ = record.destination;
-  client_ended_ = record.to_backend.source_ended;
-  tried_ = std::move(record.tried);
-  partial_exposed_ = record.partial_exposed;
+Dial::Dial(Context& context, ClientSide& client, ConnectionRecord& record)
+    : client_(client),
+      opening_(std::make_unique<Opening>(context, client, record)),
+      give_up_at_(record.routed_at.value_or(record.accepted_at) + context.options.connect_timeout),
+      tried_(std::move(record.tried)),
+      place_secured_(!opening_->incomplete()),
+      partial_exposed_(record.partial_exposed) {
+  opening_->silence.KeepPoolCount(CountLease(&pool().silent()));
   for (const AttemptRecord& attempt : record.attempts) {
-    attempts_.push_back({.backend = attempt.backend,
+    attempts_.push_back({.backend = Lease<Backend>(attempt.backend),
                          .peer = Peer(attempt.socket, attempt.failed),
                          .since = attempt.since,
-                         .sent = std::min<uint32_t>(attempt.sent, bytes_.size()),
+                         .sent = std::min<uint32_t>(attempt.sent, bytes().size()),
                          .rank = static_cast<uint8_t>(attempt.rank),
                          .state = !attempt.alert.empty() ? State::kRejected
                                   : attempt.connected    ? State::kConnected

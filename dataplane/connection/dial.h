@@ -1,43 +1,50 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "dataplane/connection/client_side.h"
 #include "dataplane/connection/context.h"
+#include "dataplane/connection/opening.h"
 #include "dataplane/connection/peer.h"
 #include "dataplane/shared/connection_record.h"
+#include "dataplane/shared/lease.h"
 #include "dataplane/shared/reasons.h"
-#include "dataplane/wire/client_hello.h"
-#include "dataplane/wire/proxy_header.h"
 
 namespace apilb {
 
-// A Dial finds a backend for a new connection, and hides the ones that fail from the client.
+// The second phase of a connection: it finds a backend in the client's pool, and hides the backends
+// that fail from the client.
 //
-// It makes attempts, at most one on each backend. A failed attempt is replaced at once, a slow
-// connect is raced, and a ClientHello that meets silence is hedged. The first backend to send
-// anything but a fatal alert wins. Client bytes that are not a ClientHello go to one backend only,
-// so they end the search too.
+// An attempt is one try at one backend. A failed attempt is replaced at once. A second attempt is
+// started beside one whose connect is slow (a race), or whose backend does not answer the
+// ClientHello (a hedge). The first backend to send anything but a fatal TLS alert wins, and the
+// connection commits to it. Only a ClientHello is safe to send twice, so a client that sends
+// anything else is committed to the first backend that gets those bytes. While every suitable
+// backend is at its limit, the dial waits for room. No attempt starts after --connect-timeout.
 //
-// It owns its attempts' sockets, and counts in their backends' connections().
+// It owns its attempts' sockets and their leases on the backends. It ends with a Winner, or by
+// Close or Describe. The Connection owns it, and only the worker's thread uses it.
 class Dial {
  public:
+  // How long a connect may take, and a ClientHello go unanswered, before another backend is tried.
   static constexpr Duration kRaceAfter = std::chrono::milliseconds(250);
   static constexpr Duration kHedgeAfter = std::chrono::seconds(1);
+  // How many fatal alerts are hidden from one client. The next alert is passed on.
   static constexpr int kMostAlertReplays = 2;
-  // How often a client that waits for room looks for it.
+  // How often a dial that waits for room at a backend looks again.
   static constexpr Duration kRoomTick = std::chrono::milliseconds(100);
 
-  // The attempt that the connection commits to. The caller takes over its socket and its count.
+  // The attempt that the connection commits to. The caller takes over its socket and its lease.
   struct Winner {
-    Backend* backend = nullptr;
+    Lease<Backend> backend;
     Peer peer;
     FlowRecord to_backend;
     FlowRecord to_client;
-    bool accepted_hello = false;  // It has answered a ClientHello, and not with an alert.
+    bool accepted_hello = false;  // The backend has answered a ClientHello, and not with an alert.
   };
 
   // Exactly one of: there is a winner, there is nowhere to go, or call again by the deadline.
@@ -47,31 +54,13 @@ class Dial {
     Time deadline = kNever;
   };
 
-  // `frontend` and `client` must outlive it.
-  Dial(const Frontend& frontend, Client& client, int client_socket)
-      : frontend_(frontend), client_(client), client_socket_(client_socket) {}
+  // `client` has a place in a pool, and must outlive the dial.
+  Dial(Context& context, ClientSide& client, std::unique_ptr<Opening> opening);
+  // Resumes after a handover, and takes over the counts that HoldBackends has made.
+  Dial(Context& context, ClientSide& client, ConnectionRecord& record);
 
-  // Until this it only takes in the client's bytes. No attempt starts after `give_up_at`.
-  void Begin(SharedPool& pool, Time give_up_at) {
-    pool_ = &pool;
-    give_up_at_ = give_up_at;
-  }
-  Time give_up_at() const { return give_up_at_; }
-
+  Opening& opening() { return *opening_; }
   void OnClientInput(const Completion& done);
-  // Looks for a PROXY header at the start of the client's bytes, and takes out one that is whole.
-  ProxyReading TakeProxyHeader();
-  bool client_ended() const { return client_ended_; }
-  bool has_client_bytes() const { return !bytes_.empty(); }
-  // Whether the client has yet to send a whole first message. A PROXY header is none.
-  bool unspoken() const { return flight_ == FirstFlight::kPartial; }
-  // Whether to go on reading the client.
-  bool wants_client_bytes() const { return !client_ended_ && bytes_.size() <= kMaxClientHello; }
-  // All of them, once the first flight has ended or proved to be no ClientHello.
-  std::optional<std::string_view> first_bytes() const {
-    if (flight_ == FirstFlight::kPartial && !client_ended_) return std::nullopt;
-    return bytes_;
-  }
   // Takes a completion of an attempt's socket. If the attempt has won, the caller relays the bytes
   // that it carries.
   std::optional<Winner> OnAttemptEvent(Context& context, const Completion& done);
@@ -79,39 +68,44 @@ class Dial {
 
   // Ends the attempt on `backend`.
   void Abandon(Context& context, const Backend& backend);
-  void AbandonAll(Context& context);
+  void Close(Context& context, CloseReason reason);
   // The socket of the attempt on `backend`, or -1.
   int SocketTo(const Backend& backend) const;
-  const Backend* latest_backend() const;
+  // The backend of the newest attempt that is still under way.
+  std::optional<Address> latest_backend() const;
 
   // Returns whether no attempt is receiving any more.
   bool StopReceiving(Context& context);
-  // Moves the attempts to the record.
+  // Moves the attempts, with their open sockets, and the client's bytes into the record.
   void Describe(Context& context, ConnectionRecord& record);
-  void Restore(ConnectionRecord& record);
 
  private:
   enum class State : uint8_t {
     kConnecting,
     kConnected,
-    kHungUp,    // It sent FIN before either side had sent a byte.
-    kRejected,  // It sent an alert, which the client gets if no other does better.
+    kHungUp,    // The backend sent FIN without having sent a byte.
+    kRejected,  // The backend sent a fatal alert. The client gets it if no other does better.
   };
 
   struct Attempt {
-    Backend* backend = nullptr;
+    Lease<Backend> backend;
     Peer peer;
-    Time since;         // When it entered its state, or was last given bytes.
-    uint32_t sent = 0;  // Of `bytes_`.
+    Time since;         // When the attempt entered its state, or was last given bytes.
+    uint32_t sent = 0;  // How many of the client's bytes the backend has been given.
     uint8_t rank = 0;
     State state = State::kConnecting;
-    bool blamed = false;  // It has been counted as a failover, or is not to be.
-    bool trial = false;   // Of a suspect.
-    std::string answer;   // What it has sent, if kRejected.
+    bool blamed = false;  // A failover has been counted against the backend, or none is to be.
+    bool trial = false;   // The backend is a suspect, and this attempt uses up its trial.
+    std::string answer;   // What the backend has sent, in state kRejected.
   };
 
-  bool has_hello() const { return flight_ == FirstFlight::kClientHello; }
-  bool replayable() const { return flight_ != FirstFlight::kOther && !client_ended_; }
+  SharedPool& pool() const { return *client_.pool(); }
+  std::string& bytes() const { return opening_->bytes; }
+  bool has_hello() const { return opening_->has_hello(); }
+  // Whether the client's bytes may still be sent to more than one backend.
+  bool replayable() const { return opening_->flight != FirstFlight::kOther && !opening_->ended; }
+  bool SecurePlace(Context& context);
+  void ReadClient(Context& context);
   Time PatienceEnd(const Attempt& attempt) const;
   Time NextAttemptAt() const;
   Time HedgePaysAt(const BackendSet& set, Time now) const;
@@ -120,7 +114,7 @@ class Dial {
   std::optional<Time> TryNextBackend(Context& context);
   std::optional<Address> TransparentTarget(Context& context, const BackendSet& set,
                                            const Backend& backend);
-  void Connect(Context& context, Backend& backend, int rank, std::optional<Address> target);
+  void Connect(Context& context, Lease<Backend> backend, int rank, std::optional<Address> target);
   void SendProxyHeader(Context& context, Attempt& attempt);
   void Expire(Context& context);
   Progress Conclude(Context& context, Time deadline);
@@ -128,30 +122,28 @@ class Dial {
   Winner Commit(Context& context, Attempt& attempt);
   void OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client);
   void OnClosedEarly(Context& context, Attempt& attempt);
+  void AbandonAll(Context& context);
   bool DropFailed(Context& context);
   void ReturnUnusedTrial(const Attempt& attempt) const;
   static void Blame(Context& context, Attempt& attempt, FailoverReason reason);
   template <typename Predicate>
   bool Drop(Context& context, Predicate predicate);
 
-  const Frontend& frontend_;
-  Client& client_;
-  const int client_socket_;
-  std::optional<Address> destination_;  // That the client connected to, once it has mattered.
-  SharedPool* pool_ = nullptr;
-  Time give_up_at_ = kNever;
-  std::string bytes_;  // All that the client has sent.
+  ClientSide& client_;
+  std::unique_ptr<Opening> opening_;
+  Time give_up_at_;
   std::vector<Attempt> attempts_;
-  std::vector<Address> tried_;         // Backends whose attempts have ended.
-  std::vector<Address> closed_early_;  // Those of them that are to blame, if another answers.
-  FirstFlightReader reader_;
-  FirstFlight flight_ = FirstFlight::kPartial;
-  bool client_ended_ = false;
+  std::vector<Address> tried_;  // Backends whose attempts have ended.
+  // The backends that closed without an answer. They are held to be at fault only if another
+  // backend then accepts the same ClientHello.
+  std::vector<Address> closed_early_;
+  bool place_secured_ = false;  // SecurePlace has decided.
+  bool place_refused_ = false;
   // A backend has been given bytes that are not known to be a ClientHello, so no other may be.
   bool partial_exposed_ = false;
-  bool expired_ = false;
-  bool waits_ = false;  // For room at a backend, or for its turn to connect.
-  CloseReason failure_ = CloseReason::kNoBackend;
+  bool expired_ = false;  // --connect-timeout has passed.
+  bool waits_ = false;    // The dial waits for room at a backend, or for its turn in the DialQueue.
+  CloseReason failure_ = CloseReason::kNoBackend;  // The reason to close if no attempt wins.
 };
 
 }  // namespace apilb

@@ -13,9 +13,10 @@
 
 namespace apilb {
 
-// Bounds the time that one turn of a worker spends on connecting. A connect can take the kernel
-// milliseconds, and a crowd of new clients would then stall the open ones. Those that find the time
-// used up wait here, and the pools of each frontend take turns.
+// Bounds the time that one turn of a worker spends in connect calls. One call can take the kernel
+// milliseconds, so a crowd of new clients would stall the open connections. A dial that finds the
+// turn's budget spent waits here. There is a line for each pair of frontend and pool, and the lines
+// are served in rotation. Each worker has one, in its Context.
 class DialQueue {
  public:
   static constexpr Duration kBudget = std::chrono::milliseconds(2);
@@ -25,12 +26,13 @@ class DialQueue {
   void BeginTurn() { connecting_since_ = kNever; }
   // Whether the connection in `slot` may connect now. If not, Next will give that slot.
   bool Admit(uint32_t slot, const Frontend& frontend, const SharedPool* pool = nullptr);
-  // A slot to advance, while the turn has time. Its connection may have closed since.
+  // The next waiting slot to advance, or nothing once the turn's budget is spent. The slot's
+  // connection may have closed since it began to wait.
   std::optional<uint32_t> Next();
   bool empty() const { return lines_.empty(); }
 
  private:
-  using Key = std::pair<const Frontend*, const SharedPool*>;  // They are only compared.
+  using Key = std::pair<const Frontend*, const SharedPool*>;  // Never dereferenced.
 
   struct Line {
     Key key;
@@ -40,10 +42,10 @@ class DialQueue {
   bool HasTime();
 
   Kernel& kernel_;
-  Time connecting_since_ = kNever;  // In this turn.
-  std::list<Line> lines_;           // None is empty.
-  std::vector<Key> waiting_;        // By slot, the line that it joined last, or null.
-  std::optional<uint32_t> called_;  // What Next gave last, until that has connected.
+  Time connecting_since_ = kNever;  // When the first connect of this turn began.
+  std::list<Line> lines_;           // A line is removed when it becomes empty.
+  std::vector<Key> waiting_;        // For each slot, the line in which it waits, or nulls.
+  std::optional<uint32_t> called_;  // The slot that Next returned last. Admit lets it through once.
 };
 
 }  // namespace apilb

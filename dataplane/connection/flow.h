@@ -13,7 +13,7 @@
 namespace apilb {
 
 // One direction of a connection: it moves a source's bytes, and then its FIN, to a sink. Both peers
-// belong to the connection.
+// belong to the connection. A Relay owns two flows.
 //
 // Small messages arrive in the kernel seam's shared buffers and are sent on at once. When much
 // arrives together, the flow takes the bulk path: it waits until the source is readable and splices
@@ -34,27 +34,29 @@ class Flow {
   // Takes a completion of the source's input request. If the flow was clear to send and the
   // caller has sent its bytes, `sent` is the result of that.
   void OnInput(Context& context, Ends ends, const Completion& done, std::optional<int> sent);
-  // After a kReadable, the flow waits for this call. Returns how many bytes it read.
+  // Reads once on the bulk path, after a kReadable completion. Returns how many bytes it read.
   size_t MoveChunk(Context& context, Ends ends);
-  // Sends what is held if the sink has room, and asks for what the flow needs next. While `resting`
-  // that is nothing from the source.
+  // Sends the held bytes if the sink has room, and submits the kernel requests that the flow needs
+  // next. While `resting` (see Gathering), the source is not read.
   void Advance(Context& context, Ends ends, bool resting);
-  // These two are for the end of a rest. The first makes MoveChunk read the source as after a
-  // kReadable. The second copies what waits there, and returns it; or nothing if it cannot tell.
+  // For the end of a rest: makes the next MoveChunk read the source without waiting for a
+  // kReadable.
   void ExpectChunk(const Peer& source) { readable_ = !source.has_input_request(); }
+  // For the end of a rest: copies the bytes that wait in the source to the sink, and returns them.
+  // Returns nothing if the flow cannot tell what waits.
   std::optional<std::string_view> CopyWaiting(Context& context, Ends ends);
-  // Finishes a flow that is spent.
+  // If the flow is spent, sends the FIN to the sink, which finishes the flow.
   void PassOnFin(Context& context, Ends ends);
 
   // At most the FIN is left to send.
   bool spent() const { return state_ != State::kOpen && !holding(); }
   // The source has no more, and the sink has taken all that it ever will.
   bool finished() const { return state_ == State::kFinished; }
-  // More can come, and it waits for nothing else.
+  // The source may send more, and the sink has taken everything so far.
   bool flowing(const Peer& sink) const {
     return state_ == State::kOpen && clear_to_send(sink) && !sink.awaiting_room();
   }
-  // It is on the small-message path, and Advance would do nothing.
+  // The flow is on the small-message path, and Advance would do nothing.
   bool steady(const Peer& source, const Peer& sink) const {
     return flowing(sink) && bulk_credit_ == 0 && source.receiving_on();
   }
@@ -63,7 +65,7 @@ class Flow {
 
   // Gives back the pipe and forgets what is held.
   void Discard(Context& context);
-  // Leaves the flow holding nothing.
+  // Moves the held bytes into a record for a handover, and gives back the pipe.
   FlowRecord Describe(Context& context, const Peer& source);
   void Restore(FlowRecord record);
 
@@ -92,7 +94,7 @@ class Flow {
   bool readable_ = false;
   PipePool::Id pipe_ = PipePool::kNone;
   State state_ = State::kOpen;
-  // Small reads left before it leaves the bulk path; 0 when it is off it.
+  // How many more small reads make the flow leave the bulk path. 0 while it is not on that path.
   uint8_t bulk_credit_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <string_view>
 
 #include "dataplane/connection/context.h"
 #include "dataplane/kernel/kernel.h"
@@ -20,7 +21,8 @@ class Peer {
   bool failed() const { return failed_; }
   bool has_input_request() const { return input_ != Input::kNone; }
   bool receiving() const { return input_ == Input::kReceiving || input_ == Input::kCancelling; }
-  bool receiving_on() const { return input_ == Input::kReceiving; }  // And not about to stop.
+  // Receiving, and not being cancelled.
+  bool receiving_on() const { return input_ == Input::kReceiving; }
   bool awaiting_room() const { return awaiting_room_; }
 
   void Receive(Context& context) { Read(context, Request::kReceive, Input::kReceiving); }
@@ -55,9 +57,9 @@ class Peer {
     return 0;
   }
 
-  // Finds a failure that no request would report.
+  // Polls for a failure, unless a pending input request is going to report it.
   void CheckForError(Context& context) {
-    if (!failed_) Check(context.kernel.TakeError(socket_));
+    if (!failed_ && !has_input_request()) Check(context.kernel.TakeError(socket_));
   }
 
  private:

@@ -63,7 +63,8 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
     return RoundRobin(members,
                       tried.empty() ? turn.fetch_add(1, std::memory_order_relaxed) : random_());
   };
-  // Nothing shows whose fault such failures are until some clients have tried another backend.
+  // If handshakes keep failing at all the preferred backends, the clients may be at fault. Only
+  // other backends can show that, so they get a share of the clients.
   if (std::ranges::all_of(members, [&](const Member* member) {
         return priority_of(member) != priority || member->backend->evidence().keeps_failing(now);
       })) {
@@ -81,7 +82,8 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   if (!Sheds(least)) return least;
   const Member* in_turn = round_robin();
   if (Sheds(in_turn)) return in_turn;
-  // Another worker may make the last of them shed at any moment.
+  // `in_turn` is kept in any case, because another worker's evidence could otherwise leave the list
+  // empty.
   members = Only(members,
                  [in_turn](const Member* member) { return member == in_turn || !Sheds(member); });
   return LeastConnections(members);
@@ -154,8 +156,9 @@ const Member* Picker::RoundRobin(Members members, uint64_t turn) {
   uint64_t stride = wheel == members.size() ? 1 : wheel * 382 / 1000;
   while (std::gcd(stride, wheel) != 1) ++stride;
 
-  // A scanner with a steady beat could otherwise meet the same backend every time, and so could the
-  // clients between its visits. Then each round starts at another point.
+  // After a failed handshake, each round starts at a different point. Otherwise a scanner that
+  // connects at fixed intervals could always meet the same backend, and make that backend look
+  // faulty.
   if (std::ranges::any_of(members, [](const Member* member) {
         return member->backend->evidence().last_failed();
       })) {

@@ -11,24 +11,26 @@
 
 namespace apilb {
 
-// Chooses the backend for an attempt: the best rank, then one that is not suspect, then the lowest
-// priority, then the set's balancing method by weight. Each worker has its own Picker.
+// Chooses the backend for an attempt. It prefers the best rank, then a backend that is not suspect,
+// then the lowest priority, and then applies the set's balancing method by weight. Each worker has
+// its own Picker.
 //
-// A member in slow start gets a share of the picks that grows evenly from nothing to its fair one.
-// One that sheds its clients gets no more than its turn, however few it has. One that is full is
-// passed over, but not for a worse rank or a suspect.
+// A backend in slow start gets a share of the picks that grows evenly from nothing to its full
+// share. A backend whose connections end at once gets no more than its round-robin share, although
+// it has the fewest connections. A full backend is passed over, but the client then waits for room
+// and does not go to a worse rank or to a suspect.
 class Picker {
  public:
   explicit Picker(uint64_t seed) : random_(seed) {}
 
-  // Returns null if every member has been `tried`, or the client must wait for room. See
-  // SharedPool for `turn`.
+  // Returns null if every member has been `tried`, or if the client must wait for room. `turn` is
+  // SharedPool::turn.
   const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                      std::span<const Address> tried, Time now);
 
   // Whether the last member picked was a suspect that had been granted a trial.
   bool took_trial() const { return took_trial_; }
-  // If so, a null pick is for lack of room.
+  // Whether some member has not been tried. If so, a null result of Pick means a lack of room.
   static bool HasUntried(const BackendSet& set, std::span<const Address> tried);
 
  private:

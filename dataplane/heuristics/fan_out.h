@@ -9,17 +9,19 @@
 
 namespace apilb {
 
-// Decides when a worker pauses between turns. It reads no clock.
+// Decides when a worker pauses between two turns of its loop. Each worker has one, in its Context.
+// It reads no clock.
 //
-// One change goes to hundreds of watches, each on its own connection and a moment after the last.
-// A worker that is woken for each spends more on waking than on the event. So it pauses briefly
-// after each turn, and takes several at once. A pause holds up everything, so there is none while
-// anybody talks.
+// An apiserver sends one change to hundreds of watches, each on its own connection and a moment
+// after the last. A worker that wakes up for each of these events spends more on waking than on
+// relaying. So during such a run it pauses briefly after each turn, and handles several events at
+// once. A pause delays every connection of the worker, so there is none within kQuiet of any other
+// traffic.
 class FanOut {
  public:
   static constexpr Duration kPause = std::chrono::microseconds(200);
-  // A backend's bytes are an event if nothing has passed on their connection for this long. So is
-  // a reply that takes longer, to which a pause adds little.
+  // A backend's bytes count as an event if nothing has passed on their connection for this long. A
+  // reply that takes this long counts too, but a pause adds little to such a reply.
   static constexpr Duration kQuiet = std::chrono::milliseconds(10);
   static constexpr uint32_t kEventsBeforePause = 8;
 
@@ -28,10 +30,10 @@ class FanOut {
     in_a_row_ = std::min(in_a_row_ + 1, kEventsBeforePause);
     ++in_this_turn_;
   }
-  // For all that is neither an event nor follows from one.
+  // To be called for all traffic that is not an event, the rest of one, or its acknowledgement.
   void OnTalk(Time now) { talk_at_ = now; }
 
-  // To be called once after each turn.
+  // To be called once after each turn. Returns whether the worker should pause for kPause.
   bool TakePause(Time now) {
     const uint32_t events = std::exchange(in_this_turn_, 0);
     return events > 0 && events < kEnoughForATurn && in_a_row_ == kEventsBeforePause &&

@@ -9,11 +9,13 @@ namespace {
 constexpr Duration kStreamLull = std::chrono::milliseconds(50);
 constexpr Duration kForgetASetbackAfter = std::chrono::seconds(1);
 constexpr uint8_t kMostSetbacks = 4;
-// A stream that ends before this many times `gather_after` saves less than its last wait is worth.
+// A stream shorter than this many times `gather_after` saves too little to justify the delay that
+// its last rest adds.
 constexpr uint32_t kWorthwhile = 8;
 // A stream whose rests would gather less than this share of `gather_after` saves nothing by them.
 constexpr uint32_t kSlowestShare = 16;
-// It may fall behind three quarters of its rate by what so many rests should gather.
+// A stream is expected to keep three quarters of its measured rate. It may fall behind that by as
+// many bytes as this many rests should gather.
 constexpr uint32_t kRestsOfSlack = 4;
 constexpr uint64_t kMostCounted = 1 << 28;
 
@@ -23,7 +25,8 @@ void Gathering::OnRequest() { Lose(/*in_vain=*/state_ != State::kEarning && to_p
 
 void Gathering::OnBytes(size_t count, const RelayOptions& options, Time now) {
   if (!resting()) {
-    // On a busy host a fast stream comes in bursts, and those begin with much at once.
+    // A lull ends the stream, unless a large read follows it: on a busy host a fast stream arrives
+    // in bursts.
     if (now > last_ + kStreamLull && count < options.bulk_threshold) Lose(/*in_vain=*/false);
     last_ = now;
   }
@@ -45,11 +48,13 @@ void Gathering::Earn(size_t count, const RelayOptions& options, Time now) {
   if (bytes_ < options.gather_after << 2 * setbacks_ || now < since_ + kLongestRest) return;
   const size_t per_move = bytes_ / moves_;
   rate_ = std::exchange(bytes_, 0) * kLongestRest / (now - since_);
-  // Moves that are this large by themselves gain nothing by a rest, which lets their bytes go cold.
+  // A slow stream gathers too little. Reads that are already large gain nothing from a rest, which
+  // only lets their bytes drop out of the CPU's cache.
   if (rate_ <= options.gather_after / kSlowestShare || per_move >= options.gather_after / 2) return;
   state_ = State::kEarned;
   to_prove_ = kWorthwhile * options.gather_after;
-  // No longer than two chunks take to gather, so that a fast stream keeps both ends busy.
+  // A rest lasts no longer than two chunks take to gather, so that a fast stream keeps both peers
+  // busy.
   rest_ = kLongestRest * std::min<uint64_t>(2 * options.bulk_chunk, rate_) / rate_;
   // A stream that fills half a chunk at every rest is quick enough, whatever its bursts were.
   rate_ = std::min<uint64_t>(

@@ -9,32 +9,35 @@
 
 namespace apilb {
 
-// Decides when a connection rests. It reads no clock.
+// Decides when a connection rests, which means that neither of its sockets is read for up to a
+// millisecond. Each RelayObserver has one. It reads no clock.
 //
-// A list leaves an apiserver as thousands of small writes, and window updates come back. A relay
-// pays for waking up, not for bytes. So while a backend streams, neither side is read for a moment
-// after each move, and what has gathered moves in one piece.
+// An apiserver sends a large list as thousands of small writes, and the client returns window
+// updates. The relay's cost is in waking up, not in the bytes. So while a backend streams, the
+// connection rests after each read, and the bytes that gather meanwhile move in one piece.
 //
-// A conversation must not wait like that. A stream earns its rests by running for a while with no
-// request and no lull, and that measures its rate. If it falls behind that rate, somebody was
-// waiting for us: it loses them, and earning them again takes four times as long. One such setback
-// is forgotten each second.
+// An exchange of requests and replies must not be delayed like that. A connection earns its rests
+// by streaming RelayOptions::gather_after bytes with no request and no lull, which also measures
+// the stream's rate. If the stream then falls behind that rate, the sender was waiting for the
+// relay. That is a setback: the rests stop, and earning them again takes four times as many bytes.
+// One setback is forgotten each second.
 class Gathering {
  public:
   static constexpr Duration kLongestRest = std::chrono::milliseconds(1);
 
   bool resting() const { return state_ == State::kResting; }
-  // While resting.
+  // Valid only while resting.
   Time rest_end() const { return last_ + rest_; }
 
   // The client has sent more than acknowledgements. This ends a rest.
   void OnRequest();
   // The backend's bytes have been passed on.
   void OnBytes(size_t count, const RelayOptions& options, Time now);
-  // Whether BeginRest may follow those bytes, if no more are waiting.
+  // Whether the connection has earned its rests. If so, call BeginRest after OnBytes, unless more
+  // bytes are waiting.
   bool earned() const { return state_ == State::kEarned; }
   void BeginRest(Time now);
-  // Call it before OnBytes is told of what has gathered.
+  // Call EndRest before reporting the gathered bytes to OnBytes.
   void EndRest(Time now);
 
  private:
@@ -44,13 +47,16 @@ class Gathering {
   void Lose(bool in_vain);
 
   Time last_ = kLongAgo;  // When bytes last came, or the rest began or ended.
-  Time since_;            // When the earning began.
+  Time since_;            // When the connection began to earn its rests.
   Time setback_at_;
   std::chrono::duration<uint32_t, std::nano> rest_{};
-  uint32_t rate_ = 0;      // Bytes in kLongestRest, while it was earning.
-  uint32_t bytes_ = 0;     // Those earned so far; and then how far it is behind its rate.
-  uint32_t to_prove_ = 0;  // Bytes until its rests have been worth while.
-  uint16_t moves_ = 0;     // In which it has earned its bytes.
+  uint32_t rate_ = 0;  // The measured rate, in bytes per kLongestRest.
+  // While earning, the bytes streamed so far. Afterwards, how many bytes the stream is behind
+  // `rate_`.
+  uint32_t bytes_ = 0;
+  // How many more bytes must be streamed before a request no longer counts as a setback.
+  uint32_t to_prove_ = 0;
+  uint16_t moves_ = 0;  // How many reads brought `bytes_`, while earning.
   uint8_t setbacks_ = 0;
   State state_ = State::kEarning;
 };

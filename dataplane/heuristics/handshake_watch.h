@@ -8,9 +8,12 @@
 
 namespace apilb {
 
-// Tells how a TLS handshake ended from how much the client sends after the backend's first flight.
-// One that refuses the certificate sends at most an alert. One that accepts it sends a Finished,
-// and then a request. Each call returns the fate if that settles it, which happens once.
+// Infers how a TLS handshake ended, without keys, from how many bytes the client sends after the
+// backend's first answer. A client that refuses the certificate sends at most an alert. A client
+// that accepts it sends a Finished message, and then a request.
+//
+// Each RelayObserver has one. The call that settles the handshake's fate returns that fate, and
+// every other call returns nothing.
 class HandshakeWatch {
  public:
   // The backend has answered a ClientHello. Without this call there is never a fate.
@@ -26,7 +29,7 @@ class HandshakeWatch {
  private:
   std::optional<Fate> Conclude(Fate fate);
 
-  int16_t sent_ = 0;  // Negative while a second ClientHello is still coming.
+  int16_t sent_ = 0;  // The client's bytes so far. Negative while a second ClientHello is arriving.
   bool pending_ = false;
 };
 

@@ -3,13 +3,14 @@
 namespace apilb {
 namespace {
 
-// It bounds the cost of looking when thousands of backends come due one after another.
+// The least time between two calls of Look. It bounds their cost when thousands of backends come
+// due one after another.
 constexpr Duration kBetweenLooks = std::chrono::milliseconds(100);
 
 }  // namespace
 
 void Questions::Join(Backend& backend) {
-  Backend::Waiting& waiting = backend.lane(worker_).waiting;
+  Backend::Waiting& waiting = backend.per_worker(worker_).waiting;
   if (waiting.connections++ > 0) return;
   waiting.first = kNever;
   waiting.place = static_cast<uint32_t>(backends_.size());
@@ -17,10 +18,10 @@ void Questions::Join(Backend& backend) {
 }
 
 void Questions::Leave(Backend& backend, Asker& asker) {
-  Backend::Waiting& waiting = backend.lane(worker_).waiting;
+  Backend::Waiting& waiting = backend.per_worker(worker_).waiting;
   Forget(asker, waiting);
   if (--waiting.connections > 0) return;
-  backends_.back()->lane(worker_).waiting.place = waiting.place;
+  backends_.back()->per_worker(worker_).waiting.place = waiting.place;
   backends_[waiting.place] = backends_.back();
   backends_.pop_back();
 }
@@ -29,9 +30,9 @@ bool Questions::Look(Time now) {
   bool news = false;
   look_at_ = kNever;
   for (Backend* backend : backends_) {
-    Backend::Waiting& waiting = backend->lane(worker_).waiting;
+    Backend::Waiting& waiting = backend->per_worker(worker_).waiting;
     if (waiting.first == kNever) continue;
-    const Time heard = backend->last_heard();  // Another worker may have been sent something.
+    const Time heard = backend->last_heard();  // This includes what other workers have read.
     if (HasAskers(waiting) || heard <= waiting.latest) {
       const Time due = std::max(waiting.first, heard) + kPatience;
       if (now < due) {

@@ -10,42 +10,49 @@
 
 namespace apilb {
 
-// Finds the backends that leave one worker's clients waiting. A question is client bytes that may
-// need an answer, and it is open until that client is sent a byte. Each kPatience in which a
-// backend with an open question sends no byte to any client, of any worker, is an alarm: it is
-// marked as overdue, which is worth a probe and nothing more.
+// Notices a backend that leaves clients waiting for an answer, so that the backend is probed at
+// once and not at the next --check-interval. It closes no connection and changes no backend's
+// health.
 //
-// Not all bytes get an answer, so a question lapses after one or two generations of alarms. That of
-// a client which has left raises one alarm, and is closed by a byte to anyone. So is the doubt
-// whether a long reply has ended or stalled.
+// Client bytes that may need an answer are a question. The question is open until the backend sends
+// that client a byte. If a backend has an open question and sends nothing to any client of any
+// worker for kPatience, that is an alarm: the backend is marked as overdue. The alarm repeats every
+// kPatience.
 //
-// A message costs a few stores to a cache line that the worker writes anyway. Used only on its
-// worker's thread. It reads no clock.
+// Some client bytes never get an answer, so questions expire. Alarms are counted in generations of
+// kAlarmsInAGeneration, and a question expires at the end of the generation after the one in which
+// it was asked.
+//
+// Two weaker signs raise only one alarm, and a byte to any client cancels them: an open question
+// whose client has left, and a long reply that stops, which may have ended or stalled.
+//
+// Each worker has one, in its Context. A message costs a few stores to a cache line that the worker
+// writes anyway. It reads no clock.
 class Questions {
  public:
   static constexpr Duration kPatience = std::chrono::seconds(1);
-  // A lone question lasts for two of these, as long as an apiserver works on a request.
+  // Two generations make a minute, which is as long as an apiserver works on a request.
   static constexpr uint8_t kAlarmsInAGeneration = 30;
-  // So many lapsed questions in a row show that a connection only talks. It raises no more alarms
-  // until its backend has sent it something.
+  // A connection whose questions expire this many times in a row evidently expects no answers. It
+  // raises no more alarms until its backend has sent it something.
   static constexpr uint8_t kMostRounds = 2;
-  // A reply is long if it has this many bytes, and no pause of kPatience.
+  // A reply counts as long once this many bytes have come with no pause of kPatience.
   static constexpr uint32_t kLongReply = 64 << 10;
 
-  // What a connection keeps.
+  // The state that each connection keeps for Questions.
   struct Asker {
-    uint8_t rounds = 0;  // Its questions since its last answer. All but the last have lapsed.
+    uint8_t rounds = 0;  // Questions since the last answer. All but the latest have expired.
     uint8_t generation = 0;
   };
 
   explicit Questions(int worker) : worker_(worker) {}
 
-  // A connection is committed to `backend` from the one call to the other.
+  // A connection calls Join when it commits to `backend`, and Leave before it lets go of it.
   void Join(Backend& backend);
   void Leave(Backend& backend, Asker& asker);
 
   void OnQuestion(Backend& backend, Asker& asker, Time now) {
-    Backend::Waiting& waiting = backend.lane(worker_).waiting;
+    Backend::Waiting& waiting = backend.per_worker(worker_).waiting;
     if (!IsCounted(asker, waiting)) {
       if (asker.rounds > kMostRounds || ++asker.rounds > kMostRounds) return;
       if (!HasAskers(waiting)) waiting.alarms = 0;
@@ -56,31 +63,34 @@ class Questions {
   }
   // The backend has sent bytes that are a sign of life.
   void OnHeard(Backend& backend, Asker& asker, size_t bytes, Time now) {
-    Backend::Lane& lane = backend.lane(worker_);
-    Backend::Waiting& waiting = lane.waiting;
-    if (lane.last_heard.load(std::memory_order_relaxed) <= now - kPatience) waiting.burst = 0;
+    Backend::PerWorker& own = backend.per_worker(worker_);
+    Backend::Waiting& waiting = own.waiting;
+    if (own.last_heard.load(std::memory_order_relaxed) <= now - kPatience) waiting.burst = 0;
     waiting.burst = static_cast<uint32_t>(std::min<size_t>(waiting.burst + bytes, kLongReply));
-    lane.last_heard.store(now, std::memory_order_relaxed);
+    own.last_heard.store(now, std::memory_order_relaxed);
     Forget(asker, waiting);
     if (!HasAskers(waiting)) waiting.first = kNever;
     if (waiting.burst == kLongReply) Await(waiting, now);
   }
-  // Bytes that had queued up for a slow client. They are no sign of life, but part of a long reply.
+  // The backend's bytes were read late, because the client is slow. They do not show that the
+  // backend is alive now, but they do show that a long reply is under way.
   void OnBacklog(Backend& backend, Time now) {
-    Backend::Waiting& waiting = backend.lane(worker_).waiting;
+    Backend::Waiting& waiting = backend.per_worker(worker_).waiting;
     if (!HasAskers(waiting)) waiting.first = kNever;
     Await(waiting, now);
   }
 
   Time look_at() const { return look_at_; }
-  // Marks the backends that are overdue, and returns whether that is news.
+  // To be called at look_at(). Marks the backends that are overdue, and returns whether any of them
+  // was not marked before.
   bool Look(Time now);
 
  private:
   static bool HasAskers(const Backend::Waiting& waiting) {
     return waiting.askers[0] > 0 || waiting.askers[1] > 0;
   }
-  // After 256 generations this may say yes in error, which costs one question at most.
+  // Whether the connection has an open question. The generation wraps around after 256, so this may
+  // say yes in error, which loses one question at most.
   static bool IsCounted(Asker asker, const Backend::Waiting& waiting) {
     return asker.rounds > 0 && asker.rounds <= kMostRounds &&
            static_cast<uint8_t>(waiting.generation - asker.generation) < 2 &&
@@ -97,7 +107,7 @@ class Questions {
   }
 
   const int worker_;
-  std::vector<Backend*> backends_;  // Those that the worker's connections keep alive.
+  std::vector<Backend*> backends_;  // The backends to which this worker has committed connections.
   Time look_at_ = kNever;
 };
 

@@ -9,6 +9,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/counter.h"
 #include "dataplane/shared/evidence.h"
+#include "dataplane/shared/lease.h"
 #include "dataplane/shared/reasons.h"
 
 namespace apilb {
@@ -30,18 +31,18 @@ struct BackendTotals {
   Counts<BackendEvent> events;
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
-  Counts<FailoverReason> failovers;                                          // Away from it.
+  Counts<FailoverReason> failovers;  // Away from this backend.
   std::array<uint64_t, kConnectLatencyBounds.size() + 1> connect_latency{};  // Not cumulative.
   Duration connect_latency_sum{};
 
   friend bool operator==(const BackendTotals&, const BackendTotals&) = default;
 };
 
-// What the workers share about one backend: its address, load and signs of life. Health and intent
-// are not here; they reach the workers through the BackendSet.
+// What the workers share about one backend: its address, load and signs of life. Its health and the
+// operator's orders are not here; they reach the workers through the BackendSet.
 //
-// Thread-safe and lock-free. Its owner may destroy it once it is in no published set and
-// connections() is then 0, or once no worker runs.
+// Thread-safe and lock-free. The control thread owns it, and may destroy it once it is in no
+// published set and connections() is then 0, or once no worker runs.
 class Backend {
  public:
   // The counters start at `totals`.
@@ -61,43 +62,43 @@ class Backend {
   // Whether an attempt has failed or stalled on it since the last call, which is worth a probe.
   bool TakeProbeRequest() { return wants_probe_.exchange(false, std::memory_order_relaxed); }
 
-  // Whether somebody has been kept waiting for a sign of life from it, which is worth a probe
-  // however long the interval. The first returns whether that is news.
+  // A backend is overdue if it has left a client waiting for an answer (see Questions), which is
+  // worth a probe at once. MarkOverdue returns whether the mark is new, and TakeOverdue clears it.
   bool MarkOverdue() { return !overdue_.exchange(true, std::memory_order_relaxed); }
   bool TakeOverdue() { return overdue_.exchange(false, std::memory_order_relaxed); }
 
   // The rest is for workers.
 
-  // What one worker's Questions knows of it. No other thread touches this.
+  // What one worker's Questions keeps about this backend. No other thread touches it.
   struct Waiting {
-    Time first = kNever;  // Of the open questions.
-    Time latest = kLongAgo;
-    uint32_t connections = 0;
-    uint32_t place = 0;
-    // The connections that have asked and been sent nothing, by the parity of their generation.
+    Time first = kNever;       // When the oldest open question was asked.
+    Time latest = kLongAgo;    // When the newest was asked.
+    uint32_t connections = 0;  // The worker's committed connections to the backend.
+    uint32_t place = 0;        // The backend's index in Questions' list.
+    // How many connections have an open question, in the even and in the odd generation.
     std::array<uint32_t, 2> askers{};
     uint8_t generation = 0;  // It wraps around.
     uint8_t alarms = 0;      // In this generation.
     uint32_t burst = 0;      // The bytes since the backend last paused, up to a limit.
   };
-  // What changes with every message, so each worker has its own cache line of it.
-  struct alignas(kCacheLine) Lane {
+  // The state that changes with every message. Each worker has a copy on a cache line of its own.
+  struct alignas(kCacheLine) PerWorker {
     Traffic traffic;
     std::atomic<Time> last_heard = kLongAgo;
     Waiting waiting;
   };
-  static_assert(sizeof(Lane) == kCacheLine);
-  Lane& lane(int worker) { return lanes_[worker]; }
+  static_assert(sizeof(PerWorker) == kCacheLine);
+  PerWorker& per_worker(int worker) { return per_worker_[worker]; }
 
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
-  // Holds unless it has `limit` connections. Zero is no limit.
-  bool TryHold(uint32_t limit);
-  // The caller must not touch the backend afterwards.
+  // Returns an empty lease if the backend has `limit` connections already. Zero is no limit.
+  Lease<Backend> TryHold(uint32_t limit);
+  // Undoes Hold. The backend may be freed at any moment afterwards. Workers use a Lease for this.
   void Release() { connections_.fetch_sub(1, std::memory_order_release); }
 
   void Count(BackendEvent event) { events_.Add(event); }
   void CountConnect(Duration latency);
-  // Returns whether the request for a probe that this makes is new.
+  // Counts a failover and requests a probe. Returns whether no probe had been requested yet.
   bool CountFailover(FailoverReason reason);
 
   // Whether a round trip to it has been seen to be short.
@@ -106,7 +107,7 @@ class Backend {
 
  private:
   const Address address_;
-  std::vector<Lane> lanes_;
+  std::vector<PerWorker> per_worker_;
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
   std::atomic<bool> wants_probe_ = false;

@@ -11,20 +11,21 @@
 
 namespace apilb {
 
-// How many connections each client has, in the sense of Network::OfClient. Thread-safe and
-// lock-free.
+// Counts connections by client, where a client is an IPv4 address or an IPv6 /64. The Crew owns it.
+// Thread-safe and lock-free.
 //
-// Its size is fixed. A client with connections takes one word, in the emptier of two buckets that a
-// keyed hash chooses, so nobody can aim at another's place.
+// The table has a fixed size. A client with connections takes one word, in the emptier of two
+// buckets. A keyed hash chooses the buckets, so a client cannot pick an address that collides with
+// another's.
 class ClientCounts {
  public:
   enum class Outcome : uint8_t {
     kCounted,
     kOverLimit,
-    kNoPlace,  // Both buckets are full, which takes far more clients than it was made for.
+    kNoPlace,  // Both buckets are full, which takes far more clients than the table is sized for.
   };
 
-  // For about that many connections at once. `key` should be random.
+  // Sizes the table for about that many connections at once. `key` should be random.
   ClientCounts(uint32_t connections, uint64_t key);
 
   // Counts one more, unless the client has `limit` already.
@@ -33,7 +34,8 @@ class ClientCounts {
   void Remove(const Address& client);
 
  private:
-  // A fingerprint above a count. It is free while the count is 0.
+  // The high bits are the client's fingerprint, and the low bits its count. A word with a count of
+  // 0 is free.
   using Word = std::atomic_ref<uint64_t>;
   using Bucket = std::array<uint64_t, kCacheLine / sizeof(uint64_t)>;
   struct Place {
@@ -44,7 +46,7 @@ class ClientCounts {
   Place PlaceOf(const Address& client);
 
   const uint64_t key_;
-  const size_t size_;  // Of `buckets_`. It is a power of two.
+  const size_t size_;  // The number of buckets, a power of two.
   // From calloc, whose pages take no memory until a client is counted there.
   const std::unique_ptr<Bucket[], decltype(&std::free)> buckets_;
 };

@@ -19,11 +19,11 @@ namespace apilb {
 struct ConnectionSummary {
   const Frontend* frontend = nullptr;
   Address client;
-  std::optional<Address> backend;  // Empty if it had no attempt under way.
+  std::optional<Address> backend;  // Empty if no attempt was under way.
   Time accepted_at;
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
-  const SharedPool* pool = nullptr;  // Null if it had none yet.
+  const SharedPool* pool = nullptr;  // Null if the client had not been admitted.
 };
 
 struct ClosedConnection {
@@ -49,10 +49,11 @@ struct AttemptRecord {
   int socket = -1;
   int rank = 1;
   bool connected = false;
-  uint32_t sent = 0;    // How much of the client's first bytes it has been given.
-  Time since;           // When it began to connect, or was last given bytes.
-  std::string alert;    // If it has rejected the ClientHello, all that it has sent.
-  bool failed = false;  // Only one that has is kept after its socket has reported a reset.
+  uint32_t sent = 0;  // How many of the client's bytes the backend has been given.
+  Time since;         // When the attempt began to connect, or was last given bytes.
+  std::string alert;  // All that the backend has sent, if it has rejected the ClientHello.
+  // The socket has reported a reset. Such an attempt is kept only if it has an alert.
+  bool failed = false;
 
   friend bool operator==(const AttemptRecord&, const AttemptRecord&) = default;
 };
@@ -60,15 +61,17 @@ struct AttemptRecord {
 // Where a client's address comes from.
 enum class ClientOrigin : uint8_t {
   kSocket,
-  kAwaitsHeader,  // The peer is a proxy, whose own address stands in so far.
+  kAwaitsHeader,  // The peer is a proxy. Its own address is used until its header comes.
   kHeader,
-  kProxyItself,  // Its header said LOCAL.
+  kProxyItself,  // The PROXY header said LOCAL, as for the proxy's own health check.
 };
 inline constexpr auto kClientOriginNames =
     std::to_array<std::string_view>({"socket", "awaits_header", "header", "proxy_itself"});
 constexpr const auto& NamesOf(ClientOrigin /*any*/) { return kClientOriginNames; }
 
-// Everything about a connection. Whoever holds the record owns its sockets.
+// The whole state of a connection, in which a reload passes it to the next process. Whoever holds
+// the record owns its sockets. The connection was relaying if `backend` is set, dialling if only
+// `pool` is, and otherwise being admitted.
 struct ConnectionRecord {
   Frontend* frontend = nullptr;
   int client_socket = -1;
@@ -77,33 +80,35 @@ struct ConnectionRecord {
   FlowRecord to_backend;
   FlowRecord to_client;
 
-  // Once it has committed to a backend.
+  // These three are set only for a relaying connection.
   Backend* backend = nullptr;
   int backend_socket = -1;
   bool keeps_alive = false;  // Keepalive is known to be on for that socket. False is always safe.
 
-  // Before that. All that the client has sent is then in `to_backend.unsent`.
+  // These three are set only for a dialling connection. Until a connection relays, all that its
+  // client has sent is in `to_backend.unsent`.
   std::vector<AttemptRecord> attempts;
   std::vector<Address> tried;    // Backends whose attempts have ended.
   bool partial_exposed = false;  // Some backend was given bytes not yet known to be a ClientHello.
 
-  Time behind_until = kLongAgo;   // See Connection::behind.
-  SharedPool* pool = nullptr;     // Null if it has none yet.
-  std::optional<Time> routed_at;  // If it is dialling, and did not enter its pool at once.
+  Time behind_until = kLongAgo;   // See RelayObserver::ClientIsBehind.
+  SharedPool* pool = nullptr;     // Null during admission.
+  std::optional<Time> routed_at;  // When the dial began, if that was later than `accepted_at`.
 
-  // These are set only behind a proxy, and the last only while it is dialling.
+  // These are set only behind a proxy, and `destination` only until the connection relays.
   std::optional<ClientOrigin> origin;
   std::optional<Address> client;
   std::optional<Address> destination;
 
-  std::optional<bool> holds_last_place;  // Set only if it does; see last_places.h.
+  std::optional<bool> holds_last_place;  // True or unset; see last_places.h.
 
   friend bool operator==(const ConnectionRecord&, const ConnectionRecord&) = default;
 };
 
-// Counts them all in their pools' and backends' connections(), and for now those that dial as
-// silent. It comes before any of them is adopted, or one that is still dialling would find room
-// where there is none.
+// Counts every record in the connections() of its pool and its backends, and every dialling one in
+// its pool's silent clients. Each Connection that is made from a record takes these counts over as
+// leases. Call this before any record is adopted, or a connection that is still dialling could take
+// a place that belongs to a record not yet adopted.
 void HoldBackends(const std::vector<ConnectionRecord>& records);
 
 }  // namespace apilb

@@ -15,17 +15,20 @@ namespace apilb {
 // How a handshake ended. The last three count only if another backend answered that ClientHello.
 enum class Fate : uint8_t {
   kCompleted,
-  kAborted,   // It ended after the backend's first flight, as when a certificate is refused.
-  kUnused,    // The client finished it and left, as one does that checks the name only then.
-  kRejected,  // With an alert.
-  kIgnored,
-  kDropped,  // The backend closed without a byte.
+  kAborted,  // The connection ended after the backend's answer, as for a refused certificate.
+  // The client completed the handshake and left without a request, as a client does that checks the
+  // certificate's name only afterwards.
+  kUnused,
+  kRejected,  // The backend answered with a fatal alert.
+  kIgnored,   // The backend did not answer in time.
+  kDropped,   // The backend closed without a byte.
 };
 inline constexpr auto kFateNames = std::to_array<std::string_view>(
     {"completed", "aborted", "unused", "rejected", "ignored", "dropped"});
 constexpr const auto& NamesOf(Fate /*any*/) { return kFateNames; }
 
-// Clients' IP addresses, each as one of 64 bits. It tells one client from several.
+// A set of clients' IP addresses, each hashed to one of 64 bits. That is enough to tell one client
+// from several.
 using ClientSet = uint64_t;
 ClientSet ClientSetOf(const Address& client);
 
@@ -34,23 +37,25 @@ struct Evidence {
   uint64_t failed() const;
 
   Counts<Fate> fates;
-  ClientSet served = 0;
-  ClientSet let_down = 0;
-  uint64_t answers = 0;       // To ClientHellos.
-  Duration answer_time{};     // Their sum.
+  ClientSet served = 0;       // The clients whose handshakes completed.
+  ClientSet let_down = 0;     // The clients whose handshakes failed.
+  uint64_t answers = 0;       // How many ClientHellos the backend answered.
+  Duration answer_time{};     // The total time that those answers took.
   uint64_t kept = 0;          // Connections that outlived their first second.
-  uint64_t lossy = 0;         // Those of them that had retransmitted to the backend by then.
-  bool trial_unused = false;  // One has been granted, and no client has come for it.
+  uint64_t lossy = 0;         // The kept connections that had retransmitted to the backend by then.
+  bool trial_unused = false;  // A trial has been granted, and no client has used it.
 };
 
-// Gathers one backend's Evidence from the workers, and gives them what they must act on at once.
-// Thread-safe and lock-free.
+// Collects one backend's Evidence from the workers for the control thread, which judges it. It also
+// answers the few questions on which the Picker and the Dial must act at once. Each Backend has
+// one. Thread-safe and lock-free.
 class EvidenceCollector {
  public:
   // An answer that takes less is never held against a backend.
   static constexpr Duration kQuickAnswer = std::chrono::milliseconds(100);
 
-  // These three return whether there is now bad news, and none had been waiting for Take.
+  // Each of these three returns whether the control thread should be woken: the note is bad news,
+  // and no earlier bad news is waiting for Take.
   bool NoteFate(Fate fate, ClientSet client, Time now);
   bool NoteAnswer(Duration took, Time now);
   bool NoteKept(bool lossy);
@@ -59,31 +64,32 @@ class EvidenceCollector {
 
   // Whether a failure, a slow answer or a loss waits to be taken.
   bool has_news() const { return has_news_; }
-  // All since the last call.
+  // Returns and clears the evidence since the last call.
   Evidence Take();
 
-  // Whether its latest connections ended at once, so that having few says nothing of its load.
+  // Whether the backend's latest connections ended at once. If so, having few connections does not
+  // mean that it has spare capacity.
   bool sheds() const { return last_failed() || brief_in_a_row_ >= kManyBrief; }
   bool last_failed() const { return failures_in_a_row_ > 0; }
   // Whether several handshakes have just failed, with no success between.
   bool keeps_failing(Time now) const {
     return failures_in_a_row_ >= kManyFailures && now < failed_at_.load() + kFailuresMatterFor;
   }
-  // When it last answered a ClientHello, and the longest that recent answers took.
+  // When the backend last answered a ClientHello, and the longest that its recent answers took.
   Time last_answer() const { return last_answer_; }
   Duration slowest_answer() const { return slowest_answer_; }
-  // What its last answer took, if that was recent and not quick. Otherwise zero.
+  // How long the last answer took, if that answer was recent and slow. Otherwise zero.
   Duration present_delay(Time now) const {
     const Duration took = last_answer_took_;
     return took > kQuickAnswer && now < last_answer() + kDelayMattersFor ? took : Duration::zero();
   }
 
-  // Lets one client through to a suspect.
+  // A trial lets one client through to a suspect backend, to see whether it has recovered.
   void set_trial(bool granted) { trial_ = granted; }
   bool TakeTrial() { return trial_ && trial_.exchange(false); }
 
  private:
-  // So many that a backend which keeps a tenth of its clients seldom gets there.
+  // This is high enough that a backend which keeps a tenth of its clients seldom reaches it.
   static constexpr uint32_t kManyBrief = 32;
   static constexpr uint32_t kManyFailures = 4;
   static constexpr Duration kFailuresMatterFor = std::chrono::seconds(15);

@@ -10,18 +10,18 @@ Frontend::Frontend(std::string name, SharedPool& backends, int workers,
       backends_(backends),
       routing_(routing),
       rules_(std::move(rules)),
-      lanes_(workers),
+      per_worker_(workers),
       events_(totals.events),
       closes_(totals.closes) {
-  lanes_[0].traffic.to_backend.Add(totals.bytes_to_backend);
-  lanes_[0].traffic.to_client.Add(totals.bytes_to_client);
+  per_worker_[0].traffic.to_backend.Add(totals.bytes_to_backend);
+  per_worker_[0].traffic.to_client.Add(totals.bytes_to_client);
 }
 
 FrontendTotals Frontend::totals() const {
   FrontendTotals totals{.events = events_.Read(), .closes = closes_.Read()};
-  for (const Lane& lane : lanes_) {
-    totals.bytes_to_backend += lane.traffic.to_backend.value();
-    totals.bytes_to_client += lane.traffic.to_client.value();
+  for (const PerWorker& own : per_worker_) {
+    totals.bytes_to_backend += own.traffic.to_backend.value();
+    totals.bytes_to_client += own.traffic.to_client.value();
   }
   return totals;
 }

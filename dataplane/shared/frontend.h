@@ -11,9 +11,9 @@
 
 #include "dataplane/base/counter.h"
 #include "dataplane/base/networks.h"
-#include "dataplane/shared/backend_set.h"
 #include "dataplane/shared/reasons.h"
 #include "dataplane/shared/routes.h"
+#include "dataplane/shared/shared_pool.h"
 
 namespace apilb {
 
@@ -36,25 +36,25 @@ struct FrontendTotals {
 struct FrontendRouting {
   PublishedRoutes* routes = nullptr;  // Null if it has none.
   FrontendBits bit = 0;
-  bool closed = false;  // It no longer listens, so no route names it.
+  bool closed = false;  // The frontend no longer listens, so no route names it.
 };
 
 // Who may come in at a frontend.
 struct FrontendRules {
   bool empty() const { return allow.empty() && proxies.empty(); }
 
-  NetworkLists allow;    // With no list, everybody.
+  NetworkLists allow;    // The clients that may connect. With no list, all may.
   NetworkLists proxies;  // The peers that must send a PROXY header.
 };
 
-// A named way in for clients, and its counters. Thread-safe and lock-free. It must last while it
-// listens or has connections.
+// A named address on which clients connect, with its rules and counters. Thread-safe and lock-free.
+// The control thread owns it, and must keep it while it listens or has connections.
 class Frontend {
  public:
   using Routing = FrontendRouting;
 
-  // Its clients go to `backends` while it has no routes. Those two must outlive it. The counters
-  // start at `totals`.
+  // Clients go to the pool `backends` unless the frontend routes by name. That pool and the routes
+  // must outlive the frontend. The counters start at `totals`.
   Frontend(std::string name, SharedPool& backends, int workers, const FrontendTotals& totals = {},
            Routing routing = {}, FrontendRules rules = {});
 
@@ -62,12 +62,13 @@ class Frontend {
   uint32_t connections() const { return connections_.load(std::memory_order_acquire); }
   FrontendTotals totals() const;
   const FrontendRules& rules() const { return rules_; }
-  // The first client since the last call that was closed for one of kRefusals. For one thread.
+  // The first client since the last call that was closed for `reason`, which is one of kRefusals.
+  // Only one thread may call this.
   std::optional<Address> TakeExample(CloseReason reason);
 
   // The rest is for workers.
 
-  // Which it is of those that listen.
+  // The frontend's position among those that listen, which selects its reserve of local ports.
   struct alignas(2) Place {
     uint8_t index = 0;
     uint8_t count = 0;
@@ -77,16 +78,19 @@ class Frontend {
 
   SharedPool& backends() const { return backends_; }
   const Routing& routing() const { return routing_; }
-  // See SharedPool::kLanes.
-  int lane() const { return std::min(std::countr_zero(routing_.bit), SharedPool::kLanes - 1); }
-  // Its clients that have yet to name a pool.
+  // The index under which pools count this frontend's clients; see SharedPool::kRoutingIndexes.
+  int routing_index() const {
+    return std::min(std::countr_zero(routing_.bit), SharedPool::kRoutingIndexes - 1);
+  }
+  // How many clients are waiting to be routed, because their ClientHello has not come.
   std::atomic<uint32_t>& waiting() { return waiting_; }
-  // How many more clients it could have taken, when it last took one.
+  // How many more clients the frontend had room for when the acceptor last let one in.
   uint32_t room() const { return room_.load(std::memory_order_relaxed); }
   void set_room(uint32_t room) { room_.store(room, std::memory_order_relaxed); }
-  // That worker's SilentClients of this frontend, less those whose place has been promised.
-  std::atomic<int>& silent(int worker) { return lanes_[worker].silent; }
-  Traffic& traffic(int worker) { return lanes_[worker].traffic; }
+  // How many of this frontend's connections on that worker are silent and could be displaced. Each
+  // DisplacementClaim takes one off.
+  std::atomic<int>& silent(int worker) { return per_worker_[worker].silent; }
+  Traffic& traffic(int worker) { return per_worker_[worker].traffic; }
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
   void Release() { connections_.fetch_sub(1, std::memory_order_release); }
   void Count(FrontendEvent event) { events_.Add(event); }
@@ -94,7 +98,7 @@ class Frontend {
   void CountClose(CloseReason reason, const Address& client);
 
  private:
-  struct alignas(kCacheLine) Lane {
+  struct alignas(kCacheLine) PerWorker {
     Traffic traffic;
     std::atomic<int> silent = 0;
   };
@@ -104,13 +108,13 @@ class Frontend {
     Address client;
   };
 
-  Example* ExampleOf(CloseReason reason);  // Null if it is none of kRefusals.
+  Example* ExampleOf(CloseReason reason);  // Null unless `reason` is one of kRefusals.
 
   const std::string name_;
   SharedPool& backends_;
   const Routing routing_;
   const FrontendRules rules_;
-  std::vector<Lane> lanes_;
+  std::vector<PerWorker> per_worker_;
   std::atomic<Place> place_{Place()};
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
@@ -126,7 +130,7 @@ constexpr uint32_t ReserveOfFrontend(uint32_t limit, size_t frontends) {
   return limit / (2 * frontends);
 }
 
-// A listening socket, which it does not own, and the frontend that its clients belong to.
+// A listening socket, and the frontend that its clients belong to. The struct owns neither.
 struct Listener {
   int socket = -1;
   Frontend* frontend = nullptr;

@@ -1,10 +1,13 @@
-// The rule that keeps one address from holding every place of a frontend or a pool.
+// The rule that keeps one address from holding every place of a frontend, a pool or a pool's
+// backends. A place is room for one connection, and the last places are the final eighth of a
+// capacity.
 //
-// apilb does not know who holds the places, since asking the kernel would cost every connection a
-// system call. It counts clients by address only once they are given one of the last places, and
-// an address may hold fewer of those than are still free. So one address gets at most half of the
-// last places, a second one half of the rest, and a client that holds none gets any that is free.
-// No connection is cut, because an address that holds many may be a NAT gateway.
+// apilb does not know who holds the other places, since asking the kernel would cost every
+// connection a system call. It counts connections by address only when they are given one of the
+// last places. An address gets another only while it holds fewer of them than are still free. So
+// one address gets at most half of the last places, a second one half of the rest, and an address
+// that holds none gets any that is free. No connection is cut, because an address that holds many
+// may be a NAT gateway.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +15,7 @@
 
 namespace apilb {
 
-// How full a frontend or a pool is, without the client that asks for a place.
+// How full a frontend, a pool or a backend is, not counting the client that asks for a place.
 struct Occupancy {
   uint32_t taken = 0;
   uint32_t free = 0;

@@ -10,7 +10,7 @@ namespace apilb {
 enum class CloseReason : uint8_t {
   kFinished,        // Both sides sent FIN.
   kClientReset,     // The client reset the connection, or keepalive found it dead.
-  kBackendReset,    // Likewise the backend.
+  kBackendReset,    // The backend reset the connection, or keepalive found it dead.
   kHalfClosed,      // The client stayed silent after the backend's FIN.
   kNoBackend,       // There was no active backend, or each one failed.
   kConnectTimeout,  // No backend accepted within --connect-timeout.
@@ -24,18 +24,18 @@ enum class CloseReason : uint8_t {
   kRebalanced,      // rebalance.
   kShutdown,        // apilb stopped.
   kNoPorts,         // Shed for lack of a local port toward any backend.
-  kDisplaced,       // It had sent no whole first message, and made room in a full frontend.
+  kDisplaced,       // The client was silent, and a full frontend needed its place.
   kClosed,          // close.
   // Only pools and routes bring about these three.
-  kUnmatched,     // No pool has the name that it asked for.
+  kUnmatched,     // No pool has the server name that the client asked for.
   kHelloTimeout,  // --hello-timeout.
   kPoolFull,      // Shed at its pool's limit or share.
   // Only rules about clients bring about the rest.
   kNotAllowed,    // --allow.
   kClientLimit,   // --max-connections-per-client.
   kProxyInvalid,  // A proxy sent something other than a PROXY header.
-  kProxyTooLong,  // Its header was over the limit.
-  kProxyTimeout,  // Its header did not come within --hello-timeout.
+  kProxyTooLong,  // A PROXY header was over the size limit.
+  kProxyTimeout,  // A PROXY header did not come within --hello-timeout.
 };
 
 inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
@@ -47,10 +47,16 @@ inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
      "proxy_timeout"});
 static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kProxyTimeout) + 1);
 
-// Those that hold a client itself to be at fault. A frontend keeps an example of each.
+// The reasons for which the client itself is at fault. For the log, a frontend keeps the address of
+// one client for each.
 inline constexpr auto kRefusals = std::to_array<CloseReason>(
     {CloseReason::kDisplaced, CloseReason::kNotAllowed, CloseReason::kClientLimit,
      CloseReason::kProxyInvalid, CloseReason::kProxyTooLong, CloseReason::kProxyTimeout});
+
+// Whether the client's socket is closed with a FIN. For every other reason it is reset.
+constexpr bool IsOrderly(CloseReason reason) {
+  return reason == CloseReason::kFinished || reason == CloseReason::kHalfClosed;
+}
 
 constexpr const auto& NamesOf(CloseReason /*any*/) { return kCloseReasonNames; }
 constexpr std::string_view Name(CloseReason reason) {
@@ -60,10 +66,10 @@ constexpr std::string_view Name(CloseReason reason) {
 // Why a new connection looked beyond a backend.
 enum class FailoverReason : uint8_t {
   kConnectFailed,  // Refused, or no route.
-  kConnectSlow,    // Raced against the next.
+  kConnectSlow,    // The connect was slow, so another backend was tried beside it.
   kClosedEarly,    // It closed before its first byte.
   kSilent,         // It did not answer the ClientHello in time.
-  kAlert,          // It answered with an alert a ClientHello that another accepted.
+  kAlert,          // It rejected a ClientHello that another backend accepted.
 };
 
 inline constexpr auto kFailoverReasonNames = std::to_array<std::string_view>(

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "dataplane/base/published.h"
-#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/shared_pool.h"
 
 namespace apilb {
 
@@ -51,8 +51,8 @@ struct Routes {
 
   NameTable by_name;
   SharedPool* unmatched = nullptr;
-  FrontendBits frontends = 0;  // Those whose clients wait to be routed.
-  uint32_t pools = 1;          // How many share their connections.
+  FrontendBits frontends = 0;  // The frontends that route by name.
+  uint32_t pools = 1;          // How many pools share those frontends' connections.
 };
 
 using PublishedRoutes = Published<Routes>;

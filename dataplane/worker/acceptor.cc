@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <utility>
 
 #include "dataplane/base/invariant.h"
 
@@ -34,7 +35,7 @@ std::optional<int> MostSilent(Context& context, Frontend& frontend) {
 
 void TurnAway(Context& context, Arrival& arrival, CloseReason reason) {
   arrival.frontend->CountClose(reason, arrival.client.address());
-  arrival.client.Leave(context);
+  arrival.client = {};  // The address is uncounted before it can see the reset and try again.
   context.kernel.Close(arrival.socket, Ending::kReset);
 }
 
@@ -80,25 +81,26 @@ std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done
   }
   Arrival arrival{done.result, &frontend};
   std::optional<CloseReason> refusal = arrival.client.Greet(context, frontend, arrival.socket);
-  // Or one that its pool is going to refuse could displace another.
+  // The pool's allow-list is checked now where the pool is already known. Otherwise a client that
+  // the pool is going to refuse could first displace a silent connection.
   if (!refusal && frontend.routing().routes == nullptr && !arrival.client.awaits_header() &&
       !arrival.client.MayEnter(context, frontend.backends(), arrival.socket)) {
     refusal = CloseReason::kNotAllowed;
   }
   const uint32_t room = Room(context, frontend);
-  const std::optional<int> maker = room == 0 ? MostSilent(context, frontend) : std::nullopt;
-  if (!refusal && room == 0 && !maker) refusal = CloseReason::kMaxConnections;
+  const std::optional<int> displacer = room == 0 ? MostSilent(context, frontend) : std::nullopt;
+  if (!refusal && room == 0 && !displacer) refusal = CloseReason::kMaxConnections;
   if (refusal) {
     TurnAway(context, arrival, *refusal);
     return std::nullopt;
   }
-  if (!maker) frontend.Hold();
+  if (!displacer) arrival.place = TakeLease(frontend);
   frontend.set_room(std::max(room, 1U) - 1);
-  arrival.displaces = maker.has_value();
-  return Deal(context, maker ? *maker : LeastLoaded(context), arrival);
+  return Deal(context, displacer ? *displacer : LeastLoaded(context), std::move(arrival));
 }
 
-// A frontend may use all the room but what the others have left of their reserves.
+// How many more clients the frontend may take: all the free places, except the unused parts of the
+// other frontends' reserves.
 uint32_t Acceptor::Room(Context& context, const Frontend& frontend) const {
   const uint32_t limit = context.crew.max_connections();
   const uint32_t reserve = ReserveOfFrontend(limit, frontends_.size());
@@ -116,24 +118,26 @@ uint32_t Acceptor::Room(Context& context, const Frontend& frontend) const {
   return std::max(unclaimed, std::min(free, left_of_reserve(frontend)));
 }
 
-std::optional<Arrival> Acceptor::Deal(Context& context, int worker, Arrival arrival) {
-  const auto count = [&](int taker, int change) {
-    if (arrival.displaces) {
-      arrival.frontend->silent(taker) -= change;
+std::optional<Arrival> Acceptor::Deal(Context& context, int worker, Arrival&& arrival) {
+  const bool displaces = !arrival.place;
+  const auto assign_to = [&](int taker) {
+    if (displaces) {
+      arrival.claim.reset(&arrival.frontend->silent(taker));
+      --*arrival.claim;
     } else {
-      context.crew.seat(taker).load += change;
+      ++context.crew.seat(taker).load;
     }
   };
   if (worker != context.worker) {
-    count(worker, 1);
-    if (context.crew.seat(worker).arrivals.Push(arrival)) {
+    assign_to(worker);
+    if (context.crew.seat(worker).arrivals.Push(std::move(arrival))) {
       to_wake_ |= uint64_t{1} << worker;
       return std::nullopt;
     }
-    count(worker, -1);
+    if (!displaces) --context.crew.seat(worker).load;
   }
-  count(context.worker, 1);
-  return arrival;
+  assign_to(context.worker);
+  return std::move(arrival);  // NOLINT(bugprone-use-after-move): a Push that fails moves nothing.
 }
 
 Time Acceptor::Advance(Context& context) {

@@ -12,9 +12,13 @@ namespace apilb {
 // Resets a client that has not become a connection.
 void TurnAway(Context& context, Arrival& arrival, CloseReason reason);
 
-// Accepts clients for the whole crew, turns away those that the rules refuse or that are past the
-// limits, and deals the rest to the worker with the fewest connections. One worker's acceptor has
-// all the listeners, so admission has no races, and a second process cannot share the port as it
+// Accepts the clients of all workers. It resets a client that the allow-lists or the limit for each
+// client refuse, and passes the others as Arrivals to the worker with the fewest connections. If
+// the frontend is full, the client goes to a worker that has a silent connection to displace (see
+// SilentClients), or is reset if no worker has one.
+//
+// Every Worker owns an Acceptor, but only the first worker's has listeners. So the check of
+// --max-connections has no races, and a second process cannot share the port by mistake, as it
 // could with SO_REUSEPORT.
 class Acceptor {
  public:
@@ -38,12 +42,12 @@ class Acceptor {
   };
 
   uint32_t Room(Context& context, const Frontend& frontend) const;
-  std::optional<Arrival> Deal(Context& context, int worker, Arrival arrival);
+  std::optional<Arrival> Deal(Context& context, int worker, Arrival&& arrival);
 
   std::vector<Accept> accepts_;
-  std::vector<Frontend*> frontends_;  // Of `accepts_`, each once.
+  std::vector<Frontend*> frontends_;  // The frontends of `accepts_`, each once.
   bool stopping_ = false;
-  uint64_t to_wake_ = 0;  // A bit for each worker.
+  uint64_t to_wake_ = 0;  // A bit for each worker that has been given a client in this turn.
 };
 
 }  // namespace apilb

@@ -18,7 +18,8 @@ namespace apilb {
 class Crew;
 class WorkerThread;
 
-// The workers and their threads, which block every signal.
+// The control thread's handle on the data plane. It owns the workers and their threads, which block
+// every signal. To follow one client, read Acceptor, Worker and Connection in that order.
 //
 // One thread at a time may call it, except where noted. Calls that need the workers wait for them,
 // and work in slices so that traffic keeps moving.
@@ -37,7 +38,7 @@ class DataPlane {
   const std::string& fallback_reason() const { return fallback_reason_; }
   uint32_t max_connections() const;
   void set_max_connections(uint32_t limit);  // Open connections stay.
-  const FastPaths& fast_paths() const;       // Those in use.
+  const FastPaths& fast_paths() const;       // The fast paths that are in use.
 
   // Takes over `connections` and starts accepting. The listeners' sockets must stay
   // open until StopAccepting or Quiesce. After Quiesce it may be called again.
@@ -52,8 +53,8 @@ class DataPlane {
   // connections that still owe their client bytes from the backend; call again for those.
   // Takes about 20 microseconds for each.
   size_t Cut(const Backend& backend, size_t count, CloseReason reason);
-  // Resets the connections that are `chosen`, and returns how many. That is called on the workers'
-  // threads, one at a time.
+  // Resets the connections for which `chosen` returns true, and returns how many. `chosen` runs on
+  // the workers' threads, on one at a time.
   size_t CloseClients(const std::function<bool(const ConnectionSummary&)>& chosen);
   // Like Backend::last_heard, but also counts bytes that still wait unread in its sockets. It looks
   // at each of them, so call it only to confirm an eviction.

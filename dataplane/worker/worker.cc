@@ -25,7 +25,7 @@ Worker::Worker(Crew& crew, int index, Kernel& kernel, uint64_t seed)
 }
 
 Worker::~Worker() {
-  quiescing_ = true;  // So that arrivals do not dial.
+  quiescing_ = true;  // This keeps the remaining arrivals from dialling.
   TakeArrivals();
   for (uint32_t slot = 0; slot < slots_.end(); ++slot) {
     if (slots_[slot]) Close(Serve(slot), CloseReason::kShutdown);
@@ -64,7 +64,7 @@ void Worker::Turn(Time limit) {
     seat_.last_turn.store(context_.now, std::memory_order_relaxed);
     context_.pipes.Trim(context_.now);
     if (context_.now >= delivery_round_at_ && delivery_slice_at_ == kNever) {
-      delivery_round_at_ = context_.now + Connection::kDeliveryCheckPeriod;
+      delivery_round_at_ = context_.now + Relay::kDeliveryCheckPeriod;
       delivery_cursor_ = {};
       delivery_slice_at_ = context_.now;
     }
@@ -97,8 +97,8 @@ Connection& Worker::Serve(uint32_t slot) {
 void Worker::DispatchAll() {
   for (Completion done; context_.kernel.Next(done);) {
     if (done.request == Request::kAccept) {
-      if (const std::optional<Arrival> arrival = acceptor_.Handle(context_, done))
-        Welcome(*arrival);
+      if (std::optional<Arrival> arrival = acceptor_.Handle(context_, done))
+        Welcome(std::move(*arrival));
       continue;
     }
     const auto earlier = std::ranges::find(batched_, done.owner, &Completion::owner);
@@ -154,24 +154,26 @@ void Worker::MoveBulk() {
 }
 
 void Worker::TakeArrivals() {
-  while (const std::optional<Arrival> arrival = seat_.arrivals.Pop()) Welcome(*arrival);
+  while (std::optional<Arrival> arrival = seat_.arrivals.Pop()) Welcome(std::move(*arrival));
 }
 
-void Worker::Welcome(Arrival arrival) {
+void Worker::Welcome(Arrival&& arrival) {
   Frontend& frontend = *arrival.frontend;
-  if (arrival.displaces) {
-    ++seat_.load;  // First, or the acceptor could give the place to another.
+  if (arrival.claim) {
+    // The load is raised before a connection is displaced, or the acceptor could give the freed
+    // place to yet another client.
+    ++seat_.load;
     const bool has_room = MakeRoom(frontend);
-    ++frontend.silent(context_.worker);
+    arrival.claim.reset();
     if (!has_room) {
       TurnAway(context_, arrival, CloseReason::kMaxConnections);
       --seat_.load;
       return;
     }
-    frontend.Hold();
+    arrival.place = TakeLease(frontend);
   }
   frontend.Count(FrontendEvent::kAdmit);
-  Open(arrival);
+  Open(std::move(arrival));
 }
 
 bool Worker::MakeRoom(Frontend& frontend) {
@@ -185,17 +187,17 @@ bool Worker::MakeRoom(Frontend& frontend) {
 }
 
 template <typename Newcomer>
-void Worker::Open(Newcomer newcomer) {
+void Worker::Open(Newcomer&& newcomer) {
   context_.fan_out.OnTalk(context_.now);
   context_.slot = slots_.Take();
-  Advance(slots_[context_.slot].emplace(context_, std::move(newcomer)));
+  Advance(slots_[context_.slot].emplace(context_, std::forward<Newcomer>(newcomer)));
 }
 
 void Worker::Advance(Connection& connection) {
   if (!quiescing_) Apply(connection, connection.Advance(context_));
 }
 
-void Worker::Apply(Connection& connection, Connection::Next next) {
+void Worker::Apply(Connection& connection, Next next) {
   if (next.close) {
     Close(connection, *next.close);
   } else if (next.deadline != kNever) {
@@ -231,7 +233,6 @@ bool Worker::StopAccepting() {
 }
 
 void Worker::Adopt(ConnectionRecord record) {
-  record.frontend->Hold();
   ++seat_.load;
   Open(std::move(record));
 }
@@ -274,7 +275,8 @@ void Worker::Slice(Cursor& cursor, Visit visit) {
   cursor.done = cursor.next_slot == slots_.end();
 }
 
-// A timer for each connection would do too, but would cost every message something.
+// Checks one slice of the connections for peers that have vanished. A timer for each connection
+// would add a cost to every message.
 void Worker::CheckDeliveries() {
   Slice(delivery_cursor_, [this](Connection& connection) {
     if (quiescing_ || !connection.delivering(context_.now)) return false;
@@ -288,7 +290,7 @@ size_t Worker::Cut(Cursor& cursor, const Backend& backend, size_t count, CloseRe
   size_t cut = 0;
   Slice(cursor, [&](Connection& connection) {
     if (cut == count || !connection.Uses(backend)) return false;
-    if (const std::optional<Connection::Next> next = connection.Cut(context_, backend, reason)) {
+    if (const std::optional<Next> next = connection.Cut(context_, backend, reason)) {
       Apply(connection, *next);
       ++cut;
     }

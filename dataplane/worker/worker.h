@@ -14,12 +14,16 @@
 
 namespace apilb {
 
-// An event loop and the connections that it serves. It has no thread of its own, and is used only
-// on the thread of its kernel. It never blocks, except in Kernel::Wait and Pause.
+// An event loop and the connections that it serves. One pass of the loop is a turn: the worker
+// waits for the kernel, hands each completion to its Connection, serves the deadlines that have
+// come, moves bulk bytes, and opens connections for new clients.
+//
+// A WorkerThread owns it, and only that thread uses it. It never blocks, except in Kernel::Wait and
+// Kernel::Pause.
 class Worker {
  public:
-  // Where a job that visits every connection has got to. Each call does a slice, so that the worker
-  // can turn in between.
+  // The progress of a job that visits every connection. Each call visits only a slice of them, so
+  // that the worker can relay traffic between calls.
   struct Cursor {
     uint32_t next_slot = 0;
     bool done = false;
@@ -33,7 +37,7 @@ class Worker {
 
   // Waits for something to do, but not past `limit`, and does it.
   void Turn(Time limit = kNever);
-  // When a turn is due even if no socket stirs.
+  // When the next turn is due even if no socket has an event.
   Time deadline() const;
 
   // Only one worker of a crew listens.
@@ -41,12 +45,14 @@ class Worker {
   // Returns whether it has stopped. If not, turn and call again.
   bool StopAccepting();
 
-  // See HoldBackends.
+  // Resumes a connection after a handover. HoldBackends must have counted the record.
   void Adopt(ConnectionRecord record);
-  // Winds the connections down for a handover, once the crew has stopped accepting. Every worker
-  // begins before any goes on, or one could still dial into the room that another has let go of.
+  // Stops reading from every connection for a handover, once the crew has stopped accepting. Call
+  // this on every worker before calling Quiesce on any. Otherwise one worker could dial into the
+  // places that another has just given up.
   void BeginQuiesce();
-  // When they are ready, appends them to `records` and returns true. If not, turn and call again.
+  // Once no connection is receiving, moves them all into `records` and returns true. Until then it
+  // returns false: turn and call again.
   bool Quiesce(std::vector<ConnectionRecord>& records);
 
   // These are the workers' parts of DataPlane's Cut, CloseClients, LastHeard and Connections.
@@ -71,12 +77,12 @@ class Worker {
   void MoveBulk();
   void CheckDeliveries();
   void TakeArrivals();
-  void Welcome(Arrival arrival);
+  void Welcome(Arrival&& arrival);
   bool MakeRoom(Frontend& frontend);
   template <typename Newcomer>
-  void Open(Newcomer newcomer);
+  void Open(Newcomer&& newcomer);
   void Advance(Connection& connection);
-  void Apply(Connection& connection, Connection::Next next);
+  void Apply(Connection& connection, Next next);
   void Close(Connection& connection, CloseReason reason);
   void Free();
 
@@ -88,15 +94,15 @@ class Worker {
   // Completions whose bytes wait to be sent together, at most one for each connection.
   std::vector<Completion> batched_;
   std::vector<Outgoing> outgoing_;
-  std::deque<uint32_t> bulk_queue_;  // Slots that expect chunks. Some may have closed since.
+  std::deque<uint32_t> bulk_queue_;  // Slots that wait for MoveChunks. Some may have closed since.
   Time accept_at_ = kNever;
   Time housekeeping_at_ = kLongAgo;
   Cursor delivery_cursor_;
   Time delivery_round_at_ = kLongAgo;  // When the next round of CheckDeliveries begins.
-  Time delivery_slice_at_ = kNever;    // During a round.
+  Time delivery_slice_at_ = kNever;    // When the next slice is due, during a round.
   bool quiescing_ = false;
-  uint32_t unready_end_ = 0;  // While quiescing: the slots from here on are ready.
-  bool has_logged_ = false;   // In this turn.
+  uint32_t unready_end_ = 0;  // While quiescing, the slots from here on have stopped receiving.
+  bool has_logged_ = false;   // A closed connection has been logged in this turn.
 };
 
 }  // namespace apilb

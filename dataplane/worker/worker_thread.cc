@@ -74,7 +74,8 @@ void WorkerThread::Main(Crew& crew, int index, Engine engine) {
       sem_post(&finished_);
     }
   }
-  // The job may have been seen before Begin got to wake the kernel, which must outlive that.
+  // The last job may have run before Begin has called Wake on the kernel, so the kernel is kept
+  // until the destructor says that Begin has returned.
   WaitOn(dismissed_);
 }
 

@@ -1,4 +1,4 @@
-#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/shared_pool.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/shared_pool.h"
 
 #include <utility>
 
@@ -23,21 +23,22 @@ void SharedPool::Publish(BackendSet set) {
   Published::Publish(std::move(set));
 }
 
-Occupancy SharedPool::OccupancyOf(int lane, uint32_t share) const {
+Occupancy SharedPool::OccupancyOf(int routing_index, uint32_t share) const {
   const auto within = [](uint32_t most, uint32_t taken) {
     return Occupancy{taken, most - std::min(most, taken)};
   };
   const Occupancy of_pool = within(limit(), connections_.load(std::memory_order_relaxed));
-  const Occupancy of_lane = within(share, by_lane_[lane].load(std::memory_order_relaxed));
-  return of_lane.free < of_pool.free ? of_lane : of_pool;
+  const Occupancy of_frontend =
+      within(share, by_frontend_[routing_index].load(std::memory_order_relaxed));
+  return of_frontend.free < of_pool.free ? of_frontend : of_pool;
 }
 
-bool SharedPool::Admit(int lane) {
+bool SharedPool::Admit(int routing_index) {
   const uint32_t most = limit();
   uint32_t open = connections_.load(std::memory_order_relaxed);
   while (open < most && !connections_.compare_exchange_weak(open, open + 1)) {
   }
-  if (open < most) by_lane_[lane].fetch_add(1, std::memory_order_relaxed);
+  if (open < most) by_frontend_[routing_index].fetch_add(1, std::memory_order_relaxed);
   return open < most;
 }
 
