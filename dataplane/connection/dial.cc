@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "dataplane/connection/backend_places.h"
 #include "dataplane/wire/client_hello.h"
 #include "dataplane/wire/proxy_header.h"
 
@@ -332,6 +333,22 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
       const Time silent_at = attempt.since + kHedgeAfter;
       const bool better = attempt.state == State::kConnecting && attempt.rank < member.rank;
       if (better && context.now < silent_at) return silent_at;
+    }
+    const std::optional<Shortage> shortage =
+        MayBeNearlyFull(context, *set, member)
+            ? ClaimBackendPlace(context, client_, *set, member, excluded)
+            : std::nullopt;
+    if (shortage && context.picker.took_trial()) member.backend->evidence().set_trial(true);
+    if (shortage == Shortage::kLimit) {
+      waits_ = true;
+      return context.now + kRoomTick;
+    }
+    if (shortage == Shortage::kPorts) {
+      if (context.ports.RangeHasChanged(context.now)) return std::nullopt;
+      member.backend->Count(BackendEvent::kOutOfPorts);
+      tried_.push_back(member.backend->address());
+      failure_ = CloseReason::kNoPorts;
+      return std::nullopt;
     }
     // The lease is taken while the view still keeps the backend alive. It fails if another worker
     // has just filled the backend.

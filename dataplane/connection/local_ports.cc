@@ -9,12 +9,15 @@ namespace {
 
 // The range is a sysctl, which may change at any time, and is likeliest to when ports run out.
 constexpr Duration kRangeFreshness = std::chrono::minutes(1);
-// Of the range: about 220 and 1,760 of Linux's default. All reserves together get at most half.
+// The probes get 1/128 of the range and each frontend's reserve 1/16, which is about 220 and 1,760
+// ports of Linux's default range. All reserves together get at most half.
 constexpr int kProbesShare = 128;
 constexpr int kFrontendShare = 16;
-// A probe and its handshakes can hold a dozen at once. A range under twice this is not divided.
+// A probe and its handshakes can hold a dozen ports at once. A range of less than twice this size
+// keeps none for probes.
 constexpr int kFewestForProbes = 32;
-// Fruitless ones, for one attempt. Sources are drawn at random, and so run out together.
+// How many searches for a free local port may fail before an attempt gives up. Source addresses are
+// drawn at random, so they all run out at about the same time.
 constexpr int kMostSearches = 2;
 
 int PortsIn(PortRange range) { return range.last - range.first + 1; }
@@ -44,11 +47,22 @@ PortRange LocalPorts::Reserve(PortRange all, Frontend::Place place) {
 }
 
 bool LocalPorts::LearnRange(Duration freshness, Time now) {
-  if (!use_ranges_ || now < looked_at_ + freshness) return false;
+  if (now < looked_at_ + freshness) return false;
   looked_at_ = now;
-  const PortRange was = std::exchange(all_, kernel_.EphemeralPorts());
+  const PortRange was = std::exchange(all_, use_ranges_ ? kernel_.EphemeralPorts() : PortRange());
   if (all_ != was) used_up_.clear();
+  count_ = all_.known() ? PortsIn(all_) : kernel_.CountEphemeralPorts().value_or(count_);
   return all_ != was;
+}
+
+LocalPorts::Capacity LocalPorts::CapacityToward(const Address& backend,
+                                                const Frontend& frontend) const {
+  const auto sources = static_cast<uint32_t>(
+      std::max<ptrdiff_t>(std::ranges::count(sources_, backend.family(), &Address::family), 1));
+  if (!all_.known()) return {.all = sources * count_};
+  const Frontend::Place place = frontend.place();
+  const uint32_t reserved = PortsOfReserve(all_, place);
+  return {sources * (PortsIn(Shared(all_, place)) + reserved), sources * reserved};
 }
 
 int LocalPorts::Connect(Backend& backend, const Frontend& frontend, bool send_follows, Time now) {
@@ -56,7 +70,7 @@ int LocalPorts::Connect(Backend& backend, const Frontend& frontend, bool send_fo
   std::erase_if(used_up_, [now](const auto& entry) { return entry.second <= now; });
   const Frontend::Place place = frontend.place();
   int socket = ConnectFrom(Shared(all_, place), backend.address(), send_follows, now);
-  if (socket == -EADDRNOTAVAIL && LearnRange(kRetry, now)) {
+  if (socket == -EADDRNOTAVAIL && RangeHasChanged(now)) {
     socket = ConnectFrom(Shared(all_, place), backend.address(), send_follows, now);
   }
   if (socket != -EADDRNOTAVAIL) return socket;
@@ -80,7 +94,8 @@ int LocalPorts::ConnectFrom(PortRange ports, const Address& backend, bool send_f
     const int socket = kernel_.Connect(backend, send_follows, {source, ports});
     if (socket != -EADDRNOTAVAIL) return socket;
     --searches_left;
-    // However many sources there are, searching them takes the same share of the time.
+    // The pause grows with the number of sources, so that failed searches always take the same
+    // share of the worker's time.
     used_up_.emplace(key, now + kRetry * std::max<int>(std::ssize(sources_) / kMostSearches, 1));
     return socket;
   };
@@ -88,7 +103,8 @@ int LocalPorts::ConnectFrom(PortRange ports, const Address& backend, bool send_f
   if (std::ranges::none_of(sources_, fits)) return connect(Address());
 
   int failure = -ENODEV;
-  // From a random one, since backends that are taken in turn could each keep meeting the same.
+  // Start at a random source. With a rotation, backends that are also picked in rotation could each
+  // get the same source every time.
   const size_t first = random_();
   for (size_t i = 0; i < sources_.size(); ++i) {
     const Address& source = sources_[(first + i) % sources_.size()];

@@ -140,6 +140,9 @@ class Kernel {
   // The range of local ports that Connect chooses from. The result is not known() if this kernel
   // cannot restrict a connect to a part of that range.
   virtual PortRange EphemeralPorts() = 0;
+  // Estimates how many ports Connect chooses from, for use where EphemeralPorts does not know. The
+  // estimate may be a few percent too low, but is never too high. Nothing is returned on failure.
+  virtual std::optional<uint32_t> CountEphemeralPorts() = 0;
   // Turns TCP keepalive on for a socket from Connect. Accepted sockets have it already.
   virtual void KeepAlive(int socket) = 0;
   // While `on`, the socket buffers at most a few hundred KiB of unread bytes, which is enough for a

@@ -204,6 +204,24 @@ PortRange SocketCalls::EphemeralPorts() {
   return PortChosenFrom({}) > 0 ? range : PortRange();
 }
 
+// UDP draws its ports at random from the same range as TCP, so the lowest and the highest of many
+// draws lie close to the ends of that range.
+std::optional<uint32_t> SocketCalls::CountEphemeralPorts() {
+  constexpr int kDraws = 128;
+  uint16_t lowest = UINT16_MAX;
+  uint16_t highest = 0;
+  for (int draw = 0; draw < kDraws; ++draw) {
+    const Descriptor fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const sockaddr any{.sa_family = AF_INET};
+    if (!fd.valid() || bind(fd.get(), &any, sizeof any) != 0) return std::nullopt;
+    const std::optional<Address> own = OwnAddress(fd.get());
+    if (!own) return std::nullopt;
+    lowest = std::min(lowest, own->port());
+    highest = std::max(highest, own->port());
+  }
+  return highest - lowest + 1;
+}
+
 void SocketCalls::KeepAlive(int socket) { SetKeepAlive(socket); }
 
 // Setting a buffer's size turns the kernel's tuning off, and SO_BUF_LOCK turns it on again. That is

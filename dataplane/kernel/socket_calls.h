@@ -20,6 +20,7 @@ class SocketCalls : public Kernel {
 
   int Connect(const Address& address, bool send_follows, const Origin& origin) override;
   PortRange EphemeralPorts() override;
+  std::optional<uint32_t> CountEphemeralPorts() override;
   void KeepAlive(int socket) override;
   void LimitUnread(int socket, bool on) override;
   void TakeMoreUnsent(int socket) override;

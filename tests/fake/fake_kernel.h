@@ -42,6 +42,7 @@ class FakeKernel final : public Kernel {
 
   int Connect(const Address& address, bool send_follows, const Origin& origin) override;
   PortRange EphemeralPorts() override { return {}; }
+  std::optional<uint32_t> CountEphemeralPorts() override { return std::nullopt; }
   void KeepAlive(int socket) override;
   void LimitUnread(int socket, bool on) override { Use(socket).unread_limited = on; }
   void TakeMoreUnsent(int socket) override { Use(socket); }

@@ -1,13 +1,14 @@
 """A hog, and silent connections, leave room for others."""
 
 import contextlib
+import socket
 import time
 
 import pytest
 
-from e2e.pooling import RESET, Call, greeting, pool, reached, wait_closes
+from e2e.pooling import RESET, Call, Greeter, greeting, pool, reached, wait_closes
 from rig.proxy import version_2
-from rig.tcp import client_hello, connect
+from rig.tcp import Peer, client_hello, connect
 from rig.wait import wait_until
 
 HOG, OTHER = "127.0.1.5", "127.0.2.5"
@@ -70,6 +71,51 @@ def test_one_address_never_gets_the_last_places(engine, start, a, own, full, bur
     wait_until(lambda: apilb.connections() == held)
     assert [take(f"127.0.3.{number}", 1) for number in range(1, 81 - held)] == [1] * (80 - held)
     assert apilb.connections() == 80
+
+
+def test_one_address_waits_for_the_last_places_of_the_backends(engine, start_apilb, own):
+    backends = [own(Greeter(name)) for name in "ab"]
+    apilb = start_apilb("--check=none", "--workers=2", "--backend-max-connections=40",
+                        "--connect-timeout=1s", backends=backends)
+    held = served([own(Call(apilb.address, source=HOG)) for _ in range(75)])
+    assert len(held) == 75
+    apilb.ctl("reload")
+    waiting = [own(connect(apilb.address, source=HOG)) for _ in range(10)]
+    for peer in waiting:
+        peer.send(b"plain")
+    assert [greeting(peer, b"plain") for peer in waiting] == [RESET] * 10
+    wait_closes(apilb, "connect_timeout", 10)
+
+    # Waiting is not in vain: a place that the address gives back goes to its next client.
+    late = own(connect(apilb.address, source=HOG))
+    late.send(b"plain")
+    held[-1].close()
+    assert greeting(late, b"plain") != RESET
+    assert len(served([own(Call(apilb.address, source=f"127.0.3.{n}")) for n in range(1, 6)])) == 5
+
+
+@pytest.mark.parametrize("flags, ports", [
+    ([], 2 * 168), (["--source-addresses=127.0.0.8,127.0.0.9"], 4 * 168),
+    (["--disable-fast-paths=port-range"], 2 * 200)], ids=["plain", "sources", "old_kernel"])
+def test_one_address_never_gets_the_last_local_ports(namespace, start_apilb, own, flags, ports):
+    backends = [own(Greeter(name, port=port)) for name, port in [("a", 6443), ("b", 6444)]]
+    namespace.run("sysctl", "net.ipv4.ip_local_port_range=40000 40199")
+    apilb = start_apilb("--check=none", *flags, backends=backends, listen="127.0.0.1:443")
+
+    def call_from(host, port):
+        """Whether a client is served. Its port is outside the range, which is too small for it."""
+        peer = own(Peer(socket.socket()))
+        peer.socket.bind((host, port))
+        with contextlib.suppress(ConnectionError):
+            peer.socket.connect(("127.0.0.1", 443))
+            peer.send(b"plain")
+            return greeting(peer, b"plain") != RESET
+        return False
+
+    held = sum(call_from(HOG, 10000 + number) for number in range(ports))
+    assert ports * 3 // 4 <= held <= ports * 15 // 16 + 1
+    wait_closes(apilb, "no_ports", ports - held)
+    assert all(call_from(OTHER, 10000 + number) for number in range(5))
 
 
 def test_a_new_limit_counts_the_connections_that_are_open(start, installed, own):

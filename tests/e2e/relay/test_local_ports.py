@@ -1,6 +1,7 @@
 """Local ports that run out, and more of them from --source-addresses."""
 
 import contextlib
+import itertools
 import time
 from collections import Counter
 from pathlib import Path
@@ -21,6 +22,7 @@ BACKEND, SOURCES = "10.0.0.1", ["10.0.0.2", "10.0.0.3"]
 def few_ports(namespace):
     for host in (BACKEND, *SOURCES):
         namespace.add_address(host)
+    namespace.run("ip", "route", "add", "local", "127.1.0.0/16", "dev", "lo")
     Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(
         f"{FIRST_PORT} {FIRST_PORT + PORTS - 1}")
 
@@ -30,12 +32,22 @@ def backend(few_ports, own):
     return own(TcpBackend(BACKEND, 6443))
 
 
+def from_new_client(address, numbers=itertools.count()):
+    """Another address with that port. Whoever connects to it gets it as the source address too.
+
+    The tests need many clients, because one address alone never gets the last ports. Binding a
+    source address would use up the ports that they count.
+    """
+    number = next(numbers)
+    return f"127.1.{number // 250}.{1 + number % 250}:{address.rpartition(':')[2]}"
+
+
 def fill(address, backend, own):
     """Connects until a client is reset, and returns the others' (client, server)."""
     calls = []
     while True:
         with contextlib.suppress(ConnectionError):
-            client = own(connect(address))
+            client = own(connect(from_new_client(address)))
             client.send(b"?")
             if backend.socket in readable([backend.socket, client.socket], 10):
                 calls.append((client, own(backend.accept())))
@@ -45,7 +57,7 @@ def fill(address, backend, own):
 
 def test_time_wait_of_one_frontend_leaves_the_other_served(engine, backend, start_apilb, own):
     apilb = start_apilb("--check=none", "--log-format=json", backends=[backend],
-                        listen="public=127.0.0.1:443,internal=127.0.0.1:444")
+                        listen="public=:443,internal=:444")
     for client, server in fill(apilb.frontend("public"), backend, own):
         client.close()
         assert server.read_to_end() == (b"?", "fin")
@@ -71,8 +83,8 @@ def test_probes_get_through_when_clients_hold_every_port(engine, few_ports, star
     apilb.wait_ready()
     clients = []
     with contextlib.suppress(OSError):
-        while True:  # Through two addresses, or the test would run out of ports first.
-            clients.append(own(Client(f"127.0.0.{1 + len(clients) % 2}:443")))
+        while True:
+            clients.append(own(Client(from_new_client(apilb.address))))
     # The probe's kept connection, and a fresh check, may have a shared port.
     assert len(clients) >= PORTS - OF_PROBES - 2 and "out_of_ports" in warnings(apilb)
     apilb.api("PUT", f"/v1/backends/{other.address}")
@@ -87,8 +99,8 @@ def test_probes_get_through_when_clients_hold_every_port(engine, few_ports, star
 def test_each_source_address_has_all_the_ports(engine, backend, start_apilb, own):
     apilb = start_apilb("--check=none", f"--source-addresses=fd00::1,{','.join(SOURCES)}",
                         backends=[backend], listen=":443")
-    servers = [own(converse_kept(own, f"127.0.0.{1 + number % 2}:443", backend))
-               for number in range(2 * (PORTS - OF_PROBES))]
+    servers = [own(converse_kept(own, from_new_client(apilb.address), backend))
+               for _ in range(2 * (PORTS - OF_PROBES))]
     assert Counter(server.socket.getpeername()[0] for server in servers) == dict.fromkeys(
         SOURCES, PORTS - OF_PROBES)
     assert is_reset(apilb.address)
@@ -118,7 +130,7 @@ def test_a_source_that_the_host_lacks_is_passed_over_until_it_comes(namespace, b
 
 
 def test_a_wider_range_is_used_without_a_restart(backend, start_apilb, own):
-    apilb = start_apilb("--check=none", backends=[backend], listen="127.0.0.1:443")
+    apilb = start_apilb("--check=none", backends=[backend], listen=":443")
     assert len(fill(apilb.address, backend, own)) == PORTS - OF_PROBES
     Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(f"{FIRST_PORT} {FIRST_PORT + 299}")
     time.sleep(0.3)  # For which a worker remembers that none was free.
