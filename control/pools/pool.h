@@ -21,7 +21,7 @@
 #include "control/pools/transparent_paths.h"
 #include "control/registry/registry.h"
 #include "control/state/state_file.h"
-#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/shared_pool.h"
 
 namespace apilb {
 

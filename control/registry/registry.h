@@ -18,7 +18,7 @@
 #include "control/registry/rebalancer.h"
 #include "control/registry/tracked_backend.h"
 #include "control/sources/resolver.h"
-#include "dataplane/shared/backend_set.h"
+#include "dataplane/shared/shared_pool.h"
 
 namespace apilb {
 
