@@ -25,7 +25,8 @@ void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& war
   }
 }
 
-// Too few better peers are left for it to be suspect, which would say the same.
+// Warns of a backend that fails new connections, but is not suspect because too few of its peers
+// are better. For a suspect backend, the status already gives the reason.
 void WarnOfFreshChecks(const Registry& registry, Warnings& warnings) {
   for (const auto& [address, tracked] : registry.backends()) {
     const std::string& failure = tracked.health().snapshot().fresh_failure;
@@ -81,7 +82,7 @@ void WarnOfKeptAddresses(const Registry& registry, Warnings& warnings) {
   }
 }
 
-// A full backend beside one with room is the limit doing its work.
+// Warns only if all of the best backends are full. While one has room, no client has to wait.
 void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
   if (set.members.empty()) return;
   const int best = std::ranges::min(set.members, {}, &Member::fitness).fitness();

@@ -15,10 +15,12 @@
 
 namespace apilb {
 
-// Orders on their way through. One that brings a new name first waits for its look-up, so that it
-// is judged by real addresses. One that relies on a backend which has not been probed then waits
-// for that probe. Once applied, its reply waits for the disk. All these waits are short, and hold
-// up no other order.
+// Holds one pool's orders from their arrival until their reply. An order may wait three times:
+//  1. for the DNS names that it adds to resolve, so that it is judged by real addresses;
+//  2. for the first probe of a backend that it relies on (see OrderTrial);
+//  3. once it has been applied, for the state file to be written.
+// Each wait has a limit below, and no order holds up another. A Pool owns the queue, and turns it
+// in Pool::Advance.
 class OrderQueue {
  public:
   static constexpr Duration kLookUpPatience = std::chrono::seconds(1);
@@ -29,23 +31,24 @@ class OrderQueue {
 
   // Applies the order, and returns whether anything changed.
   using Step = std::function<absl::StatusOr<bool>()>;
-  // Stands in for that step, so as to refuse it or to do more with it. Any part may be empty.
+  // Lets the giver of an order refuse it at the last moment, or do more than change backends. If
+  // `apply` is set, the queue calls it in place of the Step. Any member may be empty.
   struct Guard {
     std::function<absl::StatusOr<bool>(const Order&, const Step&, Time now)> apply;
-    std::function<bool()> ready;  // The order waits for this as it does for a look-up.
-    // How to probe its new backends, if the order also changes how the pool probes.
+    std::function<bool()> ready;  // The first wait also lasts until this returns true.
+    // How to probe the order's new backends, if the order also changes how the pool probes.
     std::optional<OrderTrial::Method> trial_method;
   };
 
   void Add(Order order, Done done, Guard guard, Time now);
-  // Applies the orders that can wait no longer or need not. `trial_method` says how the pool
+  // Applies the orders whose first two waits are over. `trial_method` says how the pool
   // probes.
   void Apply(Registry& registry, const OrderTrial::Method& trial_method, Time now);
   // Answers the applied orders whose wait is over. Call it once the registry's set is published and
   // its state given to `file`, which is null if there is none.
   void Answer(const Registry& registry, const StateFile* file, Time now);
 
-  // Those that orders wait for.
+  // Returns the DNS names that orders are waiting for.
   std::set<std::string> names() const;
   Time next_deadline(Time now) const;
   bool empty() const { return waiting_.empty(); }
@@ -56,10 +59,10 @@ class OrderQueue {
     Done done;
     Guard guard;
     Time deadline;
-    std::optional<absl::StatusOr<bool>> outcome;  // Once applied.
+    std::optional<absl::StatusOr<bool>> outcome;  // Set once the order is applied or refused.
     std::string note;                             // See Change::note.
-    uint64_t save = 0;                            // Which state of the file first holds it.
-    std::optional<OrderTrial> trial;  // From the end of its look-ups until it is applied.
+    uint64_t save = 0;                // The number of the first save that includes the order.
+    std::optional<OrderTrial> trial;  // Set during the second wait.
   };
 
   static bool AwaitsProbes(Waiting& waiting, const Registry& registry,

@@ -10,8 +10,9 @@
 
 namespace apilb {
 
-// Probes the addresses that one order would bring, before they become backends. The pool sees
-// nothing of it, so an order that is then refused leaves no trace.
+// Probes the addresses that one order would add, before they become backends. The results stay out
+// of the pool's registry, so a refused order leaves no trace. The OrderQueue owns one for each
+// order that is waiting for probes.
 class OrderTrial {
  public:
   // How the pool would probe the addresses once the order is applied.

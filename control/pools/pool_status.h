@@ -1,4 +1,4 @@
-// Pools in brief, as the API shows them.
+// Summarises pools for the API and the status page.
 #pragma once
 
 #include <vector>
@@ -9,7 +9,8 @@
 namespace apilb {
 
 PoolStatus StatusOfPool(Pool& pool);
-// These two add the settings, which name files and so are not for the admin port.
+// The next two functions add each pool's settings. Those contain paths of files, so the admin port
+// must not show them.
 PoolStatus DescribePool(Pool& pool);
 std::vector<PoolStatus> DescribePools(const Pools& pools);
 

@@ -72,7 +72,8 @@ void Router::Publish() {
   const bool refuses = options_.unmatched == Unmatched::kRefuse;
   if (!refuses) routed_ = 0;
   for (const auto& [frontends, pools] : pools_on_) routed_ |= frontends;
-  // Or the clients of the last pool to be removed would reach the default one.
+  // With --unmatched=refuse, a frontend keeps refusing after its last name is gone. Otherwise the
+  // clients of a removed pool would reach the default pool.
   routes_.frontends = refuses && claims_.empty() ? kAllFrontends : routed_;
   routes_.unmatched = refuses ? nullptr : default_;
   routes_.pools =

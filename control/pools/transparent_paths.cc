@@ -10,14 +10,15 @@ namespace apilb {
 namespace {
 
 constexpr Duration kBetweenTrials = std::chrono::seconds(2);
-// How a backend that is down will listen is not known until it does.
+// While a backend is down, a trial cannot tell on which address it will listen.
 constexpr Duration kSoonAgain = std::chrono::milliseconds(250);
 constexpr Duration kTrialTick = std::chrono::milliseconds(10);
 
 }  // namespace
 
-// A trial cannot show this, since a rule may match only some addresses, such as those of pods. One
-// look is no proof: a connection that waits at a full listen queue has no other end either.
+// A trial cannot detect NAT, since a rule may match only some addresses, such as those of pods.
+// A single look is no proof: a connection that waits at a full listen queue has no other end
+// either.
 void TransparentPaths::Entry::LookForNat(Time now) {
   if (now < next_nat_look) return;
   next_nat_look = now + kBetweenTrials;
@@ -73,7 +74,8 @@ std::vector<TransparentPath> TransparentPaths::paths() const {
   return paths;
 }
 
-// An order or the cluster may name any backend, and must not keep apilb from starting.
+// Only backends of the config count. One that an order or discovery added must not keep apilb from
+// starting.
 absl::Status TransparentPaths::fault(const Registry& registry) const {
   APILB_RETURN_IF_ERROR(CheckTransparentRight());
   for (const auto& [backend, entry] : entries_) {

@@ -13,19 +13,20 @@
 
 namespace apilb {
 
-// Keeps track of how the backends of a --transparent pool that are on this host can be reached from
-// a client's address. Routes can vanish and backends can start anew, so it keeps trying them. One
-// with no such path is reached in the usual way.
+// For a pool with --transparent, finds out how each backend on this host can be reached from a
+// client's own address. Kernel routes can vanish and backends can restart, so each path is tried
+// again from time to time. A backend without such a path is reached from apilb's own address. A
+// Pool owns it.
 class TransparentPaths {
  public:
-  // Returns when to call again.
+  // Starts and finishes the trials that are due. Returns when to call again.
   Time Advance(const Registry& registry, const Locality& locality, Time now);
-  // The routes may have changed.
+  // Makes every trial due at once, because this host's routes may have changed.
   void Hurry();
 
-  bool settled() const;  // No trial is under way.
+  bool settled() const;  // Whether no trial is under way.
   std::vector<TransparentPath> paths() const;
-  // The first that is known of a backend that the config names.
+  // Returns the first known fault in the path to a backend of the config.
   absl::Status fault(const Registry& registry) const;
   void AddWarnings(const Registry& registry, Warnings& warnings) const;
 
@@ -34,7 +35,7 @@ class TransparentPaths {
     PathTrial::Outcome outcome;
     std::optional<PathTrial> trial;
     Time next_trial = kLongAgo;
-    bool doubted = false;  // The last trial found a fault, which the next is to confirm.
+    bool doubted = false;  // The last trial found a fault, which the next one must confirm.
 
     // Looks for a client whose address a NAT rule changes on its way to the backend.
     void LookForNat(Time now);

@@ -13,14 +13,15 @@
 namespace apilb {
 namespace {
 
-// It bounds how late shedding is noticed, or a change of addresses that netlink did not announce.
+// This bounds how late the control thread notices shed clients, or a change of addresses that
+// netlink did not announce.
 constexpr Duration kLongestSleep = std::chrono::seconds(5);
-// For HTTP requests under way at a handover. Traffic still flows meanwhile.
+// How long a handover waits for HTTP requests that are under way. Traffic still flows meanwhile.
 constexpr Duration kRequestsPatience = std::chrono::milliseconds(500);
-// For log lines that were written during the pause.
+// How long a handover waits for the log lines that were written while traffic was paused.
 constexpr Duration kLastLinesPatience = std::chrono::milliseconds(5);
 
-// Closing them here, and not with the workers, gives each its line in the log.
+// Closes the remaining connections before the workers stop, so that each gets its line in the log.
 void CloseAndLogConnections(Parts& parts) {
   for (const auto& [name, pool] : parts.pools->all()) {
     for (const TrackedBackend* tracked : pool->registry().AllTracked()) {
@@ -92,7 +93,7 @@ absl::Status Balancer::Adopt(Handover& handover) {
 }
 
 void Balancer::Launch(std::vector<ConnectionRecord> connections) {
-  // What happens from here on is news, even if the control thread's first turn comes later.
+  // Note the counters now, so that whatever happens before the first turn is reported too.
   shed_log_.Look(parts_, Clock::now());
   LookForTrouble(parts_, Clock::now());
   ServeClients(parts_, std::move(connections));
@@ -104,7 +105,7 @@ ControlThread::Sleep Balancer::Turn(Time now) {
   const Time pools_at = AdvancePools(now);
   const Time api_at = api_.Advance(now);
   const std::vector<Pool*> finished = FinishedPools();
-  LogClosedConnections(parts_);  // Its lines name pools and frontends.
+  LogClosedConnections(parts_);  // Before ForgetPools, since the lines name pools and frontends.
   ForgetPools(finished);
   shed_log_.Look(parts_, now);
   LookForTrouble(parts_, now);

@@ -16,17 +16,19 @@
 
 namespace apilb {
 
-// The inside of a Server: its Parts and the API, turned by the control thread. Thread-safe.
+// The implementation of a Server, which owns it. It holds the Parts, the HTTP API, and the control
+// thread that advances both. Every method is thread-safe.
 class Balancer {
  public:
-  // Does what OpenParts does, and so serves as a rehearsal too.
+  // Validates the options and calls OpenParts. No client is served yet, so a reload also uses this
+  // for its rehearsal.
   static absl::StatusOr<std::unique_ptr<Balancer>> Prepare(const Options& options,
                                                            Surroundings surroundings,
                                                            const Handover* previous = nullptr);
   ~Balancer();
 
-  // One of these two makes it serve. Adopt takes the sockets of the handover that Prepare was
-  // given. If it fails, it has touched none of them.
+  // Call Begin or Adopt to start serving. Adopt takes over the sockets of the handover that Prepare
+  // was given. If Adopt fails, it has touched none of them.
   void Begin();
   absl::Status Adopt(Handover& handover);
 
@@ -36,7 +38,7 @@ class Balancer {
     return use(parts_);
   }
 
-  // See Server.
+  // These implement the methods of Server and PoolHandle.
   absl::StatusOr<Change> GiveOrder(const std::string& pool, Order order,
                                    const std::vector<BackendOrder>& targets);
   absl::StatusOr<Change> SetPool(PoolOrder order);
@@ -45,7 +47,8 @@ class Balancer {
   void BeginStop();
   void AwaitStopped();
 
-  // Has the probes find out what they no longer could after a HandOver. They need a round trip.
+  // Tells the probes that a HandOver is coming, so that they can finish the checks that need their
+  // present connections. Call it at least one round trip earlier.
   void AnnounceHandOver();
   // Pauses traffic and gives everything to `leave`, which should exec. If it returns, traffic goes
   // on as before, and the result is its error.
@@ -63,7 +66,7 @@ class Balancer {
   Time AdvanceStop(Time now);
   absl::StatusOr<Change> Await(const std::function<void(OrderQueue::Done)>& give);
 
-  ControlThread thread_;  // First, since the parts wake it until they are gone.
+  ControlThread thread_;  // Destroyed last, since the parts wake it until they are gone.
   Parts parts_;
   ControlApi api_;
   ShedLog shed_log_;

@@ -89,11 +89,12 @@ absl::StatusOr<std::vector<ConnectionSummary>> Selected(Parts& parts,
 // Sums up connections by client.
 class ClientTally {
  public:
-  // Otherwise the addresses of one IPv6 /64 are one client, as they are for the limit.
+  // Unless `by_address` is set, the addresses of one IPv6 /64 count as one client, as they do for
+  // --max-connections-per-client.
   explicit ClientTally(bool by_address = false) : by_address_(by_address) {}
 
   void Add(const ConnectionSummary& summary, Time now) {
-    if (summary.client == Address()) return;  // It has just reset its connection.
+    if (summary.client == Address()) return;  // The client has just reset.
     const Network own(summary.client, Network::BitsOf(summary.client));
     const Network key = by_address_ ? own : Network::OfClient(summary.client);
     auto& [shown, client] = clients_.try_emplace(key, own, ClientStatus()).first->second;
@@ -104,7 +105,7 @@ class ClientTally {
     client.age = std::max(client.age, Elapsed(summary.accepted_at, now));
   }
 
-  // In the order of ListClients, and no more than `most`.
+  // Returns at most `most` clients, in the order of ListClients.
   std::vector<ClientStatus> Biggest(size_t most = SIZE_MAX) const {
     std::vector<const Entry*> entries;
     entries.reserve(clients_.size());
@@ -122,7 +123,7 @@ class ClientTally {
   }
 
  private:
-  using Entry = std::pair<Network, ClientStatus>;  // With its one address, or else its /64.
+  using Entry = std::pair<Network, ClientStatus>;  // The client's one address, or else its /64.
 
   const bool by_address_;
   std::map<Network, Entry> clients_;

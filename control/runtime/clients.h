@@ -1,4 +1,4 @@
-// Who is connected to a Server's Parts.
+// Lists and closes a Server's clients. The caller must hold the control thread's lock.
 #pragma once
 
 #include <cstdint>
@@ -11,20 +11,21 @@
 
 namespace apilb {
 
-// These three give kInvalidArgument for a malformed filter, and kNotFound if it names a frontend or
-// a pool that there is not.
+// The next three functions fail with kInvalidArgument for a malformed filter, and with kNotFound if
+// the filter names an unknown frontend or pool.
 
-// Oldest first.
+// Returns the matching connections, oldest first.
 absl::StatusOr<std::vector<ConnectionStatus>> ListConnections(Parts& parts,
                                                               const ConnectionFilter& filter,
                                                               Time now);
-// By connections, and then by bytes, with the most first.
+// Returns the matching clients, sorted by connections and then by bytes, with the most first.
 absl::StatusOr<std::vector<ClientStatus>> ListClients(Parts& parts, const ConnectionFilter& filter,
                                                       Time now);
 // Resets the connections, and returns how many. The filter must name a client.
 absl::StatusOr<uint32_t> CloseClients(Parts& parts, const ConnectionFilter& filter);
 
-// As of the last few seconds. It has no address if the frontend had no connection.
+// Returns the client with the most connections to `frontend`. The answer may be a few seconds old.
+// Its address is empty if the frontend had no connection.
 const ClientStatus& BiggestHolder(Parts& parts, const std::string& frontend, Time now);
 
 }  // namespace apilb

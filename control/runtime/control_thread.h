@@ -18,23 +18,23 @@ class ControlThread {
  public:
   using Lock = std::unique_lock<std::mutex>;
 
-  // What ends the sleep after a turn, besides Wake.
+  // A turn returns this. The thread sleeps until the time, a readable socket, or Wake.
   struct Sleep {
     Time until = kNever;
-    std::vector<int> readable;  // -1 is passed over.
+    std::vector<int> readable;  // An entry of -1 is ignored.
   };
 
   ControlThread();
   ~ControlThread() { Stop(); }
 
-  // The first turn waits for Release.
+  // Starts the thread, which calls `turn` repeatedly once Release has been called.
   absl::Status Start(std::function<Sleep(Time now)> turn);
   void Release();
   bool released() const { return released_; }
   // Waits for the thread to end.
   void Stop();
 
-  // Brings on a turn. It never blocks, and needs no lock.
+  // Makes the thread take a turn soon. It never blocks, and needs no lock.
   void Wake() const;
   Lock lock() { return Lock(mutex_); }
   // Notified after each turn.

@@ -11,20 +11,21 @@
 namespace apilb {
 namespace {
 
-// Nothing tells when an operator has dealt with it.
+// How long to warn of a state file that was set aside. apilb cannot tell when an operator has dealt
+// with it.
 constexpr Duration kSetAsideNotice = std::chrono::hours(1);
 
 bool HasReadyBackend(const Parts& parts, const Frontend& frontend) {
   const auto ready = [](const auto& item) {
     return item.second.active() && item.second.health().state() == HealthState::kReady;
   };
-  // With several pools, each tells of its own clients.
+  // With several pools, each pool warns of its own failing clients.
   const Pools::ByName& pools = parts.pools->all();
   return pools.size() == 1 && frontend.backends().extra_port() == 0 &&
          std::ranges::any_of(pools.begin()->second->registry().backends(), ready);
 }
 
-// The end of a warning about a frontend that is full.
+// Returns the last sentence of the warning about a full frontend.
 std::string WhoHoldsMost(Parts& parts, const ReadScope& scope, const std::string& frontend,
                          Time now) {
   if (!scope.names_clients) return ". 'apilbctl clients' shows who holds most";
@@ -131,7 +132,8 @@ void LookForTrouble(Parts& parts, Time now) {
                              now);
     clients.without_descriptors.Look(closes[CloseReason::kNoDescriptors], now);
     clients.without_ports.Look(closes[CloseReason::kNoPorts], now);
-    // The backends' health explains an outage, and its failures must not linger after it.
+    // During an outage the backends' health already explains why clients fail. Those failures are
+    // forgotten, so that no warning lingers once the outage is over.
     if (HasReadyBackend(parts, frontend)) {
       clients.unserved.Look(closes[CloseReason::kNoBackend] + closes[CloseReason::kConnectTimeout],
                             now);

@@ -1,4 +1,4 @@
-// The warnings of a whole Server: those of its pools, and of all around them.
+// Gathers the warnings of a whole Server. The caller must hold the control thread's lock.
 #pragma once
 
 #include <vector>
@@ -8,9 +8,10 @@
 
 namespace apilb {
 
-// Brings Parts::trouble up to date. Each turn calls it, so that old trouble is not taken for new.
+// Reads the failure counters into Parts::trouble. Each turn of the control thread calls this, so
+// that an old increase is not mistaken for a recent one.
 void LookForTrouble(Parts& parts, Time now);
-// Of the pools' own, only those in `scope`.
+// Returns the warnings of the process, and those of the pools in `scope`.
 std::vector<Warning> GatherWarnings(Parts& parts, const ReadScope& scope, Time now);
 
 }  // namespace apilb

@@ -10,7 +10,7 @@
 
 namespace apilb {
 
-// What the process's warnings need to remember.
+// What the warnings of the process remember between turns of the control thread.
 struct RecentTrouble {
   struct Clients {
     RecentCount over_limit;
@@ -19,17 +19,16 @@ struct RecentTrouble {
     RecentCount bad_headers;
     RecentCount without_descriptors;
     RecentCount without_ports;
-    RecentCount unserved;  // Although a backend was ready.
+    RecentCount unserved;  // Clients that no backend took although one was ready.
   };
 
   std::map<std::string, Clients> frontends;
-  std::map<std::string, ClientStatus>
-      holders;  // By frontend. Finding them visits every connection.
+  std::map<std::string, ClientStatus> holders;  // A cache for BiggestHolder, by frontend.
   Time holders_found_at = kLongAgo;
   RecentCount dropped_log_lines;
   uint64_t saves_tried = 0;
-  Time saving_since = kNever;  // Since when the state file's writer has been at one write.
-  std::string reload_failure;  // A reload that works starts with new Parts.
+  Time saving_since = kNever;  // When the current write of the state file began.
+  std::string reload_failure;  // Never cleared: a successful reload makes new Parts.
 };
 
 }  // namespace apilb

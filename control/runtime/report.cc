@@ -14,7 +14,8 @@ namespace {
 
 constexpr Duration kLongestTurn = std::chrono::seconds(5);
 
-// What the reserves of the others leave it, within the limit of a pool that has it to itself.
+// Returns the most connections that a frontend can hold: what the other frontends' reserves leave
+// over, and no more than the limit of its pool.
 uint32_t LimitOfFrontend(const Parts& parts, const Frontend& frontend) {
   const uint32_t all = parts.data_plane->max_connections();
   const size_t listening = std::max<size_t>(parts.rules.size(), 1);

@@ -1,4 +1,5 @@
-// What a Server says of its Parts, when asked and in the log.
+// Reports on a Server's Parts, for the status, the metrics and the log. The caller must hold the
+// control thread's lock, except where noted.
 #pragma once
 
 #include <chrono>
@@ -14,15 +15,15 @@ std::chrono::milliseconds Elapsed(Time since, Time now);
 
 Readings ReadParts(Parts& parts, const ReadScope& scope, Time now);
 ProcessTotals TotalsOf(const Parts& parts);
-// These two need no lock.
+// HasStuckWorker and WhyNotLive need no lock.
 bool HasStuckWorker(const Parts& parts, Time now);
-// Null if it is live.
+// Returns why /livez fails, or null if it passes.
 const char* WhyNotLive(const Parts& parts, Time now);
 // Returns why /readyz fails, or null if it passes. A pool that no client can reach does not count.
 const char* WhyNotReady(const Parts& parts);
 
 void LogStart(Parts& parts);
-// Those that have ended since the last call, under Options::log_connections.
+// With --log-connections, logs the connections that have ended since the last call.
 void LogClosedConnections(Parts& parts);
 
 }  // namespace apilb

@@ -12,7 +12,8 @@
 namespace apilb {
 namespace {
 
-// With every attribute, so that none stays as it was.
+// Returns the pool's backends as orders. Each order gives every attribute, so that none keeps an
+// earlier value.
 absl::StatusOr<std::vector<BackendOrder>> OrdersFor(const PoolOptions& pool) {
   APILB_ASSIGN_OR_RETURN(const ConfiguredBackends backends, BackendsWithAttributes(pool));
   std::vector<BackendOrder> orders;

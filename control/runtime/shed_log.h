@@ -18,7 +18,8 @@ class ShedLog {
   // The least time between lines for one frontend and reason.
   static constexpr Duration kPeriod = std::chrono::seconds(10);
 
-  // What a frontend had counted at the first look is from before a reload, and is not news.
+  // Logs the clients shed since the last line. The first call for a frontend only notes its counts,
+  // which may date from before a reload.
   void Look(Parts& parts, Time now);
 
  private:
@@ -27,7 +28,7 @@ class ShedLog {
     Time at = kLongAgo;
   };
 
-  // How many to report now, if any.
+  // Returns how many clients to report now, which may be zero.
   uint64_t TakeNews(const Frontend& frontend, CloseReason reason, uint64_t total, Time now);
 
   std::map<std::pair<const Frontend*, CloseReason>, Reported> reported_;

@@ -14,7 +14,8 @@
 namespace apilb {
 namespace {
 
-// A frozen backend ties up several. The workers' own reserve covers a few backends.
+// The probes of a frozen backend hold several descriptors. The data plane already leaves enough for
+// the first few backends.
 constexpr size_t kDescriptorsPerBackend = 4;
 constexpr size_t kBackendsInReserve = 16;
 
@@ -97,8 +98,8 @@ absl::Status StartPools(Parts& parts, const Handover* previous) {
   return reloading ? absl::OkStatus() : pools.CheckHost(Clock::now() + Pools::kLookUpPatience);
 }
 
-// A frontend that a reload has dropped may still have clients to let in. Its own rules are gone, so
-// if any could apply it admits nobody.
+// A frontend that a reload has dropped may still have clients that await admission. Its own allow
+// list is gone, so if any list could have applied, the frontend admits nobody.
 FrontendRules RulesFor(const Parts& parts, const FrontendSnapshot& frontend) {
   const auto planned = parts.rules.find(frontend.name);
   if (planned != parts.rules.end()) return planned->second;

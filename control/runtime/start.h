@@ -1,4 +1,4 @@
-// Brings a Server's Parts to life.
+// Opens and starts a Server's Parts.
 #pragma once
 
 #include <map>
@@ -17,10 +17,10 @@ namespace apilb {
 absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> activated,
                        const Handover* previous, const Notify& wake);
 
-// Makes it as `snapshot` says, if there is none of that name.
+// Returns the frontend with the name in `snapshot`. If there is none, makes it from `snapshot`.
 Frontend& FrontendNamed(Parts& parts, const FrontendSnapshot& snapshot);
 
-// Fits the limit of connections to the descriptors that the probes of all pools leave.
+// Lowers the connection limit as far as needed to leave descriptors for the probes of all pools.
 void FitConnections(Parts& parts);
 
 // Gives the workers `connections` and the frontends' listeners.

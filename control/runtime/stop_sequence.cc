@@ -5,7 +5,7 @@
 namespace apilb {
 namespace {
 
-// Nothing announces the end of the last connection.
+// No notification comes when the last connection ends, so the stop polls for that.
 constexpr Duration kStopTick = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -27,7 +27,8 @@ StopSequence::Step StopSequence::Advance(bool has_connections, Time now) {
   if (phase_ == Phase::kDelaying && now >= phase_ends_) {
     phase_ = Phase::kFinishing;
     phase_ends_ = now + grace_;
-    // Clients may arrive until the caller has obeyed, so `has_connections` does not count yet.
+    // Clients may still arrive until the caller has stopped accepting, so `has_connections` does
+    // not count yet.
     return {.stop_accepting = true, .next = now};
   }
   if (phase_ != Phase::kFinishing) return {.next = phase_ends_};

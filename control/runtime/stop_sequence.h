@@ -11,15 +11,15 @@ namespace apilb {
 class StopSequence {
  public:
   struct Step {
-    bool stop_accepting = false;  // True once.
+    bool stop_accepting = false;  // True in exactly one step.
     Time next = kNever;           // When to call Advance again.
   };
 
   StopSequence(Duration delay, Duration grace) : delay_(delay), grace_(grace) {}
 
-  // Returns false if it had begun already.
+  // Begins the stop. Returns false if it had begun already.
   bool Begin(Time now);
-  // If it has begun, leaves out what remains of the delay and of the wait for connections.
+  // If the stop has begun, skips the rest of the delay and of the wait for connections.
   void CutShort(Time now);
   Step Advance(bool has_connections, Time now);
 

@@ -9,18 +9,19 @@
 
 namespace apilb {
 
-// `connections` are those that the data plane has given up, if any.
+// Returns the handover for `parts`. `connections` are those that the workers have released.
 Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections);
 
-// Renames the removed pools whose names `options` give to new ones. It comes before OpenParts.
+// Renames each removed pool whose name `options` give to a new pool. Call it before OpenParts.
 void RenameFormerPools(const Options& options, Handover& handover);
 
-// For a client of `old` that has no pool yet. It leads where that did, even if the name does not.
+// Returns the frontend for a client that came through `old` and has no pool yet. The result leads
+// to the same pool and port as `old` did, even if the reload gave its name to another frontend.
 Frontend& FrontendForNewClient(Parts& parts, FrontendSnapshot old);
 
 // Fails if `parts`, which were opened from `handover`, cannot serve its clients: a pool is unknown,
 // or has lost its last usable backend.
-// A rehearsal checks more, since no traffic waits for it.
+// A rehearsal also makes the slow checks, since traffic is not paused for it.
 absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsing);
 
 // Takes the connections out of `handover`, and points them at the frontends and backends of

@@ -13,16 +13,18 @@ struct ServicesAccess {
   CheckOptions check;
   std::string server;  // HOST:PORT. Empty if the kubeconfig names it.
 
-  // Puts a message about the files of `check` in the terms of --services.
+  // Rewords a message about the files in `check`, so that it names the flags of --services.
   std::string Explain(const std::string& failure) const;
   absl::Status Explain(const absl::Status& status) const;
 };
 
-// By --services-kubeconfig, or else by the pod's service account. It opens no file.
+// Returns the access that --services-kubeconfig gives, or else that of the pod's service account.
+// It opens no file.
 absl::StatusOr<ServicesAccess> AccessToServices(const Options& options);
-// That of the pod in which apilb runs, or empty. It reads a file that is in memory.
+// Returns the namespace of the pod in which apilb runs, or an empty string. The file that it reads
+// is on a tmpfs, so this does not block.
 std::string OwnNamespace();
-// Whether its files load. OK without --services.
+// Fails if the credentials for --services do not load. Succeeds without --services.
 absl::Status CheckAccessToServices(const Options& options,
                                    LateFiles late_files = LateFiles::kMayBeFaulty);
 

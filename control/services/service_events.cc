@@ -11,7 +11,8 @@ namespace {
 constexpr Duration kEventRefresh = std::chrono::minutes(30);
 constexpr Duration kBetweenEvents = std::chrono::milliseconds(50);
 constexpr Duration kBetweenEventsOfOne = std::chrono::seconds(2);
-// A thousand that are refused would otherwise ask twice a minute each.
+// How much longer all Events pause after a refused write. Otherwise each of a thousand Services
+// would retry twice a minute.
 constexpr int kRefusalSlowdown = 20;
 
 HttpCall EventCall(const std::string& pool, const std::string& uid, const std::string& problem,
@@ -49,7 +50,7 @@ void ServiceEvents::Set(const std::string& pool, const std::string& uid, std::st
   if (problem.empty() && notice.sent_at == kLongAgo) return Forget(pool);
   notice.uid = uid;
   notice.problem = std::move(problem);
-  // It keeps its place, or one that changes often would never have its turn.
+  // A queued notice keeps its place. Otherwise one that changes often would never be written.
   Schedule(pool, std::min(notice.due, std::max(now, notice.sent_at + kBetweenEventsOfOne)));
 }
 
@@ -81,7 +82,7 @@ void ServiceEvents::OnWritten(const absl::Status& status, Time now) {
   Notice& notice = found->second;
   notice.failure = std::string(status.message());
   if (status.ok()) notice.backoff = {};
-  if (notice.due != kNever) return;  // It has changed meanwhile.
+  if (notice.due != kNever) return;  // The problem changed during the write.
   if (notice.problem.empty() && !absl::IsUnavailable(status)) return Forget(writing_);
   Schedule(writing_,
            now + (status.ok()                   ? Jittered(kEventRefresh, 0.9, 1)

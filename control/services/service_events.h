@@ -10,19 +10,22 @@
 
 namespace apilb {
 
-// Tells the owners of Services what is wrong, in Events that `kubectl describe` shows. Replicas
-// that say the same write the same Event. One thread at a time may call it.
+// Tells the owners of Services what is wrong, in Events that `kubectl describe` shows. Replicas of
+// apilb that find the same problem write the same Event. ServicePools owns it, and only the control
+// thread uses it.
 class ServiceEvents {
  public:
-  // `client` must outlive it.
+  // `client` must outlive this object.
   explicit ServiceEvents(KubeClient& client) : client_(client) {}
 
-  // `pool` is NAMESPACE.NAME. With no `problem` it tells that the last one is over.
+  // Records the problem of the Service whose pool is `pool`, NAMESPACE.NAME. An empty `problem`
+  // announces that the previous one is solved.
   void Set(const std::string& pool, const std::string& uid, std::string problem, Time now);
   void Forget(const std::string& pool);
-  // Returns when to call again at the latest, unless the client has news.
+  // Writes the next Event that is due. Returns when to call again, unless the client has news
+  // first.
   Time Advance(Time now);
-  // Why that Service's owner has not been told, or empty.
+  // Returns why the Event for this Service could not be written, or an empty string.
   std::string FailureOf(const std::string& pool) const;
 
  private:
@@ -42,7 +45,7 @@ class ServiceEvents {
   std::map<std::string, Notice> notices_;
   std::set<std::pair<Time, std::string>> queue_;
   std::future<KubeReply> write_;
-  std::string writing_;  // The pool of that write.
+  std::string writing_;  // The pool whose Event `write_` is writing.
   Time paused_until_ = kLongAgo;
 };
 

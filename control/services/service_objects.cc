@@ -19,10 +19,10 @@
 namespace apilb {
 namespace {
 
-// Together they fit in kMaxSavedSettings.
+// With these limits, a Service's settings fit in kMaxSavedSettings.
 constexpr size_t kMaxNamesKiB = 2;
 constexpr size_t kMaxAllowKiB = 5;
-// No client has this address.
+// An allow list with only this address admits nobody.
 constexpr const char* kNobody = "0.0.0.0/32";
 
 enum EndpointPriority : uint8_t { kReadyEndpoint, kUnreadyEndpoint, kTerminatingEndpoint };
@@ -105,7 +105,7 @@ bool IsTcpPort(const nlohmann::json& port) {
   return TextOf(port, "protocol").empty() || TextOf(port, "protocol") == "TCP";
 }
 
-// Zero if it has none in range.
+// Returns zero if the port is missing or out of range.
 uint16_t NumberOfPort(const nlohmann::json& port) {
   const nlohmann::json& number = FieldOf(port, "port");
   const bool fits = number.is_number_unsigned() && number.get<uint64_t>() <= UINT16_MAX;
@@ -167,7 +167,7 @@ Service ReadService(const nlohmann::json& object, const ServiceRules& rules) {
   port.ok() ? void(service.port = *port)
             : void(service.problems.emplace_back(port.status().message()));
 
-  // An allow-list under a misspelt key must not leave the door open.
+  // An unknown key may be a misspelt allow list, so the Service must not then admit everybody.
   const std::optional<std::string> own_list = annotation("apilb/allow");
   const char* allow_source = own_list ? "apilb/allow" : "loadBalancerSourceRanges";
   absl::StatusOr<std::vector<std::string>> allow =
@@ -239,7 +239,7 @@ ConfiguredBackends BackendsOfService(const Service& service, const ServiceSlices
     }
   }
   refused.Report(problems);
-  // A pod with both families is served through one.
+  // A pod with an IPv4 and an IPv6 address must become only one backend.
   if (found.empty()) of_other_family.Report(problems);
 
   std::ranges::sort(found);

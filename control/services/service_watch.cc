@@ -68,7 +68,7 @@ void ServiceWatch::FindServers() {
   client_->SetServers(std::move(servers));
 }
 
-// Nothing announces credentials.
+// No notification comes when the credentials have been read, so they are polled for.
 Time ServiceWatch::next_look(Time now) const {
   if (server_) return kNever;
   return now + std::chrono::milliseconds(credentials_->current()() ? 250 : 2);

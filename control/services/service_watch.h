@@ -18,30 +18,33 @@
 
 namespace apilb {
 
-// Follows the Services of --services, and all EndpointSlices: one that a person wrote need not
-// have its Service's labels. One thread at a time may call it.
+// Watches the Services that --services selects, and all EndpointSlices, since a slice that a person
+// wrote need not have its Service's labels. ServicePools owns it, and only the control thread uses
+// it.
 class ServiceWatch {
  public:
   struct Changes {
     std::map<std::string, std::optional<Service>>
-        services;                  // By pool. Nothing for one that is gone.
+        services;                  // By pool. Empty for a deleted Service.
     std::set<std::string> sliced;  // Pools whose slices have changed.
-    bool at_home = false;          // Some of those are in apilb's own namespace.
+    bool at_home = false;          // Whether a slice changed in apilb's own namespace.
   };
 
   // `options` must be valid, and `log` must outlive it. The files are read on another thread.
   static absl::StatusOr<std::unique_ptr<ServiceWatch>> Start(const Options& options, Log& log,
                                                              const Notify& notify);
 
-  // Nothing until both collections have been listed. Then the first has every Service.
+  // Returns what has changed since the last call. Returns nothing until both Services and slices
+  // have been listed; the first result then has every Service.
   std::optional<Changes> TakeChanges();
-  // When to call that again at the latest.
+  // Returns the latest time at which to call TakeChanges again.
   Time next_look(Time now) const;
   const ServiceSlices& SlicesOf(const std::string& pool) const;
-  // The other replicas' listeners: the endpoints of any Service in apilb's own namespace that has
-  // one for which `is_own` holds. A tenant's slice could otherwise send a client round them.
+  // Returns where the replicas of apilb listen: all endpoints of each Service in apilb's own
+  // namespace that has an endpoint for which `is_own` holds. A tenant must not list these, or its
+  // clients would be relayed from replica to replica in a loop.
   std::set<Address> Replicas(const std::function<bool(const Address&)>& is_own) const;
-  // Why what it knows may be stale. Empty if it is not.
+  // Returns why the watch may be out of date, or an empty string.
   std::string failure() const;
   std::vector<CredentialExpiry> expiries() const { return credentials_->expiries(); }
   KubeClient& client() { return *client_; }
@@ -52,7 +55,7 @@ class ServiceWatch {
   void TakeSlices(std::set<std::string>& changed);
 
   const ServicesAccess access_;
-  const std::string home_ = OwnNamespace() + ".";  // How the pools of that namespace begin.
+  const std::string home_ = OwnNamespace() + ".";  // The prefix of pools in apilb's namespace.
   Log& log_;
   std::unique_ptr<CredentialWatch> credentials_;
   std::optional<BackendSpec> server_;
