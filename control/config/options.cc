@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
@@ -179,6 +180,13 @@ absl::StatusOr<std::optional<Address>> AdminAddress(const Options& options) {
   if (options.admin_listen.empty()) return std::nullopt;
   const absl::StatusOr<FrontendSpec> spec = ParseFrontendSpec(options.admin_listen, 0);
   if (!spec.ok()) return BadFlag("admin-listen", spec.status().message());
+  // A frontend may be a bare port, but this port has no authentication, so opening it on every
+  // address must be asked for.
+  if (int port = 0; absl::SimpleAtoi(options.admin_listen, &port)) {
+    return BadFlag("admin-listen", Quoted(options.admin_listen),
+                   " has no host; write 127.0.0.1:", port, " for this host only, or :", port,
+                   " for every address");
+  }
   // There is no default port, so the one that was read must not depend on it.
   if (!spec->name.empty() || spec != ParseFrontendSpec(options.admin_listen, 1)) {
     return BadFlag("admin-listen", Quoted(options.admin_listen),

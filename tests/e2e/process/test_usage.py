@@ -27,6 +27,8 @@ def test_help_and_version_succeed():
 
 @pytest.mark.parametrize("flags, hint", [
     (["--bakends=a"], "did you mean --backends?"),
+    (["--admin-listen=9643"], "127.0.0.1:9643 for this host only, or :9643 for every address"),
+    (["--admin-listen= 9643 "], "has no host"),
     (["--flagfile=/dev/null"], "unknown flag '--flagfile'"),
     (["--backends=a", "--backends=b"], "join the values with commas"),
     (["--slow-start=1s", "--slow_start=2s"], "--slow-start is given twice"),
