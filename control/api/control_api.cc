@@ -13,7 +13,8 @@
 namespace apilb {
 namespace {
 
-// Enough for a mistaken request to be told 405.
+// No route of the admin port takes a body. This much is read so that a mistaken request gets its
+// 405.
 constexpr size_t kMaxAdminBody = 64 << 10;
 
 HttpResponse CheckReply(const char* failure) {
@@ -77,8 +78,9 @@ void ControlApi::Handle(const HttpRequest& request, Access access, HttpServer::E
   }
   const absl::StatusOr<Pool*> pool = pools.Find(call->pool.empty() ? kDefaultPool : call->pool);
   if (!pool.ok()) return exchange.Reply(ErrorReply(pool.status()));
-  // Once the address has left, not even a reset can reach the clients. The admin port has no
-  // authentication, so only a checker on this machine may shorten a stop.
+  // The caller is about to move the virtual IP, after which not even a reset can reach the clients,
+  // so a stop under way closes their connections now. The admin port has no authentication, so only
+  // a checker on this machine may shorten a stop.
   if (call->moves_address && exchange.IsFromThisHost()) hooks_.cut_stop_short(now);
   if (call->kind == ApiCall::Kind::kReload) return Reload(exchange);
   if (call->kind != ApiCall::Kind::kOrder)

@@ -15,7 +15,7 @@ namespace apilb {
 // Answers HTTP on the control socket and the admin port, from its owner's event loop.
 class ControlApi {
  public:
-  // What it asks of the Server around it.
+  // The functions through which the API reads and changes its Server.
   struct Hooks {
     std::function<Pools&()> pools;
     std::function<Readings(const ReadScope&, Time now)> read;
@@ -33,14 +33,15 @@ class ControlApi {
 
   explicit ControlApi(Hooks hooks) : hooks_(std::move(hooks)) {}
 
-  // Does nothing for -1. Otherwise see HttpServer::Start.
+  // Serves HTTP on `listener`, which must not block and must outlive this object. It does nothing
+  // if `listener` is -1.
   absl::Status Serve(int listener, Access access);
 
   // Does what is due. Returns when to call again, unless one of `sockets` is readable before.
   Time Advance(Time now);
   std::vector<int> sockets() const;
 
-  // See HttpServer.
+  // While accepting is off, new clients wait in the listeners' queues.
   void set_accepting(bool accepting);
   bool busy() const;
 

@@ -22,7 +22,8 @@
 namespace apilb {
 namespace {
 
-// More would take CPUs from the apiserver and etcd, and gain nothing at a cluster's rates.
+// The most workers that `workers: auto` starts. More would take CPUs from the apiserver and etcd,
+// and gain nothing at a cluster's rates.
 constexpr int kMaxAutomaticWorkers = 4;
 
 absl::Status CheckAdminPortIsFree(const Options& options,

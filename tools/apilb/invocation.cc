@@ -60,8 +60,9 @@ bool CanMake(const std::filesystem::path& file) {
   return errno == ENOENT && folder != file && CanMake(folder);
 }
 
-// In a container /run is read-only or root's, and the state directory is what the host shares.
-// If that is root's too, because the kubelet had to make it, the node still needs its balancer.
+// Returns where the control socket goes if no flag says. In a container, /run is read-only or
+// belongs to root, so the socket goes in the state directory, which the host shares. If apilb
+// cannot write there either, it runs without a socket, since the node still needs its balancer.
 std::string DefaultControlSocket() {
   const std::string directory = StateDirectory();
   if (directory.empty() || CanMake(kDefaultControlSocket)) return kDefaultControlSocket;
