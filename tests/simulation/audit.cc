@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/shared/last_places.h"
 #include "tests/fake/fake_process.h"
 
 namespace apilb {
@@ -96,7 +97,8 @@ void Audit::CheckClose(const ClosedConnection& closed, const std::optional<Order
            *client, "it is cut only on an order for its backend");
   } else if (closed.reason == CloseReason::kNoBackend ||
              (closed.reason != CloseReason::kIdleTimeout &&
-              closed.reason != CloseReason::kDisplaced && closed.summary.pool != nullptr &&
+              closed.reason != CloseReason::kDisplaced &&
+              closed.reason != CloseReason::kMaxConnections && closed.summary.pool != nullptr &&
               AwaitsAnswerToHello(*client))) {
     CheckNowhereToGo(*client, closed, listed_since);
   }
@@ -154,6 +156,13 @@ void Audit::CheckCause(const Talker& client, const ClosedConnection& closed) {
              "one that has been answered is never displaced");
       return Expect(scenario_.relay.max_connections < 4 * world_.clients.size(), client,
                     "displaced needs a limit");
+    case CloseReason::kMaxConnections:
+      // Only the rule of the last places refuses a client that has become a connection.
+      return Expect(LastPlaces(scenario_.relay.max_connections) > 0 &&
+                        scenario_.relay.max_connections < 4 * world_.clients.size() &&
+                        closed.summary.bytes_to_client == 0,
+                    client,
+                    "max_connections needs a limit that keeps last places, and cuts no answer");
     case CloseReason::kPoolFull:
       return Expect(scenario_.pool_limit < world_.clients.size(), client,
                     "pool_full needs a limit");
