@@ -44,8 +44,8 @@ void Observers::Probes::Follow(const std::vector<const TrackedBackend*>& backend
 
 void Observers::Probes::PassOnRequest(const TrackedBackend& tracked) const {
   Backend& backend = tracked.backend();
-  if (backend.TakeProbeRequest() && prober) prober->RequestFreshCheck(backend.address());
-  if (backend.TakeOverdue() && prober) prober->RequestProbe(backend.address());
+  if (backend.TakeFreshCheckRequest() && prober) prober->RequestFreshCheck(backend.address());
+  if (backend.TakeProbeRequest() && prober) prober->RequestProbe(backend.address());
 }
 
 Observers::Observers(const PoolOptions& options, Log& log, Notify notify, Threads* threads,

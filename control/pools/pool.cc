@@ -126,7 +126,7 @@ Time Pool::TryPaths(Time now) {
 
 void Pool::OnLocalAddresses(Time now) {
   registry_->OnLocalAddresses(now);
-  transparent_.Hurry();
+  transparent_.OnRoutesChanged();
 }
 
 SharedPool& Pool::published(uint16_t extra_port) {

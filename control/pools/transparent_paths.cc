@@ -58,7 +58,7 @@ Time TransparentPaths::Advance(const Registry& registry, const Locality& localit
   return next;
 }
 
-void TransparentPaths::Hurry() {
+void TransparentPaths::OnRoutesChanged() {
   for (auto& [backend, entry] : entries_) entry.next_trial = kLongAgo;
 }
 

@@ -22,7 +22,7 @@ class TransparentPaths {
   // Starts and finishes the trials that are due. Returns when to call again.
   Time Advance(const Registry& registry, const Locality& locality, Time now);
   // Makes every trial due at once, because this host's routes may have changed.
-  void Hurry();
+  void OnRoutesChanged();
 
   bool settled() const;  // Whether no trial is under way.
   std::vector<TransparentPath> paths() const;

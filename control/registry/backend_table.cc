@@ -98,7 +98,8 @@ bool BackendTable::AskAlternatives(Time now) {
   asked_at_ = now;
   bool asked = false;
   for (const auto& [address, tracked] : backends_) {
-    if (tracked.active() && tracked.health().in_service()) asked |= tracked.backend().MarkOverdue();
+    if (tracked.active() && tracked.health().in_service())
+      asked |= tracked.backend().RequestProbe();
   }
   return asked;
 }

@@ -43,7 +43,7 @@ bool Questions::Look(Time now) {
         waiting.alarms = 0;
         waiting.askers[++waiting.generation % 2] = 0;
       }
-      news |= backend->MarkOverdue();
+      news |= backend->RequestProbe();
     }
     waiting.first = kNever;
     if (HasAskers(waiting)) Await(waiting, now);

@@ -53,7 +53,7 @@ void Backend::CountConnect(Duration latency) {
 
 bool Backend::CountFailover(FailoverReason reason) {
   failovers_.Add(reason);
-  return !wants_probe_.exchange(true, std::memory_order_relaxed);
+  return !fresh_check_requested_.exchange(true, std::memory_order_relaxed);
 }
 
 }  // namespace apilb

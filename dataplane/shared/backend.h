@@ -55,17 +55,21 @@ class Backend {
   // When a worker last read a byte from it, or kLongAgo. See also DataPlane::LastHeard.
   Time last_heard() const;
   uint64_t count(BackendEvent event) const { return events_.Read()[event]; }
-  // Whether TakeProbeRequest or TakeOverdue would say yes.
+  // Whether TakeFreshCheckRequest or TakeProbeRequest would say yes.
   bool wants_probe() const {
-    return wants_probe_.load(std::memory_order_relaxed) || overdue_.load(std::memory_order_relaxed);
+    return fresh_check_requested_.load(std::memory_order_relaxed) ||
+           probe_requested_.load(std::memory_order_relaxed);
   }
   // Whether an attempt has failed or stalled on it since the last call, which is worth a probe.
-  bool TakeProbeRequest() { return wants_probe_.exchange(false, std::memory_order_relaxed); }
+  bool TakeFreshCheckRequest() {
+    return fresh_check_requested_.exchange(false, std::memory_order_relaxed);
+  }
 
   // A backend is overdue if it has left a client waiting for an answer (see Questions), which is
-  // worth a probe at once. MarkOverdue returns whether the mark is new, and TakeOverdue clears it.
-  bool MarkOverdue() { return !overdue_.exchange(true, std::memory_order_relaxed); }
-  bool TakeOverdue() { return overdue_.exchange(false, std::memory_order_relaxed); }
+  // worth a probe at once. RequestProbe returns whether the request is new, and TakeProbeRequest
+  // clears it.
+  bool RequestProbe() { return !probe_requested_.exchange(true, std::memory_order_relaxed); }
+  bool TakeProbeRequest() { return probe_requested_.exchange(false, std::memory_order_relaxed); }
 
   // The rest is for workers.
 
@@ -110,8 +114,8 @@ class Backend {
   std::vector<PerWorker> per_worker_;
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
-  std::atomic<bool> wants_probe_ = false;
-  std::atomic<bool> overdue_ = false;
+  std::atomic<bool> fresh_check_requested_ = false;
+  std::atomic<bool> probe_requested_ = false;
   std::atomic<bool> near_ = false;
   EvidenceCollector evidence_;
   SharedCounts<BackendEvent> events_;

@@ -222,7 +222,7 @@ TEST_F(ClosingTest, OutOfDescriptorsClientsAreShedAndNoBackendIsBlamed) {
     EXPECT_TRUE(ConnectClient("?").failed());
   }
   EXPECT_EQ(Closes(CloseReason::kNoDescriptors), 2);
-  EXPECT_FALSE(backends_[0].TakeProbeRequest());
+  EXPECT_FALSE(backends_[0].TakeFreshCheckRequest());
   Close(call.client, Ending::kReset);
   Connect();
 }

@@ -17,9 +17,9 @@ TEST_F(FailoverTest, RefusedOrFailedConnectMovesOnAtOnce) {
   EXPECT_EQ(Accept(2).Read(), "GET /");
   for (const int backend : {0, 1}) {
     EXPECT_EQ(Failovers(backend, FailoverReason::kConnectFailed), 1);
-    EXPECT_TRUE(backends_[backend].TakeProbeRequest());
+    EXPECT_TRUE(backends_[backend].TakeFreshCheckRequest());
   }
-  EXPECT_FALSE(backends_[2].TakeProbeRequest());
+  EXPECT_FALSE(backends_[2].TakeFreshCheckRequest());
 }
 
 TEST_F(FailoverTest, AClientThatSendsNothingDoesNotUseUpATrial) {
@@ -296,7 +296,7 @@ TEST_F(FailoverTest, BackendsThatCloseOnAClientWithoutAWholeHelloAreNotBlamed) {
   Wait(20'000);
   for (Backend& backend : backends_) {
     EXPECT_EQ(backend.totals().failovers, apilb::Counts<FailoverReason>());
-    EXPECT_FALSE(backend.TakeProbeRequest());
+    EXPECT_FALSE(backend.TakeFreshCheckRequest());
   }
 }
 

@@ -32,7 +32,7 @@ class QuestionsTest : public Conversation {
   }
   bool OverdueAfter(int milliseconds) {
     Wait(milliseconds);
-    return backends_[0].TakeOverdue();
+    return backends_[0].TakeProbeRequest();
   }
 
   int notices_ = 0;
@@ -226,7 +226,7 @@ TEST(QuestionsOfManyBackendsTest, OnlyThoseWithConnectionsAreLookedAt) {
   questions.Leave(backends[0], askers[0]);
   questions.Leave(backends[3], askers[3]);
   EXPECT_TRUE(questions.Look(questions.look_at()));
-  for (int i = 0; i < 4; ++i) EXPECT_EQ(backends[i].TakeOverdue(), i == 1 || i == 2) << i;
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(backends[i].TakeProbeRequest(), i == 1 || i == 2) << i;
 }
 
 }  // namespace

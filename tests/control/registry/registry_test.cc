@@ -347,18 +347,18 @@ TEST_F(RegistryTest, EvictionAsksForAProbeOfAnAlternativeThatIsOldNews) {
   Open(kA, 3);
   Pass(20s);
   Probe(kA, {.kind = Found::kUnreachable, .silence = 5s});
-  EXPECT_TRUE(BackendAt(kB).TakeOverdue());
-  EXPECT_FALSE(BackendAt(kC).TakeOverdue());
+  EXPECT_TRUE(BackendAt(kB).TakeProbeRequest());
+  EXPECT_FALSE(BackendAt(kC).TakeProbeRequest());
   Pass(900ms);
-  EXPECT_FALSE(BackendAt(kB).TakeOverdue()) << "once a second is enough";
+  EXPECT_FALSE(BackendAt(kB).TakeProbeRequest()) << "once a second is enough";
   Pass(10s);
-  EXPECT_TRUE(BackendAt(kB).TakeOverdue());
+  EXPECT_TRUE(BackendAt(kB).TakeProbeRequest());
   EXPECT_EQ(closed_[CloseReason::kEvicted], 0U);
 
   Probe(kB, {Found::kReady});
   Pass(3s);
   EXPECT_EQ(closed_[CloseReason::kEvicted], 3U);
-  EXPECT_FALSE(BackendAt(kB).TakeOverdue());
+  EXPECT_FALSE(BackendAt(kB).TakeProbeRequest());
 }
 
 TEST_F(RegistryTest, MovingOffIsEvenAndRecoveryStopsIt) {
