@@ -16,8 +16,8 @@ LIBRARIES = (
     "dataplane/base", "dataplane/kernel", "dataplane/wire", "dataplane/shared",
     "dataplane/heuristics", "dataplane/connection", "dataplane/worker", "healthcheck/probe",
     "healthcheck/standing", "control", "control/base", "control/config", "control/credentials",
-    "control/listen", "control/kubernetes", "control/sources", "control/state", "control/fleet",
-    "control/registry", "control/pools", "control/services", "control/api", "control/handover",
+    "control/listen", "control/kubernetes", "control/sources", "control/state", "control/registry",
+    "control/pools", "control/fleet", "control/services", "control/api", "control/handover",
     "control/runtime", "tools/cli")
 # Each may include itself and the libraries.
 PROGRAMS = ("tools/apilb", "tools/apilbctl", "tools/static")
