@@ -9,7 +9,8 @@
 namespace apilb {
 namespace {
 
-// A drained one may be the only one left to tell of its undrain.
+// Whether Kubernetes requests may go to this backend. A drained backend qualifies, since it may be
+// the only one left through which to learn of its undrain.
 bool MayBeAsked(const TrackedBackend& tracked) {
   return tracked.listing().intent != Intent::kRemoved &&
          Rank(tracked.health().state()) <= kWorstUsableRank;
@@ -17,9 +18,9 @@ bool MayBeAsked(const TrackedBackend& tracked) {
 
 KubeServer AsKubeServer(const TrackedBackend& tracked, bool has_cluster_list) {
   const bool ails = tracked.health().state() == HealthState::kUnready || tracked.suspect();
-  // One that is drained and well comes before one that has lost etcd, and so hears no news.
-  // So does a saved discovery. It may be another cluster's, so the first list should come from a
-  // backend that the operator gave.
+  // Healthy active backends are asked first. Drained ones come next, together with discovered ones
+  // from the state file: those may belong to another cluster, so the first list should come from a
+  // backend that the operator gave. Ailing ones come last, since without etcd they hear no news.
   const bool unconfirmed = !has_cluster_list && tracked.listing().source == Source::kDiscovery;
   const int tier = ails ? 2 : tracked.active() && !unconfirmed ? 0 : 1;
   return {tracked.backend().address(), tier * (kWorstUsableRank + 1) + tracked.health().rank(),
@@ -139,9 +140,11 @@ void Observers::Report(Registry& registry, Time now) {
   for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
   if (supervisor_) supervisor_->GiveOrders(registry, now);
   if (discovery_) {
-    // Even an old list is news to a backend that has left it, and has only now stopped serving.
+    // The list is applied even if it is unchanged, since a backend that left it earlier may only
+    // now have stopped serving.
     const std::vector<Address>& listed = discovery_->List();
-    // But it must not drop those that were recalled because all of its own have failed.
+    // If every listed backend has failed, the list must not drop the backends that were recalled in
+    // their place.
     const bool has_hope = std::ranges::any_of(listed, [&registry](const Address& address) {
       return !registry.backends().contains(address) ||
              registry.backends().at(address).usable_and_trusted();
@@ -189,7 +192,7 @@ void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const 
                      ", so its health is stale; look for a lack of descriptors, ports or memory");
   }
   for (const Address& address : troubles.credentials_rejected) {
-    // One that is down cannot show whether it would take them now.
+    // A backend that is down cannot show whether it would accept the credentials now.
     const auto known = registry.backends().find(address);
     if (known == registry.backends().end() || !known->second.usable()) continue;
     warnings.Add(WarningKind::kCredentialsRejected,

@@ -16,11 +16,12 @@
 
 namespace apilb {
 
-// What looks at the world for a Registry, on other threads: probes, look-ups, discovery and the
-// pool's Supervisor.
+// Everything that gathers facts for one pool's Registry: probes, DNS look-ups, discovery, and the
+// pool's Supervisor. The work is done on other threads, which call `notify` when they have news. A
+// Pool owns this object, and calls Report and Follow in each Advance.
 class Observers {
  public:
-  // Those that the Observers of all pools share. Each runs only while one of them needs it.
+  // The threads that all pools share. Each runs only while some pool needs it.
   struct Threads {
     std::weak_ptr<TransferThread> probes;
     std::weak_ptr<TransferThread> kubernetes;
@@ -33,31 +34,32 @@ class Observers {
   Observers(const PoolOptions& options, Log& log, Notify notify, Threads* threads,
             Supervisor* supervisor);
 
-  // They look at nothing until Follow.
+  // Starts the observers. They have nothing to observe until Follow is called.
   absl::Status Start(CredentialWatch::FirstRead first_read);
-  // To be called a moment before Stop.
+  // Announces a reload to the probes. Call it a moment before Stop.
   void BeforeReload();
-  // Ends probes and watches. Once all pools have, their descriptors are closed, some of which
-  // would outlive an exec.
+  // Ends probes and watches. Once every pool has done so, the shared threads close their
+  // descriptors. A reload needs that, since some of those would survive an exec.
   void Stop();
-  // Stop, for a change of the options. It also drops the credentials.
+  // Like Stop, but also drops the credentials. Call it when the pool's options change.
   void Forget();
-  // Starts them again if they are not running. Returns when to try again, or kNever if they run.
+  // Starts the observers again if they have stopped. Returns when to retry, or kNever if they run.
   Time Restart(Time now);
   bool running() const { return running_; }
 
-  // Hands over what they have found.
+  // Gives the registry what the observers have found since the last call.
   void Report(Registry& registry, Time now);
-  // Points them at the registry's backends and names, and at `more_names`. Returns when to call
-  // again at the latest.
+  // Makes the observers probe the registry's backends, and resolve its names and `more_names`.
+  // Returns the latest time at which to call it again.
   Time Follow(Registry& registry, std::set<std::string> more_names, Time now);
-  // Those that the probes use. It gives null while there are none, and probes then wait.
+  // Returns a function that gives the probes' credentials. The function gives null until they have
+  // been read, and probes wait meanwhile.
   CurrentCredentials credentials() const {
     return credentials_ ? credentials_->current() : CurrentCredentials([] { return nullptr; });
   }
-  // What keeps them from their work.
+  // Adds a warning for each fault that keeps an observer from working.
   void AddWarnings(const Registry& registry, Warnings& warnings) const;
-  // Of the certificates that probes, discovery and the supervisor use.
+  // Returns when the certificates expire that probes, discovery and the supervisor use.
   std::vector<CredentialExpiry> expiries() const {
     return credentials_ ? credentials_->expiries() : std::vector<CredentialExpiry>();
   }
