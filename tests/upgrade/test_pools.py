@@ -135,6 +135,18 @@ def test_an_address_from_a_proxy_header_carries_over(start, engine, installed, o
         assert (client["address"], client["connections"]) == ("192.0.2.7", 1)
 
 
+def test_half_a_proxy_header_carries_over(start, engine, installed, own):
+    config = {"accept_proxy": ["127.0.0.1"], "allow": ["192.0.2.7"]}
+    apilb = start(RELEASE, **config)
+    header, client = proxy.version_1("192.0.2.7:1234", "192.0.2.1:6443"), own(connect(API))
+    client.send(header[:15])
+    wait_until(lambda: apilb.connections() == 1)
+    install(installed, TODAY, **config)
+    apilb.api("POST", "/v1/reload")
+    client.send(header[15:] + b"plain")
+    assert greeting(client, b"plain") != RESET
+
+
 def test_one_reload_brings_the_new_binary_and_the_first_pools(start, installed, state_file, own):
     apilb = start(RELEASE)
     give_orders(apilb)
