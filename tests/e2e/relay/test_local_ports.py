@@ -55,6 +55,13 @@ def fill(address, backend, own):
         return calls
 
 
+def shared_ports_in_time_wait():
+    time_wait = "06"
+    rows = [line.split() for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]]
+    ports = [int(row[1].partition(":")[2], 16) for row in rows if row[3] == time_wait]
+    return sum(FIRST_PORT <= port < FIRST_PORT + PORTS - OF_PROBES for port in ports)
+
+
 def test_time_wait_of_one_frontend_leaves_the_other_served(engine, backend, start_apilb, own):
     apilb = start_apilb("--check=none", "--log-format=json", backends=[backend],
                         listen="public=:443,internal=:444")
@@ -85,8 +92,10 @@ def test_probes_get_through_when_clients_hold_every_port(engine, few_ports, star
     with contextlib.suppress(OSError):
         while True:
             clients.append(own(Client(from_new_client(apilb.address))))
-    # The probe's kept connection, and a fresh check, may have a shared port.
-    assert len(clients) >= PORTS - OF_PROBES - 2 and "out_of_ports" in warnings(apilb)
+    # The probe's kept connection, and a fresh check, may have a shared port. So may each check that
+    # ended meanwhile, and a slow machine has time for more of those.
+    ended = shared_ports_in_time_wait()
+    assert len(clients) + ended >= PORTS - OF_PROBES - 2 and "out_of_ports" in warnings(apilb)
     apilb.api("PUT", f"/v1/backends/{other.address}")
     apilb.wait_ready(other)
     assert get(apilb.address).server == other.name
