@@ -135,12 +135,13 @@ struct ListWatchTest : testing::Test {
 };
 
 TEST_F(ListWatchTest, IsRightWithinFiveMinutesOfARestoreThatNoWatchShows) {
+  // The period runs from one routine list to the next, whatever lists come between.
+  Time routine_list_at = now;
   // Etcd may be behind the watch when the list comes, or have overtaken it.
   for (const int restored_version : {50, 500}) {
-    const Time before_list = now;  // A pause may pass between the list and its watch.
     List(100, "undone");
     EXPECT_LE(AwaitList(110), Seconds(300));
-    EXPECT_GE(now - before_list, Seconds(270));
+    EXPECT_GE(now - std::exchange(routine_list_at, now), Seconds(270));
     List(restored_version, "restored");
     EXPECT_EQ(Names(), "/restored");
     EXPECT_EQ(mirror->failure(), "");
