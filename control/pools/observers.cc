@@ -106,7 +106,7 @@ void Observers::Stop() {
   client_.reset();
 }
 
-void Observers::Forget() {
+void Observers::StopAndDropCredentials() {
   Stop();
   credentials_.reset();
 }

@@ -41,8 +41,9 @@ class Observers {
   // Ends probes and watches. Once every pool has done so, the shared threads close their
   // descriptors. A reload needs that, since some of those would survive an exec.
   void Stop();
-  // Like Stop, but also drops the credentials. Call it when the pool's options change.
-  void Forget();
+  // Call this when the pool's options change, so that Restart reads the credentials that the new
+  // options name.
+  void StopAndDropCredentials();
   // Starts the observers again if they have stopped. Returns when to retry, or kNever if they run.
   Time Restart(Time now);
   bool running() const { return running_; }

@@ -41,8 +41,8 @@ class OrderQueue {
   };
 
   void Add(Order order, Done done, Guard guard, Time now);
-  // Applies the orders whose first two waits are over. `trial_method` says how the pool
-  // probes.
+  // Applies the orders whose first two waits are over. `trial_method` says how to probe the
+  // backends that an order would add.
   void Apply(Registry& registry, const OrderTrial::Method& trial_method, Time now);
   // Answers the applied orders whose wait is over. Call it once the registry's set is published and
   // its state given to `file`, which is null if there is none.
@@ -62,7 +62,7 @@ class OrderQueue {
     std::optional<absl::StatusOr<bool>> outcome;  // Set once the order is applied or refused.
     std::string note;                             // See Change::note.
     uint64_t save = 0;                // The number of the first save that includes the order.
-    std::optional<OrderTrial> trial;  // Set during the second wait.
+    std::optional<OrderTrial> trial;  // The order's probes, during the second wait.
   };
 
   static bool AwaitsProbes(Waiting& waiting, const Registry& registry,

@@ -157,7 +157,7 @@ OrderTrial::Method Pool::TrialMethod(const PoolOptions& options,
 void Pool::Redefine(PoolOptions options, PoolSource source, Settings settings, Time now) {
   options = WithProbePath(std::move(options), host_);
   if (options.check != options_.check || options.discover != options_.discover) {
-    observers_.Forget();
+    observers_.StopAndDropCredentials();
   }
   options_ = std::move(options);
   allow_ = AllowListOfPool(options_).value();
@@ -181,7 +181,7 @@ void Pool::RemoveAllBackends(Time now) {
 void Pool::Rename(const std::string& name) {
   name_ = name;
   log_.set_pool(name);
-  for (auto& [port, published] : published_) published.set_pool(name);
+  for (auto& [port, published] : published_) published.set_pool_name(name);
 }
 
 absl::StatusOr<uint32_t> Pool::Rebalance(Duration over, RebalanceScope scope, Time now) {

@@ -25,8 +25,10 @@
 
 namespace apilb {
 
-// Who describes a pool. kRemoved means nobody: the pool gets no new clients, and exists only until
-// its last connection has ended. pools.h describes a pool's life.
+// Who describes a pool. kService is a Kubernetes Service. kRemoved means nobody: either the pool
+// has been removed, or it is reserved and not yet defined. Such a pool gets no new clients, any
+// source may take its name, and it exists only while it has connections or queued orders. pools.h
+// describes a pool's life.
 enum class PoolSource : uint8_t { kConfig, kApi, kRemoved, kService };
 inline constexpr auto kPoolSourceNames =
     std::to_array<std::string_view>({"config", "api", "removed", "service"});
@@ -57,6 +59,10 @@ SavedPool SavedPoolOf(PoolSource source, const Settings& settings, const SavedSt
 //  - the OrderQueue holds operators' orders until they can be applied and answered;
 //  - a SharedPool for each port is what the workers pick backends from.
 //
+// An extra port (--extra-ports) is a further port of the backends' machines that apilb relays too,
+// such as RKE2's 9345. It has frontends and a SharedPool of its own. The pool's max-connections
+// applies to each port separately.
+//
 // Pools owns every Pool. The caller must be the control thread or hold its lock. Two pools share
 // nothing but their Host, even if they list the same backend.
 class Pool {
@@ -83,8 +89,9 @@ class Pool {
       CredentialWatch::FirstRead first_read = CredentialWatch::FirstRead::kNow);
 
   // Gives the registry what the observers have found, and the orders that are due. Then publishes
-  // the result to the workers, closes the connections that must go, and saves the state. Returns
-  // the latest time at which to call it again.
+  // the result to the workers and saves the state. It also closes the connections that are due to
+  // be closed by an eviction, a move off a backend without etcd, a drain's deadline, `apilbctl
+  // remove --close` or a rebalance. Returns the latest time at which to call it again.
   Time Advance(const Cutter& cutter, Time now);
   // Whether the workers have reported something about a backend since the last Advance.
   bool HasNewsFromWorkers() const;
@@ -93,19 +100,23 @@ class Pool {
 
   // Queues an order. `guard` and `done` are called from a later Advance.
   void Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard guard = {});
-  // Replaces the options, which must not change the configured backends or ports. `settings` is
-  // the same options as text. Backends keep their health and their connections.
+  // Replaces the options, which must not change the configured backends or ports. Only a pool of
+  // the config has either, and they change only by a reload: a pool of the API or of a Service
+  // never has `listen` or extra ports. `settings` is the same options as text. Backends keep their
+  // health and their connections.
   void Redefine(PoolOptions options, PoolSource source, Settings settings, Time now);
   // Replaces the backends that the pool's source lists.
   void SetEndpoints(const ConfiguredBackends& endpoints, Time now);
-  // Removes the backends of the source and undoes every order. Open connections continue.
+  // Removes the backends of the source and undoes every order that has been applied. Open
+  // connections continue, and a backend stays in the registry until its last one has ended.
   void RemoveAllBackends(Time now);
   // Renames a removed pool.
   void Rename(const std::string& name);
   // Notes that this host's IP addresses may have changed. Advance must follow.
   void OnLocalAddresses(Time now);
 
-  // Returns how the pool would probe if it had these options and credentials.
+  // Returns how an OrderTrial must probe an order's new backends if the pool is to have these
+  // options and credentials.
   OrderTrial::Method TrialMethod(const PoolOptions& options, CurrentCredentials credentials) const;
   // Begins to close connections of overloaded backends, and returns how many it will close.
   absl::StatusOr<uint32_t> Rebalance(Duration over, RebalanceScope scope, Time now);
@@ -116,7 +127,8 @@ class Pool {
 
   // Returns whether the pool has a usable backend.
   bool AwaitUsable(Time give_up);
-  // Fails if the frontend of an extra port would take the port of a configured backend.
+  // Fails if apilb would listen for an extra port at an address where a configured backend on this
+  // host listens.
   absl::Status CheckExtraPorts(Time give_up);
   // Fails if --transparent cannot work for a configured backend.
   absl::Status CheckTransparent(Time give_up);

@@ -19,6 +19,8 @@ struct PoolOrder {
   std::string name;
   Settings settings;
   std::optional<std::vector<BackendOrder>> backends;  // If given, they replace the pool's.
+  // Applies the order even if it leaves clients no usable backend, or only worse ones, and does not
+  // wait for probes of the new backends. All other checks still apply.
   bool force = false;
 };
 

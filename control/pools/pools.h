@@ -1,17 +1,33 @@
 // The life of a pool. It is the same whichever source describes the pool: the config, an order
-// through the API, or a Service.
+// through the API, or a Kubernetes Service.
 //
 // 1. Start. At a start or a reload, each source takes its own pools out of the saved snapshots and
 //    passes them to Restore. At run time, a source calls Reserve, which gives it an empty pool that
 //    no route leads to, and then Define. A reserved pool has the source kRemoved until then, so it
 //    disappears by itself if the source changes its mind.
-// 2. Service. Advance turns the pool whenever it has news or a deadline. Its source may call Define
+// 2. Running. Advance turns the pool whenever it has news or a deadline. Its source may call Define
 //    again to change its options. The config changes only by a reload, which builds a new Pools
 //    from the snapshots of the old one.
-// 3. Removal. Retire, or RetireUnclaimed after a reload, takes away the pool's routes and backends
-//    and sets its source to kRemoved. Open connections continue. Their backends are still probed,
-//    and the clients of one that stops answering are evicted.
-// 4. End. Once the last connection has ended, Finished lists the pool, and the owner calls Forget.
+// 3. Removal. Retire, or RetireUnclaimed after a reload, deletes the pool's routes, marks all its
+//    backends as removed and sets its source to kRemoved.
+// 4. End. Once the pool has no connection and no queued order, Finished lists it. The Balancer asks
+//    for that list in every turn of the control thread, and so at least every 5 seconds. When the
+//    frontends that point to the pool have no clients either, the Balancer destroys those frontends
+//    and calls Forget.
+//
+// Between steps 3 and 4:
+//
+// - Open connections continue. Each backend stays in the pool's Registry until its last connection
+//   ends. It is still probed, and its clients are evicted if it stops answering.
+// - The pool keeps only the settings that this takes (see SettingsAfterRemoval), also across
+//   reloads. Its probes use no credentials, whose files may have been deleted with the pool.
+// - A client that is dialling keeps the attempts that it has, but can start no other. It is reset
+//   if they all fail.
+// - A queued order for backends is refused when it is due, unless it is a `remove`. A queued `pool
+//   set` defines the pool again, unless a new pool has taken the name.
+// - The pool has no listener. Only a pool of the config can have one, and the reload that removes
+//   the pool closes it. A client that such a listener had accepted, and that was still in
+//   Admission, enters the removed pool, finds no backend and is reset.
 //
 // A pool is identified by its PoolId, and not by its name. If a new pool needs the name of a
 // removed one that still has connections, the removed one is renamed to "NAME~1".
@@ -75,11 +91,14 @@ class Pools {
 
   // Making, changing and removing pools at run time.
 
-  // Returns the source that holds `name`, or kRemoved if the name is free.
+  // Returns the source that holds `name`. Returns kRemoved if any source may take the name, because
+  // no pool has it or because that pool is removed or only reserved.
   PoolSource SourceOf(const std::string& name) const;
   // Fails if there are kMaxPools pools already.
   absl::Status CheckRoomForPool() const;
-  // Returns the pool that holds `name`. If the name is free, returns an empty pool for Define.
+  // Returns the pool that holds `name`. If the name is free, returns an empty pool for Define. The
+  // caller must call Define or Give before the control thread's turn ends or its lock is released,
+  // since only a queued order keeps Finished from listing a reserved pool.
   absl::StatusOr<Pool*> Reserve(const std::string& name, Time now);
   // Gives `pool` its source, its options and the routes for its server names. `options` must pass
   // CheckOrderedPool. The workers see the routes after the next router().Publish().
@@ -88,9 +107,10 @@ class Pools {
   void SetEndpoints(Pool& pool, const ConfiguredBackends& endpoints, Time now);
   // Queues an order for `pool`. `guard` and `done` are called from a later Advance.
   void Give(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard, Time now);
-  // Removes `pool`. On return, it gets no new client.
+  // Removes a pool of the API or of a Kubernetes Service. Unlike Define, it publishes the routes
+  // itself. Such a pool has no frontend of its own, so on return it gets no new client.
   void Retire(Pool& pool, Time now);
-  // Returns the removed pools whose last connection has ended.
+  // Returns the removed or reserved pools that have no connection and no queued order.
   std::vector<Pool*> Finished() const;
   // Destroys a finished pool. No frontend may point to it any longer.
   void Forget(Pool& pool);

@@ -24,8 +24,8 @@ absl::Status Router::Check(const std::string& name, const PoolOptions& pool) con
   APILB_ASSIGN_OR_RETURN(const std::vector<std::string> names, ServerNames(pool));
   for (const std::string& server_name : names) {
     const NameRoute* route = routes_.by_name.Find(RouteKey(server_name));
-    if (route == nullptr || route->pool->pool() == name) continue;
-    return NameIsClaimed(server_name, route->pool->pool());
+    if (route == nullptr || route->pool->pool_name() == name) continue;
+    return NameIsClaimed(server_name, route->pool->pool_name());
   }
   return absl::OkStatus();
 }
@@ -33,13 +33,13 @@ absl::Status Router::Check(const std::string& name, const PoolOptions& pool) con
 std::string Router::RivalFor(const std::string& server_name, const std::string& name) const {
   for (size_t at = 0; at < server_name.size(); at = server_name.find('.', at + 1)) {
     const NameRoute* route = routes_.by_name.Find(std::string_view(server_name).substr(at));
-    if (route != nullptr && route->pool->pool() != name) return route->pool->pool();
+    if (route != nullptr && route->pool->pool_name() != name) return route->pool->pool_name();
   }
   return "";
 }
 
 void Router::Claim(SharedPool& set, const PoolOptions& pool) {
-  const std::string& name = set.pool();
+  const std::string& name = set.pool_name();
   left_out_.erase(name);
   if (const absl::Status status = Check(name, pool); !status.ok()) {
     left_out_[name] = std::string(status.message());
@@ -77,7 +77,7 @@ void Router::Publish() {
   routes_.frontends = refuses && claims_.empty() ? kAllFrontends : routed_;
   routes_.unmatched = refuses ? nullptr : default_;
   routes_.pools =
-      std::max<size_t>(claims_.size() + (!refuses && !claims_.contains(default_->pool())), 1);
+      std::max<size_t>(claims_.size() + (!refuses && !claims_.contains(default_->pool_name())), 1);
   published_.Publish(routes_);
 }
 
@@ -87,7 +87,7 @@ FrontendRouting Router::RoutingOf(const std::string& frontend) {
 }
 
 bool Router::Reaches(const SharedPool& set, const PoolOptions& pool) const {
-  const auto claims = claims_.find(set.pool());
+  const auto claims = claims_.find(set.pool_name());
   if (claims != claims_.end() && claims->second.frontends != 0) return true;
   if (&set != default_) return !pool.listen.empty();
   if (frontends_.empty() || options_.unmatched != Unmatched::kRefuse) return true;

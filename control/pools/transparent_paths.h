@@ -19,12 +19,13 @@ namespace apilb {
 // Pool owns it.
 class TransparentPaths {
  public:
-  // Starts and finishes the trials that are due. Returns when to call again.
+  // Starts and finishes the tests of paths (see PathTrial) that are due. Returns when to call
+  // again.
   Time Advance(const Registry& registry, const Locality& locality, Time now);
-  // Makes every trial due at once, because this host's routes may have changed.
+  // Makes the test of every path due at once, because this host's routes may have changed.
   void OnRoutesChanged();
 
-  bool settled() const;  // Whether no trial is under way.
+  bool settled() const;  // Whether no path is being tested.
   std::vector<TransparentPath> paths() const;
   // Returns the first known fault in the path to a backend of the config.
   absl::Status fault(const Registry& registry) const;
@@ -35,7 +36,7 @@ class TransparentPaths {
     PathTrial::Outcome outcome;
     std::optional<PathTrial> trial;
     Time next_trial = kLongAgo;
-    bool doubted = false;  // The last trial found a fault, which the next one must confirm.
+    bool doubted = false;  // The path's last test found a fault, which the next one must confirm.
 
     // Looks for a client whose address a NAT rule changes on its way to the backend.
     void LookForNat(Time now);

@@ -135,7 +135,7 @@ std::vector<Pool*> Balancer::FinishedPools() const {
   std::vector<Pool*> finished = parts_.pools->Finished();
   std::erase_if(finished, [this](const Pool* pool) {
     return std::ranges::any_of(parts_.frontends, [pool](const Frontend& frontend) {
-      return frontend.backends().pool() == pool->name() && frontend.connections() > 0;
+      return frontend.pool().pool_name() == pool->name() && frontend.connections() > 0;
     });
   });
   return finished;
@@ -145,7 +145,7 @@ std::vector<Pool*> Balancer::FinishedPools() const {
 void Balancer::ForgetPools(const std::vector<Pool*>& finished) {
   for (Pool* pool : finished) {
     parts_.frontends.remove_if(
-        [pool](const Frontend& each) { return each.backends().pool() == pool->name(); });
+        [pool](const Frontend& each) { return each.pool().pool_name() == pool->name(); });
     parts_.pools->Forget(*pool);
   }
 }

@@ -26,7 +26,7 @@ struct Selection {
                             (backend_port == 0 || each.backend->port() == backend_port);
     return (!client || client->Contains(each.client)) && (backend_ips.empty() || at_backend) &&
            (frontend == nullptr || each.frontend == frontend) &&
-           (pool.empty() || (each.pool != nullptr && each.pool->pool() == pool));
+           (pool.empty() || (each.pool != nullptr && each.pool->pool_name() == pool));
   }
 
   std::optional<Network> client;
@@ -151,11 +151,11 @@ absl::StatusOr<std::vector<ConnectionStatus>> ListConnections(Parts& parts,
   std::vector<ConnectionStatus> connections;
   connections.reserve(summaries.size());
   for (const ConnectionSummary& summary : summaries) {
-    connections.push_back({summary.frontend->name(), summary.client.ToString(),
-                           summary.backend ? summary.backend->ToString() : "",
-                           Elapsed(summary.accepted_at, now), summary.bytes_to_backend,
-                           summary.bytes_to_client,
-                           summary.pool != nullptr ? ShownPoolName(summary.pool->pool()) : ""});
+    connections.push_back(
+        {summary.frontend->name(), summary.client.ToString(),
+         summary.backend ? summary.backend->ToString() : "", Elapsed(summary.accepted_at, now),
+         summary.bytes_to_backend, summary.bytes_to_client,
+         summary.pool != nullptr ? ShownPoolName(summary.pool->pool_name()) : ""});
   }
   return connections;
 }

@@ -21,7 +21,7 @@ bool HasReadyBackend(const Parts& parts, const Frontend& frontend) {
   };
   // With several pools, each pool warns of its own failing clients.
   const Pools::ByName& pools = parts.pools->all();
-  return pools.size() == 1 && frontend.backends().extra_port() == 0 &&
+  return pools.size() == 1 && frontend.pool().extra_port() == 0 &&
          std::ranges::any_of(pools.begin()->second->registry().backends(), ready);
 }
 

@@ -20,7 +20,7 @@ uint32_t LimitOfFrontend(const Parts& parts, const Frontend& frontend) {
   const uint32_t all = parts.data_plane->max_connections();
   const size_t listening = std::max<size_t>(parts.rules.size(), 1);
   const uint32_t share = all - (listening - 1) * ReserveOfFrontend(all, listening);
-  return std::min(share, frontend.backends().limit());
+  return std::min(share, frontend.pool().limit());
 }
 
 }  // namespace
@@ -53,10 +53,10 @@ Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
     FrontendStatus status{frontend.name(),
                           parts.listeners.AddressOf(Listeners::Role::kFrontend, frontend.name()),
                           frontend.connections(), totals.events[FrontendEvent::kAdmit],
-                          ShownPoolName(frontend.backends().pool())};
+                          ShownPoolName(frontend.pool().pool_name())};
     if (status.address.empty() && status.connections == 0) continue;
     const bool of_another =
-        frontend.routing().routes == nullptr && frontend.backends().pool() != scope.pool;
+        frontend.routing().routes == nullptr && frontend.pool().pool_name() != scope.pool;
     if (!scope.pool.empty() && of_another) continue;
     readings.frontends.push_back(
         {std::move(status), totals, LimitOfFrontend(parts, frontend),
@@ -107,7 +107,7 @@ void LogStart(Parts& parts) {
     const std::string address =
         parts.listeners.AddressOf(Listeners::Role::kFrontend, frontend.name());
     if (address.empty()) continue;
-    Log(parts.log, ShownPoolName(frontend.backends().pool()))
+    Log(parts.log, ShownPoolName(frontend.pool().pool_name()))
         .Info("listening", {{"frontend", frontend.name()}, {"address", address}});
   }
   parts.log.Info("started", {{"version", Version()},
@@ -120,7 +120,7 @@ void LogStart(Parts& parts) {
 void LogClosedConnections(Parts& parts) {
   if (!parts.options.log_connections) return;
   for (const auto& [summary, closed_at, reason] : parts.data_plane->TakeClosed()) {
-    Log log(parts.log, summary.pool != nullptr ? ShownPoolName(summary.pool->pool()) : "");
+    Log log(parts.log, summary.pool != nullptr ? ShownPoolName(summary.pool->pool_name()) : "");
     log.Info(
         "connection_closed",
         {{"frontend", summary.frontend->name()},

@@ -19,8 +19,8 @@ Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) 
   std::unordered_map<const void*, uint32_t> index_of;
   for (const Frontend& frontend : parts.frontends) {
     index_of[&frontend] = handover.frontends.size();
-    handover.frontends.push_back({frontend.name(), frontend.totals(), frontend.backends().pool(),
-                                  frontend.backends().extra_port(), !frontend.rules().empty()});
+    handover.frontends.push_back({frontend.name(), frontend.totals(), frontend.pool().pool_name(),
+                                  frontend.pool().extra_port(), !frontend.rules().empty()});
   }
   uint32_t index = 0;
   std::unordered_map<std::string, uint32_t> index_of_pool;
@@ -43,7 +43,7 @@ Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) 
     if (const SharedPool* pool = record.pool; pool == nullptr) {
       handed.awaits_pool = true;
     } else {
-      if (pool->pool() != kDefaultPool) handed.pool = index_of_pool.at(pool->pool());
+      if (pool->pool_name() != kDefaultPool) handed.pool = index_of_pool.at(pool->pool_name());
       if (pool->extra_port() != 0) handed.extra_port = pool->extra_port();
     }
     handed.record = std::move(record);
@@ -91,8 +91,8 @@ absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsi
 
 Frontend& FrontendForNewClient(Parts& parts, FrontendSnapshot old) {
   Frontend& namesake = FrontendNamed(parts, old);
-  const SharedPool& set = namesake.backends();
-  if (set.pool() == old.pool && set.extra_port() == old.extra_port) return namesake;
+  const SharedPool& set = namesake.pool();
+  if (set.pool_name() == old.pool && set.extra_port() == old.extra_port) return namesake;
   old.name += "~";
   old.totals = {};
   return FrontendForNewClient(parts, std::move(old));

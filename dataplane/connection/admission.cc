@@ -95,7 +95,7 @@ std::optional<Next> Admission::ReadHeader(Context& context) {
 }
 
 std::optional<Next> Admission::EnterFrontendsPool(Context& context) {
-  SharedPool& pool = client_.frontend().backends();
+  SharedPool& pool = client_.frontend().pool();
   if (opening_->incomplete() && !opening_->ended) {
     // The client is not made to speak first, because it may be waiting for the backend's greeting.
     CountLease place = TakePlaceForSilent(pool, context.ports.count());

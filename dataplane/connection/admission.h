@@ -21,8 +21,11 @@ namespace apilb {
 // - on a frontend that routes by name, until the ClientHello has named a pool;
 // - while it has sent nothing and its pool already has as many silent clients as it takes.
 //
-// --hello-timeout bounds the first two waits. No backend is involved yet. The Connection owns it,
-// and only the worker's thread uses it.
+// --hello-timeout bounds the first two waits. The third has no deadline of its own: it ends when
+// the client has sent a whole first message or ended its input, or when the pool has room for it.
+// Until then the client can be displaced, and --idle-timeout applies if it is set.
+//
+// No backend is involved yet. The Connection owns it, and only the worker's thread uses it.
 class Admission {
  public:
   Admission(Context& context, ClientSide& client);
@@ -30,19 +33,23 @@ class Admission {
   Admission(Context& context, ClientSide& client, ConnectionRecord& record);
 
   void OnClientInput(const Completion& done);
-  // Returns nothing once the client has a place in a pool. The caller then starts a Dial with
-  // TakeOpening. Otherwise the result says to close the connection, or when to call again.
+  // Returns nullopt when admission is over and the client has a place in a pool. The caller then
+  // starts a Dial with TakeOpening. Otherwise the result says to close the connection, or when to
+  // call again.
   std::optional<Next> Advance(Context& context);
 
   Opening& opening() { return *opening_; }
   std::unique_ptr<Opening> TakeOpening() { return std::move(opening_); }
 
  private:
-  // Each of these returns nothing once its step is done.
+  // Each of these returns nullopt when its step has succeeded, and otherwise the result for
+  // Advance.
   std::optional<Next> ReadHeader(Context& context);
   std::optional<Next> EnterNamedPool(Context& context);
   std::optional<Next> EnterFrontendsPool(Context& context);
-  // `share` is the most clients of this frontend that the pool may hold.
+  // `share` is the most clients of this frontend that the pool may hold. It is unlimited unless the
+  // frontend routes by name among several pools. Then it is the number of the frontend's places
+  // that no pool holds yet, but at least an even share of half of all the frontend's places.
   std::optional<Next> Enter(Context& context, SharedPool& pool, uint32_t share);
   // Keeps reading the client until `deadline`.
   Next Wait(Context& context, Time deadline);

@@ -24,7 +24,8 @@ struct ProxyHeader;
 // and the one for the last places (see last_places.h). The destructor gives both back. The Acceptor
 // creates it, and it then moves to the Connection.
 //
-// The checks that return an optional CloseReason return nothing if the client passes.
+// The checks that return an optional CloseReason return the reason to refuse the client, or nullopt
+// if the client passes.
 class Client {
  public:
   Client() = default;
@@ -52,7 +53,9 @@ class Client {
   bool MayTakePlace(Context& context, Occupancy occupancy, int socket) {
     return !OnlyLastPlacesAreFree(occupancy) || MayTakeLastPlace(context, occupancy.free, socket);
   }
-  // Counts the connection as holding a last place, unless its address holds `free` of them already.
+  // Returns false if the address holds `free` last places already. Otherwise counts the connection
+  // as holding one. A connection counts once, even if it has a last place in its frontend, its pool
+  // and its backend. It stays counted until it ends, also if the attempt on that backend fails.
   bool MayTakeLastPlace(Context& context, uint32_t free, int socket);
 
   // Returns the address, and asks the kernel for it if it is not known yet. The result is [::]:0 if

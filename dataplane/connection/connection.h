@@ -64,8 +64,9 @@ class Connection {
 
   // Whether the connection is committed to `backend`, or has an attempt on it.
   bool Uses(const Backend& backend) const { return SocketTo(backend) >= 0; }
-  // Lets go of a backend that the connection uses: a dial moves on to other backends, and a relay
-  // must be closed. Returns nothing if an eviction spares the connection for now.
+  // Lets go of a backend that the connection uses: a dial moves on to other backends if it can, and
+  // a relay must be closed. Returns what the worker must do next, or nullopt if the connection
+  // keeps the backend because an eviction spares it for now.
   std::optional<Next> Cut(Context& context, const Backend& backend, CloseReason reason);
   // Checks that a connection among the SilentClients may be displaced. If bytes from its client
   // wait to be read, the connection stops counting as silent and this returns false.

@@ -31,7 +31,10 @@ struct Arrival {
   int socket = -1;
   Frontend* frontend = nullptr;
   // The client has one of these two. With only a claim it counts neither in its frontend nor in the
-  // worker's load, so a flood on a full frontend takes no room from other frontends.
+  // worker's load, so a flood on a full frontend takes no room from other frontends. The worker
+  // that takes the arrival raises its load, resets a silent connection, and then counts the client
+  // in the frontend. If no connection is silent any more, the worker lowers its load and resets the
+  // client.
   Lease<Frontend> place;
   DisplacementClaim claim;
   Client client;
@@ -52,7 +55,9 @@ class Crew {
     // Filled by the acceptor. If the queue is full, the acceptor's own worker serves the client.
     SpscQueue<Arrival> arrivals;
     SpscQueue<ClosedConnection> closed;
-    // The worker's connections, including those still in `arrivals`.
+    // The worker's connections, including those in `arrivals` that have a place. The acceptor
+    // raises it when it deals such a client, and the worker raises it for a client with a claim or
+    // an adopted record. The worker lowers it when a connection is closed or handed over.
     alignas(kCacheLine) std::atomic<uint32_t> load = 0;
     Kernel* kernel = nullptr;  // Other threads may only call Wake.
     alignas(kCacheLine) std::atomic<Time> last_turn = kLongAgo;

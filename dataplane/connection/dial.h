@@ -22,16 +22,27 @@ namespace apilb {
 // An attempt is one try at one backend. A failed attempt is replaced at once. A second attempt is
 // started beside one whose connect is slow (a race), or whose backend does not answer the
 // ClientHello (a hedge). The first backend to send anything but a fatal TLS alert wins, and the
-// connection commits to it. Only a ClientHello is safe to send twice, so a client that sends
-// anything else is committed to the first backend that gets those bytes. While every suitable
-// backend is at its limit, the dial waits for room. No attempt starts after --connect-timeout.
+// connection commits to it. Only a whole ClientHello is safe to send twice, so the rest depends on
+// what the client has sent:
+//
+// - Nothing: the dial connects and waits. It commits when the backend speaks first, or when the
+//   client ends its input.
+// - Part of a ClientHello: one backend gets the bytes, and no other does until the ClientHello is
+//   whole. The dial commits if that backend answers, or if the client ends its input.
+// - Anything else: the dial commits to the first backend that gets those bytes.
+//
+// While every suitable backend is at its limit, the dial waits for room. At --connect-timeout, that
+// wait and the attempts that are still connecting end, and no new attempt starts. Attempts that
+// have connected stay, however long their backends take to answer.
 //
 // It owns its attempts' sockets and their leases on the backends. It ends with a Winner, or by
 // Close or Describe. The Connection owns it, and only the worker's thread uses it.
 class Dial {
  public:
-  // How long a connect may take, and a ClientHello go unanswered, before another backend is tried.
+  // How long a connect may take before another backend is tried beside it.
   static constexpr Duration kRaceAfter = std::chrono::milliseconds(250);
+  // The shortest time that a ClientHello goes unanswered before a hedge. The wait is longer while
+  // the backend answers other clients (PatienceEnd), or while all backends are slow (HedgePaysAt).
   static constexpr Duration kHedgeAfter = std::chrono::seconds(1);
   // How many fatal alerts are hidden from one client. The next alert is passed on.
   static constexpr int kMostAlertReplays = 2;
@@ -95,15 +106,20 @@ class Dial {
     uint8_t rank = 0;
     State state = State::kConnecting;
     bool blamed = false;  // A failover has been counted against the backend, or none is to be.
-    bool trial = false;   // The backend is a suspect, and this attempt uses up its trial.
-    std::string answer;   // What the backend has sent, in state kRejected.
+    // The backend is a suspect, and this is the one client let through to see if it has recovered.
+    bool trial = false;
+    std::string answer;  // What the backend has sent, in state kRejected.
   };
 
   SharedPool& pool() const { return *client_.pool(); }
   std::string& bytes() const { return opening_->bytes; }
   bool has_hello() const { return opening_->has_hello(); }
-  // Whether the client's bytes may still be sent to more than one backend.
+  // Whether the client's bytes are a ClientHello or may yet become one, and its input has not
+  // ended. A part of a ClientHello is still sent to only one backend; see `partial_exposed_`.
   bool replayable() const { return opening_->flight != FirstFlight::kOther && !opening_->ended; }
+  // A silent client can be displaced, so the rule of last_places.h is applied to its place in the
+  // frontend only when it or a backend first speaks. This applies the rule once, and returns
+  // whether the client may keep the place.
   bool SecurePlace(Context& context);
   void ReadClient(Context& context);
   Time PatienceEnd(const Attempt& attempt) const;
@@ -137,7 +153,8 @@ class Dial {
   // The backends that closed without an answer. They are held to be at fault only if another
   // backend then accepts the same ClientHello.
   std::vector<Address> closed_early_;
-  bool place_secured_ = false;  // SecurePlace has decided.
+  // Whether SecurePlace has applied the rule, and whether the rule refused the client.
+  bool place_secured_ = false;
   bool place_refused_ = false;
   // A backend has been given bytes that are not known to be a ClientHello, so no other may be.
   bool partial_exposed_ = false;

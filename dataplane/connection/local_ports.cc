@@ -27,22 +27,22 @@ int PortsOfProbes(PortRange all) {
   return std::max(PortsIn(all) / kProbesShare, kFewestForProbes);
 }
 
-int PortsOfReserve(PortRange all, Frontend::Place place) {
-  if (place.count < 2) return 0;
-  return (PortsIn(all) - PortsOfProbes(all)) / std::max(kFrontendShare, 2 * place.count);
+int PortsOfReserve(PortRange all, Frontend::Position position) {
+  if (position.count < 2) return 0;
+  return (PortsIn(all) - PortsOfProbes(all)) / std::max(kFrontendShare, 2 * position.count);
 }
 
 }  // namespace
 
-PortRange LocalPorts::Shared(PortRange all, Frontend::Place place) {
-  all.last -= PortsOfProbes(all) + place.count * PortsOfReserve(all, place);
+PortRange LocalPorts::Shared(PortRange all, Frontend::Position position) {
+  all.last -= PortsOfProbes(all) + position.count * PortsOfReserve(all, position);
   return all;
 }
 
-PortRange LocalPorts::Reserve(PortRange all, Frontend::Place place) {
-  const int size = PortsOfReserve(all, place);
+PortRange LocalPorts::Reserve(PortRange all, Frontend::Position position) {
+  const int size = PortsOfReserve(all, position);
   if (size == 0) return {};
-  const int first = Shared(all, place).last + 1 + place.index * size;
+  const int first = Shared(all, position).last + 1 + position.index * size;
   return {static_cast<uint16_t>(first), static_cast<uint16_t>(first + size - 1)};
 }
 
@@ -60,22 +60,22 @@ LocalPorts::Capacity LocalPorts::CapacityToward(const Address& backend,
   const auto sources = static_cast<uint32_t>(
       std::max<ptrdiff_t>(std::ranges::count(sources_, backend.family(), &Address::family), 1));
   if (!all_.known()) return {.all = sources * count_};
-  const Frontend::Place place = frontend.place();
-  const uint32_t reserved = PortsOfReserve(all_, place);
-  return {sources * (PortsIn(Shared(all_, place)) + reserved), sources * reserved};
+  const Frontend::Position position = frontend.position();
+  const uint32_t reserved = PortsOfReserve(all_, position);
+  return {sources * (PortsIn(Shared(all_, position)) + reserved), sources * reserved};
 }
 
 int LocalPorts::Connect(Backend& backend, const Frontend& frontend, bool send_follows, Time now) {
   LearnRange(kRangeFreshness, now);
   std::erase_if(used_up_, [now](const auto& entry) { return entry.second <= now; });
-  const Frontend::Place place = frontend.place();
-  int socket = ConnectFrom(Shared(all_, place), backend.address(), send_follows, now);
+  const Frontend::Position position = frontend.position();
+  int socket = ConnectFrom(Shared(all_, position), backend.address(), send_follows, now);
   if (socket == -EADDRNOTAVAIL && RangeHasChanged(now)) {
-    socket = ConnectFrom(Shared(all_, place), backend.address(), send_follows, now);
+    socket = ConnectFrom(Shared(all_, position), backend.address(), send_follows, now);
   }
   if (socket != -EADDRNOTAVAIL) return socket;
   backend.Count(BackendEvent::kOutOfPorts);
-  const PortRange reserve = Reserve(all_, place);
+  const PortRange reserve = Reserve(all_, position);
   return reserve.known() ? ConnectFrom(reserve, backend.address(), send_follows, now) : socket;
 }
 

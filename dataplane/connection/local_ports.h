@@ -47,9 +47,10 @@ class LocalPorts {
   // Reads the kernel's range again, at most once in kRetry. Returns whether it has changed.
   bool RangeHasChanged(Time now) { return LearnRange(kRetry, now); }
 
-  // The ports of `all` that every frontend may use, and those reserved for the frontend at `place`.
-  static PortRange Shared(PortRange all, Frontend::Place place);
-  static PortRange Reserve(PortRange all, Frontend::Place place);
+  // The ports of `all` that every frontend may use, and those reserved for the frontend at
+  // `position`.
+  static PortRange Shared(PortRange all, Frontend::Position position);
+  static PortRange Reserve(PortRange all, Frontend::Position position);
 
  private:
   // Reads the kernel's range if the last reading is older than `freshness`. Returns whether the

@@ -28,7 +28,8 @@ class Picker {
   const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                      std::span<const Address> tried, Time now);
 
-  // Whether the last member picked was a suspect that had been granted a trial.
+  // Whether the last member picked was a suspect that had been granted a trial, which is one client
+  // let through to see whether the backend has recovered.
   bool took_trial() const { return took_trial_; }
   // Whether some member has not been tried. If so, a null result of Pick means a lack of room.
   static bool HasUntried(const BackendSet& set, std::span<const Address> tried);

@@ -46,7 +46,7 @@ class SilentClients {
   std::set<Entry> entries_;
 };
 
-// Counts one connection as silent in all three places: in its worker's SilentClients, in
+// Counts one connection as silent three times: in its worker's SilentClients, in
 // Frontend::silent, which the acceptor reads, and in SharedPool::silent once it has a pool. The
 // destructor gives all three back.
 class SilenceLease {

@@ -13,7 +13,7 @@ void Questions::Join(Backend& backend) {
   Backend::Waiting& waiting = backend.per_worker(worker_).waiting;
   if (waiting.connections++ > 0) return;
   waiting.first = kNever;
-  waiting.place = static_cast<uint32_t>(backends_.size());
+  waiting.index = static_cast<uint32_t>(backends_.size());
   backends_.push_back(&backend);
 }
 
@@ -21,8 +21,8 @@ void Questions::Leave(Backend& backend, Asker& asker) {
   Backend::Waiting& waiting = backend.per_worker(worker_).waiting;
   Forget(asker, waiting);
   if (--waiting.connections > 0) return;
-  backends_.back()->per_worker(worker_).waiting.place = waiting.place;
-  backends_[waiting.place] = backends_.back();
+  backends_.back()->per_worker(worker_).waiting.index = waiting.index;
+  backends_[waiting.index] = backends_.back();
   backends_.pop_back();
 }
 

@@ -55,19 +55,25 @@ class Backend {
   // When a worker last read a byte from it, or kLongAgo. See also DataPlane::LastHeard.
   Time last_heard() const;
   uint64_t count(BackendEvent event) const { return events_.Read()[event]; }
+
+  // Workers can ask the control thread for two things ahead of schedule. A probe uses the
+  // connection that the prober keeps open, and shows whether the backend still answers. A fresh
+  // check opens a new connection, and shows whether a new client could get in.
+
   // Whether TakeFreshCheckRequest or TakeProbeRequest would say yes.
   bool wants_probe() const {
     return fresh_check_requested_.load(std::memory_order_relaxed) ||
            probe_requested_.load(std::memory_order_relaxed);
   }
-  // Whether an attempt has failed or stalled on it since the last call, which is worth a probe.
+  // Whether an attempt has failed or stalled on the backend since the last call. That is worth both
+  // a fresh check and a probe.
   bool TakeFreshCheckRequest() {
     return fresh_check_requested_.exchange(false, std::memory_order_relaxed);
   }
 
   // A backend is overdue if it has left a client waiting for an answer (see Questions), which is
-  // worth a probe at once. RequestProbe returns whether the request is new, and TakeProbeRequest
-  // clears it.
+  // worth a probe, but no fresh check. RequestProbe returns whether the request is new, and
+  // TakeProbeRequest clears it.
   bool RequestProbe() { return !probe_requested_.exchange(true, std::memory_order_relaxed); }
   bool TakeProbeRequest() { return probe_requested_.exchange(false, std::memory_order_relaxed); }
 
@@ -78,7 +84,7 @@ class Backend {
     Time first = kNever;       // When the oldest open question was asked.
     Time latest = kLongAgo;    // When the newest was asked.
     uint32_t connections = 0;  // The worker's committed connections to the backend.
-    uint32_t place = 0;        // The backend's index in Questions' list.
+    uint32_t index = 0;        // The backend's index in Questions' list.
     // How many connections have an open question, in the even and in the odd generation.
     std::array<uint32_t, 2> askers{};
     uint8_t generation = 0;  // It wraps around.
@@ -102,7 +108,7 @@ class Backend {
 
   void Count(BackendEvent event) { events_.Add(event); }
   void CountConnect(Duration latency);
-  // Counts a failover and requests a probe. Returns whether no probe had been requested yet.
+  // Counts a failover and requests a fresh check. Returns whether that request is new.
   bool CountFailover(FailoverReason reason);
 
   // Whether a round trip to it has been seen to be short.

@@ -33,7 +33,7 @@ ClientCounts::ClientCounts(uint32_t connections, uint64_t key)
   if (buckets_ == nullptr) throw std::bad_alloc();
 }
 
-ClientCounts::Place ClientCounts::PlaceOf(const Address& client) {
+ClientCounts::Location ClientCounts::LocationOf(const Address& client) {
   // The second half of a mapped IPv4 address is no /64 that is in use.
   uint64_t bits = 0;
   std::memcpy(&bits, &client.bytes()[client.family() == AF_INET ? 8 : 0], sizeof bits);
@@ -45,7 +45,7 @@ ClientCounts::Place ClientCounts::PlaceOf(const Address& client) {
 
 // Two threads that meet a client at once may give it two words, so its count is their sum.
 ClientCounts::Outcome ClientCounts::Add(const Address& client, uint32_t limit) {
-  const Place place = PlaceOf(client);
+  const Location location = LocationOf(client);
   struct Seen {
     uint64_t* word = nullptr;
     uint64_t value = 0;
@@ -54,11 +54,11 @@ ClientCounts::Outcome ClientCounts::Add(const Address& client, uint32_t limit) {
     Seen own, vacant;
     uint64_t count = 0;
     int most_vacancies = 0;
-    for (Bucket* bucket : place.buckets) {
+    for (Bucket* bucket : location.buckets) {
       int vacancies = 0;
       for (uint64_t& word : *bucket) {
         const uint64_t value = Word(word).load(std::memory_order_relaxed);
-        if (Holds(value, place.fingerprint)) {
+        if (Holds(value, location.fingerprint)) {
           own = {&word, value};
           count += value & kCountMask;
         } else if ((value & kCountMask) == 0 && ++vacancies > most_vacancies) {
@@ -69,19 +69,20 @@ ClientCounts::Outcome ClientCounts::Add(const Address& client, uint32_t limit) {
     }
     if (count >= limit) return Outcome::kOverLimit;
     Seen& chosen = own.word != nullptr ? own : vacant;
-    if (chosen.word == nullptr) return Outcome::kNoPlace;
-    const uint64_t next = (own.word != nullptr ? own.value : place.fingerprint) + 1;
+    if (chosen.word == nullptr) return Outcome::kBucketsFull;
+    const uint64_t next = (own.word != nullptr ? own.value : location.fingerprint) + 1;
     if (Word(*chosen.word).compare_exchange_weak(chosen.value, next)) return Outcome::kCounted;
   }
 }
 
 void ClientCounts::Remove(const Address& client) {
-  const Place place = PlaceOf(client);
+  const Location location = LocationOf(client);
   for (;;) {
-    for (Bucket* bucket : place.buckets) {
+    for (Bucket* bucket : location.buckets) {
       for (uint64_t& word : *bucket) {
         uint64_t value = Word(word).load(std::memory_order_relaxed);
-        if (Holds(value, place.fingerprint) && Word(word).compare_exchange_weak(value, value - 1))
+        if (Holds(value, location.fingerprint) &&
+            Word(word).compare_exchange_weak(value, value - 1))
           return;
       }
     }

@@ -22,7 +22,7 @@ class ClientCounts {
   enum class Outcome : uint8_t {
     kCounted,
     kOverLimit,
-    kNoPlace,  // Both buckets are full, which takes far more clients than the table is sized for.
+    kBucketsFull,  // This takes far more clients than the table is sized for.
   };
 
   // Sizes the table for about that many connections at once. `key` should be random.
@@ -38,12 +38,12 @@ class ClientCounts {
   // 0 is free.
   using Word = std::atomic_ref<uint64_t>;
   using Bucket = std::array<uint64_t, kCacheLine / sizeof(uint64_t)>;
-  struct Place {
+  struct Location {
     uint64_t fingerprint;
     std::array<Bucket*, 2> buckets;
   };
 
-  Place PlaceOf(const Address& client);
+  Location LocationOf(const Address& client);
 
   const uint64_t key_;
   const size_t size_;  // The number of buckets, a power of two.

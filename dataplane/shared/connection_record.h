@@ -105,10 +105,13 @@ struct ConnectionRecord {
   friend bool operator==(const ConnectionRecord&, const ConnectionRecord&) = default;
 };
 
-// Counts every record in the connections() of its pool and its backends, and every dialling one in
-// its pool's silent clients. Each Connection that is made from a record takes these counts over as
-// leases. Call this before any record is adopted, or a connection that is still dialling could take
-// a place that belongs to a record not yet adopted.
+// Counts every record in the connections() of its pool and its backends. Each Connection that is
+// made from a record takes these counts over as leases. Call this before any record is adopted, or
+// a connection that is still dialling could take a place that belongs to a record not yet adopted.
+//
+// Every dialling record is also counted among its pool's silent clients, because its bytes have not
+// been examined yet. The Dial gives that count back in its first Advance if the client has spoken.
+// The frontend and the worker's load are not counted here, but when a worker adopts the record.
 void HoldBackends(const std::vector<ConnectionRecord>& records);
 
 }  // namespace apilb

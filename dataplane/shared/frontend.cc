@@ -4,10 +4,10 @@
 
 namespace apilb {
 
-Frontend::Frontend(std::string name, SharedPool& backends, int workers,
-                   const FrontendTotals& totals, Routing routing, FrontendRules rules)
+Frontend::Frontend(std::string name, SharedPool& pool, int workers, const FrontendTotals& totals,
+                   Routing routing, FrontendRules rules)
     : name_(std::move(name)),
-      backends_(backends),
+      pool_(pool),
       routing_(routing),
       rules_(std::move(rules)),
       per_worker_(workers),

@@ -49,13 +49,16 @@ struct FrontendRules {
 
 // A named address on which clients connect, with its rules and counters. Thread-safe and lock-free.
 // The control thread owns it, and must keep it while it listens or has connections.
+//
+// If a reload drops a frontend that has clients, the new process makes it again without a listener.
+// It points to the pool and port that it had before, even if that pool is now a removed one.
 class Frontend {
  public:
   using Routing = FrontendRouting;
 
-  // Clients go to the pool `backends` unless the frontend routes by name. That pool and the routes
-  // must outlive the frontend. The counters start at `totals`.
-  Frontend(std::string name, SharedPool& backends, int workers, const FrontendTotals& totals = {},
+  // Clients go to `pool` unless the frontend routes by name. That pool and the routes must outlive
+  // the frontend. The counters start at `totals`.
+  Frontend(std::string name, SharedPool& pool, int workers, const FrontendTotals& totals = {},
            Routing routing = {}, FrontendRules rules = {});
 
   const std::string& name() const { return name_; }
@@ -69,14 +72,14 @@ class Frontend {
   // The rest is for workers.
 
   // The frontend's position among those that listen, which selects its reserve of local ports.
-  struct alignas(2) Place {
+  struct alignas(2) Position {
     uint8_t index = 0;
     uint8_t count = 0;
   };
-  Place place() const { return place_.load(std::memory_order_relaxed); }
-  void set_place(Place place) { place_.store(place, std::memory_order_relaxed); }
+  Position position() const { return position_.load(std::memory_order_relaxed); }
+  void set_position(Position position) { position_.store(position, std::memory_order_relaxed); }
 
-  SharedPool& backends() const { return backends_; }
+  SharedPool& pool() const { return pool_; }
   const Routing& routing() const { return routing_; }
   // The index under which pools count this frontend's clients; see SharedPool::kRoutingIndexes.
   int routing_index() const {
@@ -87,8 +90,8 @@ class Frontend {
   // How many more clients the frontend had room for when the acceptor last let one in.
   uint32_t room() const { return room_.load(std::memory_order_relaxed); }
   void set_room(uint32_t room) { room_.store(room, std::memory_order_relaxed); }
-  // How many of this frontend's connections on that worker are silent and could be displaced. Each
-  // DisplacementClaim takes one off.
+  // How many of this frontend's clients on that worker are silent (see SilentClients) and could be
+  // displaced. Each DisplacementClaim takes one off.
   std::atomic<int>& silent(int worker) { return per_worker_[worker].silent; }
   Traffic& traffic(int worker) { return per_worker_[worker].traffic; }
   void Hold() { connections_.fetch_add(1, std::memory_order_relaxed); }
@@ -111,11 +114,11 @@ class Frontend {
   Example* ExampleOf(CloseReason reason);  // Null unless `reason` is one of kRefusals.
 
   const std::string name_;
-  SharedPool& backends_;
+  SharedPool& pool_;
   const Routing routing_;
   const FrontendRules rules_;
   std::vector<PerWorker> per_worker_;
-  std::atomic<Place> place_{Place()};
+  std::atomic<Position> position_{Position()};
 
   alignas(kCacheLine) std::atomic<uint32_t> connections_ = 0;
   std::atomic<uint32_t> room_ = 1 << 30;

@@ -11,21 +11,23 @@ enum class CloseReason : uint8_t {
   kFinished,        // Both sides sent FIN.
   kClientReset,     // The client reset the connection, or keepalive found it dead.
   kBackendReset,    // The backend reset the connection, or keepalive found it dead.
-  kHalfClosed,      // The client stayed silent after the backend's FIN.
+  kHalfClosed,      // The client neither sent nor closed after the backend's FIN.
   kNoBackend,       // There was no active backend, or each one failed.
   kConnectTimeout,  // No backend accepted within --connect-timeout.
   kMaxConnections,  // Shed at --max-connections.
   kNoDescriptors,   // Shed for lack of descriptors or kernel memory.
   kIdleTimeout,     // --idle-timeout.
   kEvicted,         // The backend is unreachable.
-  kMovedOff,        // The backend lost etcd.
-  kDrained,         // A drain's deadline.
-  kRemoved,         // remove --close.
-  kRebalanced,      // rebalance.
-  kShutdown,        // apilb stopped.
-  kNoPorts,         // Shed for lack of a local port toward any backend.
-  kDisplaced,       // The client was silent, and a full frontend needed its place.
-  kClosed,          // close.
+  // Probes found that the backend had lacked etcd for --evict-unready-after. It still answers but
+  // cannot serve, so the control thread closes its clients gradually, and they reconnect elsewhere.
+  kMovedOff,
+  kDrained,     // The deadline of a drain, as in `apilbctl drain --deadline`.
+  kRemoved,     // `apilbctl remove --close`, or the backend's address moved to this host.
+  kRebalanced,  // `apilbctl rebalance`, or --auto-rebalance.
+  kShutdown,    // apilb stopped.
+  kNoPorts,     // Shed for lack of a local port toward any backend.
+  kDisplaced,   // A full frontend needed the place of this silent client; see SilentClients.
+  kClosed,      // `apilbctl close`.
   // Only pools and routes bring about these three.
   kUnmatched,     // No pool has the server name that the client asked for.
   kHelloTimeout,  // --hello-timeout.
@@ -67,9 +69,9 @@ constexpr std::string_view Name(CloseReason reason) {
 enum class FailoverReason : uint8_t {
   kConnectFailed,  // Refused, or no route.
   kConnectSlow,    // The connect was slow, so another backend was tried beside it.
-  kClosedEarly,    // It closed before its first byte.
-  kSilent,         // It did not answer the ClientHello in time.
-  kAlert,          // It rejected a ClientHello that another backend accepted.
+  kClosedEarly,    // The backend closed before its first byte.
+  kSilent,         // The backend did not answer the ClientHello in time.
+  kAlert,          // The backend rejected a ClientHello that another backend accepted.
 };
 
 inline constexpr auto kFailoverReasonNames = std::to_array<std::string_view>(

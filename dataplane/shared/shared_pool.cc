@@ -6,9 +6,12 @@
 
 namespace apilb {
 
-SharedPool::SharedPool(int readers, std::string pool, uint16_t extra_port,
+SharedPool::SharedPool(int readers, std::string pool_name, uint16_t extra_port,
                        const Counts<PoolEvent>& events)
-    : Published(readers), pool_(std::move(pool)), extra_port_(extra_port), events_(events) {}
+    : Published(readers),
+      pool_name_(std::move(pool_name)),
+      extra_port_(extra_port),
+      events_(events) {}
 
 void SharedPool::Publish(BackendSet set) {
   APILB_INVARIANT(set.members.size() <= kMaxBackends);

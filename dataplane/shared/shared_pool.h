@@ -29,7 +29,7 @@ constexpr const auto& NamesOf(PoolEvent /*any*/) { return kPoolEventNames; }
 class SharedPool : public Published<BackendSet> {
  public:
   // Starts with an empty set, and with its counters at `events`.
-  explicit SharedPool(int readers, std::string pool = "", uint16_t extra_port = 0,
+  explicit SharedPool(int readers, std::string pool_name = "", uint16_t extra_port = 0,
                       const Counts<PoolEvent>& events = {});
 
   // On return, no later attempt goes outside the new set.
@@ -39,8 +39,8 @@ class SharedPool : public Published<BackendSet> {
   uint32_t limit() const { return limit_.load(std::memory_order_relaxed); }
 
   // The pool's name. Only the control thread uses it.
-  const std::string& pool() const { return pool_; }
-  void set_pool(std::string name) { pool_ = std::move(name); }
+  const std::string& pool_name() const { return pool_name_; }
+  void set_pool_name(std::string name) { pool_name_ = std::move(name); }
   uint16_t extra_port() const { return extra_port_; }  // 0 for the pool's own backends.
   uint32_t connections() const { return connections_.load(std::memory_order_acquire); }
   Counts<PoolEvent> events() const { return events_.Read(); }
@@ -83,7 +83,7 @@ class SharedPool : public Published<BackendSet> {
   std::atomic<uint64_t>& turn() { return turn_; }
 
  private:
-  std::string pool_;
+  std::string pool_name_;
   const uint16_t extra_port_;
   std::atomic<bool> has_allow_list_ = false;
   std::atomic<bool> send_proxy_ = false;

@@ -51,7 +51,7 @@ void Acceptor::Listen(const std::vector<Listener>& listeners) {
     }
   }
   const auto count = static_cast<uint8_t>(frontends_.size());
-  for (uint8_t index = 0; index < count; ++index) frontends_[index]->set_place({index, count});
+  for (uint8_t index = 0; index < count; ++index) frontends_[index]->set_position({index, count});
 }
 
 void Acceptor::Stop(Context& context) {
@@ -84,7 +84,7 @@ std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done
   // The pool's allow-list is checked now where the pool is already known. Otherwise a client that
   // the pool is going to refuse could first displace a silent connection.
   if (!refusal && frontend.routing().routes == nullptr && !arrival.client.awaits_header() &&
-      !arrival.client.MayEnter(context, frontend.backends(), arrival.socket)) {
+      !arrival.client.MayEnter(context, frontend.pool(), arrival.socket)) {
     refusal = CloseReason::kNotAllowed;
   }
   const uint32_t room = Room(context, frontend);

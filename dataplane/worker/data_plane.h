@@ -45,13 +45,16 @@ class DataPlane {
   void Serve(std::vector<Listener> listeners, std::vector<ConnectionRecord> connections = {});
   void StopAccepting();
   // Stops accepting and gives up every connection, with its sockets open and no byte lost. The
-  // connections() of frontends and backends fall to 0 until the records are served again.
+  // connections() of frontends and backends fall to 0 until the records are served again. The next
+  // process does that after a reload. If the reload fails, this process passes them to Serve
+  // itself.
   std::vector<ConnectionRecord> Quiesce();
 
-  // Resets up to `count` connections of `backend` and returns how many it let go of. One that has
-  // not committed to it just moves to another backend. CloseReason::kEvicted passes over
-  // connections that still owe their client bytes from the backend; call again for those.
-  // Takes about 20 microseconds for each.
+  // Takes up to `count` connections off `backend`, and returns how many it took. A connection that
+  // has committed to the backend is reset. One that is still dialling loses only that attempt, and
+  // moves to another backend if it can. Both kinds count toward `count`. CloseReason::kEvicted
+  // passes over connections that still owe their client bytes from the backend. Those do not count;
+  // call again for them. Takes about 20 microseconds for each connection.
   size_t Cut(const Backend& backend, size_t count, CloseReason reason);
   // Resets the connections for which `chosen` returns true, and returns how many. `chosen` runs on
   // the workers' threads, on one at a time.
