@@ -325,24 +325,25 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
     waits_ = Picker::HasUntried(*set, excluded);
     if (!waits_) return context.now + kRaceAfter;  // A backend may yet be added.
     if (!context.dials.Admit(context.slot, client_.frontend(), &pool())) return kNever;
-    const Member* picked = context.picker.Pick(*set, pool().turn(), excluded, context.now);
-    if (picked == nullptr) return context.now + kRoomTick;
-    waits_ = false;
-    member = *picked;
-    for (const Attempt& attempt : attempts_) {
-      const Time silent_at = attempt.since + kHedgeAfter;
-      const bool better = attempt.state == State::kConnecting && attempt.rank < member.rank;
-      if (better && context.now < silent_at) return silent_at;
-    }
-    const std::optional<Shortage> shortage =
-        MayBeNearlyFull(context, *set, member)
-            ? ClaimBackendPlace(context, client_, *set, member, excluded)
-            : std::nullopt;
-    if (shortage && context.picker.took_trial()) member.backend->evidence().set_trial(true);
-    if (shortage == Shortage::kLimit) {
-      waits_ = true;
-      return context.now + kRoomTick;
-    }
+    std::optional<Shortage> shortage;
+    do {
+      const Member* picked = context.picker.Pick(*set, pool().turn(), excluded, context.now);
+      // A backend that keeps its last places for others is full for this client. As when it is
+      // full for all, the client goes to one that is as fit, or else waits.
+      waits_ = picked == nullptr || (shortage && picked->fitness() > member.fitness());
+      if (waits_) return context.now + kRoomTick;
+      member = *picked;
+      for (const Attempt& attempt : attempts_) {
+        const Time silent_at = attempt.since + kHedgeAfter;
+        const bool better = attempt.state == State::kConnecting && attempt.rank < member.rank;
+        if (better && context.now < silent_at) return silent_at;
+      }
+      shortage = MayBeNearlyFull(context, *set, member)
+                     ? ClaimBackendPlace(context, client_, *set, member, excluded)
+                     : std::nullopt;
+      if (shortage && context.picker.took_trial()) member.backend->evidence().set_trial(true);
+      if (shortage) excluded.push_back(member.backend->address());
+    } while (shortage == Shortage::kLimit);
     if (shortage == Shortage::kPorts) {
       if (context.ports.RangeHasChanged(context.now)) return std::nullopt;
       member.backend->Count(BackendEvent::kOutOfPorts);

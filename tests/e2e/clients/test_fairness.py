@@ -118,6 +118,16 @@ def test_one_address_never_gets_the_last_local_ports(namespace, start_apilb, own
     assert all(call_from(OTHER, 10000 + number) for number in range(5))
 
 
+def test_an_address_that_is_refused_a_backends_last_places_goes_to_the_backup(start_apilb, a, b,
+                                                                              own):
+    apilb = start_apilb("--check=none", "--connect-timeout=1s",
+                        backends=[f"{a.address}+max-connections=64",
+                                  f"{b.address}+priority=1+max-connections=4"])
+    servers = [own(Call(apilb.address, source=HOG)).server for _ in range(67)]
+    assert servers == ["a"] * 62 + ["b"] * 4 + [RESET]
+    assert reached(apilb.address, source=OTHER) == "a"
+
+
 def test_a_new_limit_counts_the_connections_that_are_open(start, installed, own):
     apilb = start()
     held = [own(Call(apilb.address, source=HOG)) for _ in range(5)]
