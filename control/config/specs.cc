@@ -179,7 +179,7 @@ std::optional<absl::Duration> DurationUnit(const std::string& word) {
 // Adds up numbers that each have a unit, as in "1h30m" or "1 hour 30 min".
 std::optional<absl::Duration> SumOfDurations(std::string_view text) {
   const auto take = [&text](std::string_view characters) {
-    const std::string taken(text.substr(0, text.find_first_not_of(characters)));
+    std::string taken(text.substr(0, text.find_first_not_of(characters)));
     text.remove_prefix(taken.size());
     while (text.starts_with(' ')) text.remove_prefix(1);
     return taken;

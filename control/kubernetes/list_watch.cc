@@ -171,7 +171,7 @@ void ListWatch::NoteSample(const nlohmann::json& object) {
 }
 
 absl::Status ListWatch::ReadCheck(const Outcome& outcome, Time now) {
-  const absl::Status status = KubeStatus(outcome);
+  absl::Status status = KubeStatus(outcome);
   const absl::StatusOr<nlohmann::json> reply = ParseKubeReply(outcome.body);
   const bool was_wrong = cache_is_wrong_;
   if (reply.ok() && SaysVersionIsTooLarge(*reply)) {

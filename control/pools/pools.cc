@@ -105,10 +105,10 @@ absl::Status Pools::RestoreRemoved(PoolSnapshot snapshot, Time now) {
   return Restore(options, snapshot, CredentialWatch::FirstRead::kNow, now);
 }
 
-absl::Status Pools::RetireUnclaimed(PoolSnapshots unclaimed, bool reloading, Time now) {
-  for (auto& [name, snapshot] : unclaimed) {
+absl::Status Pools::RetireUnclaimed(const PoolSnapshots& unclaimed, bool reloading, Time now) {
+  for (const auto& [name, snapshot] : unclaimed) {
     if (reloading) {
-      APILB_RETURN_IF_ERROR(RestoreRemoved(std::move(snapshot), now));
+      APILB_RETURN_IF_ERROR(RestoreRemoved(snapshot, now));
     } else {
       gone_.push_back(name);
     }

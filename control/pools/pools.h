@@ -81,7 +81,7 @@ class Pools {
                        CredentialWatch::FirstRead first_read, Time now);
   // Deals with the snapshots that no source has taken. After a reload they may have connections, so
   // they become removed pools. After a start they are only erased from the state file.
-  absl::Status RetireUnclaimed(PoolSnapshots unclaimed, bool reloading, Time now);
+  absl::Status RetireUnclaimed(const PoolSnapshots& unclaimed, bool reloading, Time now);
   // Fails if the restored pools do not fit the config. A reload is then refused, but a start goes
   // ahead, since saved state must never keep apilb from starting.
   absl::Status CheckSavedPools() const;

@@ -65,6 +65,7 @@ std::vector<SameHost> GroupByHost(const std::map<Address, Listing>& listed,
     }
   }
   std::vector<SameHost> groups;
+  groups.reserve(named.size() + local.size());
   for (auto& [name, group] : named) groups.push_back(std::move(group));
   for (auto& [port, group] : local) groups.push_back(std::move(group));
   return groups;

@@ -94,7 +94,7 @@ absl::Status StartPools(Parts& parts, const Handover* previous) {
     parts.services = std::make_unique<ServicePools>(parts.options, pools);
     APILB_RETURN_IF_ERROR(parts.services->Restore(snapshots, now));
   }
-  APILB_RETURN_IF_ERROR(pools.RetireUnclaimed(std::move(snapshots), reloading, now));
+  APILB_RETURN_IF_ERROR(pools.RetireUnclaimed(snapshots, reloading, now));
   return reloading ? absl::OkStatus() : pools.CheckHost(Clock::now() + Pools::kLookUpPatience);
 }
 

@@ -77,7 +77,7 @@ absl::Status ReadSavedAnswer(const std::string& name, const nlohmann::json& list
   return absl::OkStatus();
 }
 
-class StateReader {
+class StateReader {  // NOLINT(bugprone-exception-escape): it misjudges a null JSON value.
  public:
   StateReading Read(const nlohmann::json& file, bool has_pools) {
     StateReading reading;

@@ -130,7 +130,7 @@ class Dial {
   std::optional<Time> TryNextBackend(Context& context);
   std::optional<Address> TransparentTarget(Context& context, const BackendSet& set,
                                            const Backend& backend);
-  void Connect(Context& context, Lease<Backend> backend, int rank, std::optional<Address> target);
+  void Connect(Context& context, Lease<Backend> lease, int rank, std::optional<Address> target);
   void SendProxyHeader(Context& context, Attempt& attempt);
   void Expire(Context& context);
   Progress Conclude(Context& context, Time deadline);
