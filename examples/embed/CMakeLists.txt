@@ -3,6 +3,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(embed LANGUAGES CXX)
 
-find_package(apilb 0.1 REQUIRED)
+find_package(apilb 0.3 REQUIRED)
 add_executable(embed embed.cc)
 target_link_libraries(embed PRIVATE apilb::Server)
