@@ -85,7 +85,7 @@ def test_a_resolver_that_hangs_stops_nothing_else(dns, start_apilb, start_stand_
     # The look-up hangs for a minute, and each of these waits is shorter.
     apilb.wait_ready(named)
     assert get(apilb.address).server == named.name
-    apilb.ctl("add", "b.hang.test", added.address)
+    apilb.ctl("add", f"b.hang.test,{added.address}")
     apilb.wait_ready(added)
     apilb.ctl("reload")
     assert apilb.backend(named)["health"] == "ready"
