@@ -129,13 +129,8 @@ void Observers::Report(Registry& registry, Time now) {
   for (const Resolution& resolution : resolver_.TakeChanges()) {
     registry.OnResolution(resolution, now);
   }
-  if (backends_.prober) {
-    for (const ProbeReport& report : backends_.prober->TakeReports()) registry.OnProbe(report, now);
-  }
-  if (extra_ports_.prober) {
-    for (const ProbeReport& report : extra_ports_.prober->TakeReports())
-      registry.OnPortProbe(report, now);
-  }
+  if (backends_.prober) registry.OnProbes(backends_.prober->TakeReports(), now);
+  if (extra_ports_.prober) registry.OnPortProbes(extra_ports_.prober->TakeReports(), now);
   for (const auto& [address, tracked] : registry.backends()) backends_.PassOnRequest(tracked);
   for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
   if (supervisor_) supervisor_->GiveOrders(registry, now);

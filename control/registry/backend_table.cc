@@ -35,7 +35,6 @@ void BackendTable::OnProbe(const ProbeReport& report, bool ever_admitted, Time n
   const auto found = backends_.find(report.backend);
   if (found == backends_.end() || found->second.finished()) return;
   found->second.OnProbe(report, check_, ever_admitted, now);
-  FindLastResort();
 }
 
 Fitness BackendTable::FitnessOf(const Address& address) const {

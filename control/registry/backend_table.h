@@ -27,7 +27,10 @@ class BackendTable {
   // Adds the `listed` backends that are new, updates the listings of the others, and marks every
   // backend that is not listed as removed. `reason` is for the log.
   void Reconcile(const std::map<Address, Listing>& listed, std::string_view reason, Time now);
+  // FindLastResort must follow the last of a batch of these.
   void OnProbe(const ProbeReport& report, bool ever_admitted, Time now);
+  // Decides which backends count as usable because no backend is better.
+  void FindLastResort();
 
   // JudgeClients decides from the fates of recent clients which backends are suspect. CloseDue
   // closes the connections whose time has come. Both return when to call again, even if no event
@@ -44,7 +47,6 @@ class BackendTable {
   const Backends& backends() const { return backends_; }
 
  private:
-  void FindLastResort();
   bool AskAlternatives(Time now);
 
   const CheckOptions& check_;

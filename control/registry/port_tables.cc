@@ -62,9 +62,12 @@ void PortTables::Follow(const std::map<Address, Listing>& apiservers,
   }
 }
 
-void PortTables::OnProbe(const ProbeReport& report, Time now) {
-  const auto table = tables_.find(report.backend.port());
-  if (table != tables_.end()) table->second.OnProbe(report, /*ever_admitted=*/false, now);
+void PortTables::OnProbes(const std::vector<ProbeReport>& reports, Time now) {
+  for (const ProbeReport& report : reports) {
+    const auto table = tables_.find(report.backend.port());
+    if (table != tables_.end()) table->second.OnProbe(report, /*ever_admitted=*/false, now);
+  }
+  for (auto& [port, table] : tables_) table.FindLastResort();
 }
 
 Time PortTables::JudgeClients(Time now) {

@@ -31,7 +31,7 @@ class PortTables {
   void Follow(const std::map<Address, Listing>& apiservers,
               const std::function<bool(const Address&)>& is_frontend, std::string_view reason,
               Time now);
-  void OnProbe(const ProbeReport& report, Time now);
+  void OnProbes(const std::vector<ProbeReport>& reports, Time now);
 
   // These call the BackendTable functions of the same names, for every port.
   Time JudgeClients(Time now);

@@ -145,17 +145,24 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceS
   return rebalancer_.Start(Set(), over, scope, now);
 }
 
-void Registry::OnProbe(const ProbeReport& report, Time now) {
-  ever_admitted_ |= report.verdict.admitted;
-  const auto identity = [&] {
-    const auto found = backends().find(report.backend);
+void Registry::OnProbes(const std::vector<ProbeReport>& reports, Time now) {
+  if (reports.empty()) return;
+  const auto identity = [this](const Address& address) {
+    const auto found = backends().find(address);
     if (found == backends().end()) return std::tuple(uint64_t{0}, false);
     const Health& health = found->second.health();
     return std::tuple(health.snapshot().certificate_fingerprint, health.in_service());
   };
-  const auto before = identity();
-  table_.OnProbe(report, ever_admitted_, now);
-  if (identity() != before) ReviewAliases(now);
+  bool identity_changed = false;
+  for (const ProbeReport& report : reports) {
+    ever_admitted_ |= report.verdict.admitted;
+    const auto before = identity(report.backend);
+    table_.OnProbe(report, ever_admitted_, now);
+    identity_changed |= identity(report.backend) != before;
+  }
+  // These steps look at every backend, so they run once for all the reports.
+  table_.FindLastResort();
+  if (identity_changed) ReviewAliases(now);
   ReviewKeptAddresses(now);
   DropUntrustedDiscoveries(now);
 }

@@ -62,8 +62,10 @@ class Registry {
   // Returns the note for the reply to a drain or a removal of `addresses`. It names the active
   // backends that may be the same apiserver, and is empty if there are none.
   std::string NoteOfAliases(const std::vector<Address>& addresses) const;
-  void OnProbe(const ProbeReport& report, Time now);
-  void OnPortProbe(const ProbeReport& report, Time now) { ports_.OnProbe(report, now); }
+  void OnProbes(const std::vector<ProbeReport>& reports, Time now);
+  void OnPortProbes(const std::vector<ProbeReport>& reports, Time now) {
+    ports_.OnProbes(reports, now);
+  }
   void OnResolution(const Resolution& resolution, Time now);
   // Takes the cluster's own list of its apiservers.
   void OnDiscovery(const std::vector<Address>& listed, Time now);

@@ -108,7 +108,7 @@ TEST_F(RecoveryTest, RestartCountsOnlyWithinTheDrain) {
     Probe(kA, JudgeAnswer(500, "[-]etcd failed: x\n"));
     Probe(kA, {Found::kReady});
     EXPECT_EQ(StatusAt(kA).restarted, false);
-    registry_->OnProbe({At(kA), sign}, now_);
+    registry_->OnProbes({{At(kA), sign}}, now_);
     EXPECT_EQ(StatusAt(kA).restarted, false);
     Reload();
     Probe(kA, {Found::kReady});

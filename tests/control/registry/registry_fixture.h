@@ -49,7 +49,7 @@ class RegistryTest : public testing::Test {
   bool Do(OrderKind kind, const char* address) { return Give({kind}, {{address}}).value(); }
 
   void Probe(const char* address, const Verdict& verdict) {
-    for (int i = 0; i < 2; ++i) registry_->OnProbe({At(address), verdict}, now_);
+    for (int i = 0; i < 2; ++i) registry_->OnProbes({{At(address), verdict}}, now_);
     CloseDue();
   }
   void Resolve(const char* name, const std::vector<const char*>& addresses) {
