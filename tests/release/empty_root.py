@@ -22,6 +22,7 @@ ROOT_VARIABLE = "APILB_EMPTY_ROOT"
 NEED_A_SYSTEM = (
     # They mount file systems for apilb.
     "test_default_socket.py", "test_migration.py", "test_bad_disk_blocks_no_drain",
+    "test_restart_without_dns",
     # A shell runs the program.
     "test_completion_",
     # It reads a path of apilb's from outside.
