@@ -93,9 +93,9 @@ absl::StatusOr<Invocation> ReadSettings(const CommandLine& line, PoolFiles pool_
   std::erase_if(settings, [](const auto& setting) { return FindFlag(setting.first) == nullptr; });
   settings.insert(config->settings.begin(), config->settings.end());
   settings.emplace("state-file", DefaultStateFile());
-  // The permanent apilb needs the default socket while the temporary one still runs.
-  if (line.is_on("temporary")) settings.emplace("control-socket", "");
-  const bool default_socket = settings.emplace("control-socket", DefaultControlSocket()).second;
+  std::string socket = DefaultControlSocket();
+  if (line.is_on("temporary") && !socket.empty()) socket += kTemporarySocketSuffix;
+  const bool default_socket = settings.emplace("control-socket", socket).second;
 
   APILB_ASSIGN_OR_RETURN(std::vector<PoolOptions> pools, PoolsOf(*config));
   absl::StatusOr<Options> options = FromSettings(settings, std::move(pools));

@@ -210,9 +210,13 @@ std::string SocketPath(const CommandLine& line) {
   if (line.flags.contains("control-socket")) return line.flags.at("control-socket");
   const char* variable = std::getenv("APILB_CONTROL_SOCKET");
   if (variable != nullptr && *variable != '\0') return variable;
-  const bool only_of_pod =
-      access(kDefaultControlSocket, F_OK) != 0 && access(kControlSocketOfPod, F_OK) == 0;
-  return only_of_pod ? kControlSocketOfPod : kDefaultControlSocket;
+  for (const char* suffix : {"", kTemporarySocketSuffix}) {
+    for (const char* usual : {kDefaultControlSocket, kControlSocketOfPod}) {
+      std::string path = std::string(usual) + suffix;
+      if (access(path.c_str(), F_OK) == 0) return path;
+    }
+  }
+  return kDefaultControlSocket;
 }
 
 absl::Status Show(const std::string& text) {

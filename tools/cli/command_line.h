@@ -11,6 +11,10 @@
 
 namespace apilb {
 
+// A --temporary apilb adds this to the default path of its control socket, because the permanent
+// one needs that path while both run.
+inline constexpr const char* kTemporarySocketSuffix = ".temporary";
+
 struct CommandLine {
   Settings flags;  // Those that were given. A switch is "true" or "false".
   std::vector<std::string> operands;

@@ -65,5 +65,5 @@ def test_without_a_state_directory_it_is_an_error(start):
 
 def test_a_temporary_apilb_leaves_the_default_socket_to_the_permanent_one(start):
     apilb = start("rw", "rw", "--temporary")
-    assert get(ADDRESS).status == 200
-    assert sockets(apilb) == [] and "no_control_socket" not in apilb.log
+    assert inside(apilb, APILBCTL, "reload") == 0
+    assert sockets(apilb) == []
