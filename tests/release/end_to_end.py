@@ -25,10 +25,12 @@ NOT_UNDER_QEMU = (
     # qemu passes on neither io_uring, nor routing rules, nor a socket's own range of ports.
     "io_uring", "test_engine_choice.py", "test_transparent.py", "test_a_wider_range_is_used",
     "test_each_source_address_has_all_the_ports", "test_time_wait_of_one_frontend",
+    "(test_one_address_never_gets_the_last_local_ports and not old_kernel)",
     # The process is qemu's, and its posix_spawn cannot say why an exec failed.
     "test_sighup_upgrades_under_the_same_pid_and_name", "(test_unusable_binary and empty)",
     # They need the machine's root, and not that of a user namespace.
-    "test_migration.py", "test_workers_follow_the_cgroup_quota", "test_another_user_cannot_stop_it")
+    "test_migration.py", "test_workers_follow_the_cgroup_quota", "test_another_user_cannot_stop_it",
+    "in_secure_execution_mode")
 
 
 def register_emulator(directory: Path) -> None:
