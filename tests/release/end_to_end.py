@@ -26,11 +26,13 @@ NOT_UNDER_QEMU = (
     "io_uring", "test_engine_choice.py", "test_transparent.py", "test_a_wider_range_is_used",
     "test_each_source_address_has_all_the_ports", "test_time_wait_of_one_frontend",
     "(test_one_address_never_gets_the_last_local_ports and not old_kernel)",
+    # Nor does it pass on the netlink request that finds a listening socket.
+    "test_apiserver_at_two_addresses_of_this_host", "test_replicas_on_this_host",
     # The process is qemu's, and its posix_spawn cannot say why an exec failed.
     "test_sighup_upgrades_under_the_same_pid_and_name", "(test_unusable_binary and empty)",
     # They need the machine's root, and not that of a user namespace.
     "test_migration.py", "test_workers_follow_the_cgroup_quota", "test_another_user_cannot_stop_it",
-    "in_secure_execution_mode")
+    "in_secure_execution_mode", "test_gives_several_ports_to_root")
 
 
 def register_emulator(directory: Path) -> None:
