@@ -1,15 +1,13 @@
 """Reloads and restarts between the release and today's binary, with nothing lost."""
 
-import contextlib
 import json
 import os
-import random
 import time
 
 import pytest
 
 from e2e.control import Conversations, unused_addresses
-from e2e.streams import EchoBackend, Streams
+from e2e.streams import EchoBackend, Streams, fill
 from rig.installation import Installation
 from rig.stand_in import NO_ETCD
 from rig.tcp import TcpBackend, client_hello, connect, converse
@@ -76,17 +74,6 @@ def assert_state_whole(apilb, state_file, saved):
         assert change["changed"] and change["persisted"]
     assert_kept(saved, json.loads(state_file.read_text()))
     assert os.listdir(state_file.parent) == [state_file.name]
-
-
-def fill(peer):
-    """Sends until every buffer on the way is full, and returns what it sent."""
-    sent, generator = bytearray(), random.Random(1)
-    peer.socket.settimeout(0.3)
-    with contextlib.suppress(TimeoutError):
-        while True:
-            block = generator.randbytes(1 << 16)
-            sent += block[:peer.socket.send(block)]
-    return bytes(sent)
 
 
 def test_traffic_and_orders_carry_over(start_release, builds, state_file, own):
