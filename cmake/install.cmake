@@ -33,8 +33,9 @@ install(DIRECTORY deploy/bash-completion/
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 # The example config stays out of /etc, where it would overwrite the operator's.
 install(FILES deploy/apilb.yaml deploy/container/seccomp.json deploy/systemd/transparent.conf
+              deploy/systemd/virtual-ip.conf
         DESTINATION ${CMAKE_INSTALL_DATADIR}/apilb)
-install(DIRECTORY deploy/keepalived deploy/kubernetes deploy/monitoring
+install(DIRECTORY deploy/cluster-api deploy/keepalived deploy/kubernetes deploy/monitoring
         DESTINATION ${CMAKE_INSTALL_DATADIR}/apilb)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN man EXCLUDE)
 file(GLOB pages CONFIGURE_DEPENDS docs/man/*.[1-8])

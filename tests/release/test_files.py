@@ -123,7 +123,7 @@ def test_image_has_the_same_programs_and_nothing_else(programs_of, arch):
                         if not each.isdir()}
     assert entry["annotations"]["io.containerd.image.name"] == f"localhost/apilb:{VERSION}"
     for path in ("bin/apilb", "bin/apilbctl", "libexec/apilb/low-ports/apilb",
-                 "libexec/apilb/transparent/apilb"):
+                 "libexec/apilb/transparent/apilb", "libexec/apilb/virtual-ip/apilb"):
         assert contents.pop(f"usr/{path}") == (programs_of(arch) / Path(path).name).read_bytes()
     assert contents.keys() == {"etc/apilb/apilb.yaml", "usr/share/doc/apilb/libraries.md",
                                "usr/share/doc/apilb/licences.txt"}

@@ -36,16 +36,13 @@ std::vector<Flag> ProgramFlags() {
   flags.push_back({"add-routes", "",
                    "Add the routes that --transparent needs, and exit. Needs root.",
                    Flag::Kind::kSwitch});
+  flags.push_back(
+      {"share-state-directory", "",
+       "Let the group of $STATE_DIRECTORY write to it, and exit. For an init container.",
+       Flag::Kind::kSwitch});
   flags.push_back({"version", "", "Print the version and exit.", Flag::Kind::kSwitch});
   flags.push_back({"help", "", "Print this help and exit.", Flag::Kind::kSwitch});
   return flags;
-}
-
-// systemd sets the variable to a colon-separated list.
-std::string StateDirectory() {
-  const char* variable = std::getenv("STATE_DIRECTORY");
-  const std::string directories = variable == nullptr ? "" : variable;
-  return directories.substr(0, directories.find(':'));
 }
 
 std::string DefaultStateFile() {
@@ -133,6 +130,8 @@ absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& argume
         absl::StrCat("unexpected argument ", Quoted(line->operands.front()),
                      "; write --flag=value, and join a list with commas and no spaces"));
   }
+  if (line->is_on("share-state-directory"))
+    return Invocation{.action = Action::kShareStateDirectory};
 
   if (const auto allow = line->flags.find("allow"); allow != line->flags.end()) {
     const absl::Status status = CheckAllowIsNotEmpty(allow->second);
@@ -149,6 +148,13 @@ absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& argume
     invocation.arguments.push_back(absl::StrCat("--", name, "=", value));
   }
   return invocation;
+}
+
+// systemd sets the variable to a colon-separated list.
+std::string StateDirectory() {
+  const char* variable = std::getenv("STATE_DIRECTORY");
+  const std::string directories = variable == nullptr ? "" : variable;
+  return directories.substr(0, directories.find(':'));
 }
 
 std::string Usage() {

@@ -11,10 +11,17 @@
 namespace apilb {
 
 struct Invocation {
-  enum class Action : uint8_t { kServe, kCheckConfig, kAddRoutes, kVersion, kHelp };
+  enum class Action : uint8_t {
+    kServe,
+    kCheckConfig,
+    kAddRoutes,
+    kShareStateDirectory,
+    kVersion,
+    kHelp
+  };
 
   Action action = Action::kServe;
-  // The members below are not set for kVersion and kHelp.
+  // The members below are not set for kShareStateDirectory, kVersion and kHelp.
   Options options;  // These have been validated.
   bool temporary = false;
   // Nobody turned the control socket off, but there is no folder that it could be made in.
@@ -36,6 +43,9 @@ enum class PoolFiles : bool { kCheck, kSkip };
 // remedy.
 absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments,
                                           PoolFiles pool_files = PoolFiles::kCheck);
+
+// The folder that $STATE_DIRECTORY names, or an empty string.
+std::string StateDirectory();
 
 // What --help prints.
 std::string Usage();

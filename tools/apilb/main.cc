@@ -17,6 +17,7 @@
 #include "control/server.h"
 #include "tools/apilb/giving_way.h"
 #include "tools/apilb/invocation.h"
+#include "tools/apilb/pod_rights.h"
 #include "tools/apilb/reloader.h"
 #include "tools/apilb/systemd.h"
 
@@ -139,10 +140,25 @@ int AddRoutes(const Options& options) {
   return 0;
 }
 
+// A failed init container would keep its pod from starting, and a node needs its balancer more than
+// it needs a state file. So a fault of the folder is only a warning.
+int ShareStateDirectory() {
+  const std::string directory = StateDirectory();
+  if (directory.empty()) {
+    return Fail(kExitUsage, absl::InvalidArgumentError(
+                                "--share-state-directory needs $STATE_DIRECTORY to be set"));
+  }
+  if (const absl::Status status = ShareFolderWithGroup(directory); !status.ok()) {
+    std::fprintf(stderr, "apilb: warning: %s\n", std::string(status.message()).c_str());
+  }
+  return 0;
+}
+
 int Main(const std::vector<std::string>& argv) {
   BlockSignals();
   FillStandardDescriptors();
   RaiseDescriptorLimit();
+  UsePermittedCapabilities();
   Reloader reloader(argv);
   const absl::StatusOr<std::optional<Succession>> succession = TakeSuccession();
   if (!succession.ok()) return Fail(kExitUsage, succession.status());
@@ -158,6 +174,8 @@ int Main(const std::vector<std::string>& argv) {
       break;
     case Invocation::Action::kAddRoutes:
       return AddRoutes(invocation->options);
+    case Invocation::Action::kShareStateDirectory:
+      return ShareStateDirectory();
     case Invocation::Action::kVersion:
       std::printf("apilb %s\n", std::string(Version()).c_str());
       break;

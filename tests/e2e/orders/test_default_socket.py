@@ -1,6 +1,8 @@
 """Where the control socket is when nobody names it. /run and /var/lib are private to each test."""
 
+import os
 import signal
+import stat
 from pathlib import Path
 
 import pytest
@@ -67,3 +69,23 @@ def test_a_temporary_apilb_leaves_the_default_socket_to_the_permanent_one(start)
     apilb = start("rw", "rw", "--temporary")
     assert inside(apilb, APILBCTL, "reload") == 0
     assert sockets(apilb) == []
+
+
+def share(folder):
+    return run(APILB, "--share-state-directory", check=False,
+               env={**os.environ, "STATE_DIRECTORY": str(folder)})
+
+
+def test_an_init_container_opens_the_state_directory_to_its_group_alone(tmp_path):
+    tmp_path.chmod(0o755)
+    assert share(tmp_path).returncode == 0
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o770
+
+
+def test_a_folder_that_cannot_be_shared_does_not_hold_the_pod_back(tmp_path):
+    (tmp_path / "file").touch(0o600)
+    for name in ("missing", "file"):
+        result = share(tmp_path / name)
+        assert result.returncode == 0 and str(tmp_path / name) in result.stderr
+    assert stat.S_IMODE((tmp_path / "file").stat().st_mode) == 0o600
+    assert share("").returncode == 2

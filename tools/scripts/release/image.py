@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Optional
 
 USER = 65532
-NET_BIND_SERVICE, NET_RAW = 1 << 10, 1 << 13
+NET_BIND_SERVICE, NET_ADMIN, NET_RAW, BPF = 1 << 10, 1 << 12, 1 << 13, 1 << 39
 MEDIA_TYPE = "application/vnd.oci.image."
 
 
@@ -25,16 +25,18 @@ class Entry(NamedTuple):
     mode: int = 0o755
     owner: int = 0
     capabilities: int = 0
+    effective: bool = True  # Otherwise they are only permitted, and apilb raises them itself.
 
 
 def timestamp() -> int:
     return int(os.environ.get("SOURCE_DATE_EPOCH", 0))
 
 
-def capability_attribute(capabilities: int) -> str:
-    """As `setcap ...=ep` stores it, in the form that tarfile writes out byte for byte."""
-    revision_2_and_effective = 0x02000001
-    packed = struct.pack("<5I", revision_2_and_effective, capabilities, 0, 0, 0)
+def capability_attribute(entry: Entry) -> str:
+    """As setcap stores it, in the form that tarfile writes out byte for byte."""
+    revision_2 = 0x02000000
+    high, low = divmod(entry.capabilities, 1 << 32)
+    packed = struct.pack("<5I", revision_2 | entry.effective, low, 0, high, 0)
     return packed.decode(errors="surrogateescape")
 
 
@@ -50,7 +52,7 @@ def tar_of(entries: dict[str, Entry]) -> bytes:
             header.mode, header.uid, header.gid = entry.mode, entry.owner, entry.owner
             if entry.capabilities:
                 header.pax_headers = {
-                    "SCHILY.xattr.security.capability": capability_attribute(entry.capabilities)}
+                    "SCHILY.xattr.security.capability": capability_attribute(entry)}
             archive.addfile(header, io.BytesIO(entry.content or b""))
     return output.getvalue()
 
@@ -67,6 +69,8 @@ def layer_of(root: Path) -> bytes:
         "usr/libexec/apilb/low-ports/apilb": Entry(apilb, capabilities=NET_BIND_SERVICE),
         "usr/libexec/apilb/transparent/apilb": Entry(apilb,
                                                      capabilities=NET_BIND_SERVICE | NET_RAW),
+        "usr/libexec/apilb/virtual-ip/apilb": Entry(
+            apilb, capabilities=NET_BIND_SERVICE | NET_ADMIN | NET_RAW | BPF, effective=False),
         "etc/apilb/apilb.yaml": Entry((root / "usr/share/apilb/apilb.yaml").read_bytes(), 0o644),
         "run/apilb": Entry(owner=USER),
         "var/lib/apilb": Entry(owner=USER),
