@@ -26,6 +26,8 @@ find_package(spdlog REQUIRED)
 apilb_require_version(spdlog "${spdlog_VERSION}" 1.10)
 find_package(yaml-cpp REQUIRED)
 apilb_require_version(yaml-cpp "${yaml-cpp_VERSION}" 0.7)
+pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
+apilb_require_version(libbpf "${libbpf_VERSION}" 1.1)
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 apilb_require_version(liburing "${liburing_VERSION}" 2.3)  # multishot receives
 pkg_check_modules(libmicrohttpd REQUIRED IMPORTED_TARGET libmicrohttpd)

@@ -1,4 +1,4 @@
-// Adds a virtual address to a network interface and removes it, over netlink. No call blocks.
+// Adds a virtual address to a network interface and removes it, over netlink.
 #pragma once
 
 #include <array>
@@ -66,6 +66,7 @@ class HeldAddress {
   absl::StatusOr<AddressPresence> Look() const;
 
   // Adds the address, or renews apilb's own. It is AlreadyExists if the address is another's.
+  // Adding an IPv6 address waits for the kernel to finish with it, for at most 20 ms.
   absl::Status Add(const NetworkInterface& interface);
   // Gives the address a whole lifetime again. It is NotFound if the address has expired or was
   // deleted, since a peer may have taken it by now, and AlreadyExists if it is another's.

@@ -44,9 +44,9 @@ class PortSteering {
   void Leave();
 
   int link() const { return link_.get(); }
-  // Not OK if Take could not set up what Renew renews. Steering works all the same, so this is
-  // matter for a warning.
-  const absl::Status& guard_status() const { return guard_status_; }
+  // Not OK if what Renew renews could not be set up, which is known shortly after Take. Steering
+  // works all the same, so this calls for a warning.
+  absl::Status guard_status() const;
 
  private:
   PortSteering(int listener, Descriptor map, Descriptor link, std::unique_ptr<WildcardGuard> guard);
@@ -55,7 +55,6 @@ class PortSteering {
   Descriptor map_;  // A socket map with one slot, which holds the listener or nothing.
   Descriptor link_;
   std::unique_ptr<WildcardGuard> guard_;
-  absl::Status guard_status_;
 };
 
 }  // namespace apilb
