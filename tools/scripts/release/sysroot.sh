@@ -60,6 +60,14 @@ build_curl() {
     -DCURL_DISABLE_OPENSSL_AUTO_LOAD_CONFIG=ON -DHAVE_POLL_FINE=ON
 }
 
+# Debian's archive needs libelf and zlib, to read BPF programs from files. With a section for each
+# function and object, the linker leaves that code out. Only their headers are needed, to compile it.
+build_libbpf() {
+  make -C "$1/src" -j "$(nproc)" install BUILD_STATIC_ONLY=y NO_PKG_CONFIG=y DESTDIR="$sysroot" \
+    LIBDIR="/usr/lib/$triplet" CC="$triplet-gcc --sysroot=$sysroot" AR="$triplet-ar" \
+    EXTRA_CFLAGS="-fdata-sections -idirafter /usr/include"
+}
+
 # Debian's archive needs GnuTLS.
 build_libmicrohttpd() (
   cd "$1" || exit
