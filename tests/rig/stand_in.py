@@ -23,6 +23,7 @@ class Record(NamedTuple):
     probes: int
     attempts: dict[str, int]  # ClientHellos of the rig's clients, by their label.
     requests: list[dict[str, Any]]  # The latest 200: path, user, token, headers.
+    failed_handshakes: int  # Go's servers log each of these, even a connection that sent nothing.
 
 
 class StandIn:

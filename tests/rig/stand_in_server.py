@@ -22,7 +22,7 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from typing import Any, Optional, Sequence
+from typing import Any, Mapping, Optional, Sequence
 from urllib.parse import parse_qs
 
 CHECKS = ("ping", "log", "etcd", "etcd-readiness", "informer-sync",
@@ -42,6 +42,11 @@ class Switches:
     handshake_delay = 0.0  # For probes and clients alike.
     handshake_jitter = 0.0  # Each handshake waits up to this much longer.
     identity: Sequence[str] = ()  # The files of a certificate and key, in place of the first.
+    # By server name, the files of other certificates and keys, as with --tls-sni-cert-key.
+    identities_by_name: Mapping[str, Sequence[str]] = {}
+    ciphers: Optional[str] = None  # The only ones that it accepts under TLS 1.2.
+    demand_certificate = False  # Fails the handshake of a client that has no certificate.
+    tls13 = True  # Off, it speaks only TLS 1.2.
     alert = False  # Answers every ClientHello with FATAL_ALERT. A kept probe connection passes.
     ignored_share = 0.0  # Of ClientHellos, which are never answered.
     hello_timeout: Optional[float] = None  # Closes a connection that sends nothing for this long.
@@ -58,6 +63,7 @@ class Record:
         self.probes = 0
         self.attempts: Counter[str] = Counter()  # ClientHellos, by the label of the client.
         self.requests: deque[dict[str, Any]] = deque(maxlen=200)  # The latest.
+        self.failed_handshakes = 0
 
 
 switches = Switches()
@@ -164,9 +170,21 @@ def admit(peer: socket.socket) -> bool:
 
 @functools.cache
 def tls_context(cert: str, key: str, client_ca: str) -> ssl.SSLContext:
+    """Depends on the switches too, so a change of those clears the cache."""
+    def choose_by_name(peer: Any, name: Optional[str], _: object) -> None:
+        if name in switches.identities_by_name:
+            other_cert, other_key = switches.identities_by_name[name]
+            peer.context = tls_context(other_cert, other_key, client_ca)
+
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=client_ca)
     context.load_cert_chain(cert, key)
-    context.verify_mode = ssl.CERT_OPTIONAL
+    context.verify_mode = ssl.CERT_REQUIRED if switches.demand_certificate else ssl.CERT_OPTIONAL
+    if switches.identities_by_name:
+        setattr(context, "sni_callback", choose_by_name)
+    if switches.ciphers:
+        context.set_ciphers(switches.ciphers)
+    if not switches.tls13:
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
     setattr(context, "num_tickets", 0)  # They cost time. Older type stubs lack the name.
     return context
 
@@ -186,8 +204,10 @@ def serve(peer: socket.socket, name: str, tls: Optional[Sequence[str]]) -> None:
                 answer(peer, name, request[1], {k.lower(): v.strip() for k, _, v in fields})
                 if not switches.keep_alive:
                     return
-    except OSError:
-        pass  # Peers vanish all the time here.
+    except OSError:  # Peers vanish all the time here.
+        if tls and not isinstance(peer, ssl.SSLSocket):
+            with lock:
+                record.failed_handshakes += 1
     finally:
         peer.close()
 
@@ -212,6 +232,8 @@ def main() -> None:
         for switch, value in json.loads(line).items():
             getattr(switches, switch)  # A misspelt switch must not pass in silence.
             setattr(switches, switch, value)
+            if switch in ("identities_by_name", "ciphers", "demand_certificate", "tls13"):
+                tls_context.cache_clear()
         if not listener:  # Only now, so that the first peer already meets the first switches.
             family = socket.AF_INET6 if ":" in args.host else socket.AF_INET
             listener = socket.create_server((args.host, int(args.port)), family=family,
