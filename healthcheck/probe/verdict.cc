@@ -42,8 +42,10 @@ Verdict JudgeAnswer(int status, std::string_view body) {
                   .reason = AsReason(absl::StrCat("failed checks: ", absl::StrJoin(failed, ", "))),
                   .admitted = true};
   for (const absl::string_view name : failed) {
-    // Also "etcd-readiness", and "etcd-override-0" for a second etcd cluster.
-    if (absl::StartsWith(name, "etcd")) verdict.etcd_failed = true;
+    // Only these two checks are about the main etcd. Each further cluster, which
+    // --etcd-servers-overrides gives to a few resources such as events, has the checks
+    // "etcd-override-N" and "etcd-override-readiness-N". Other watches work without it.
+    if (name == "etcd" || name == "etcd-readiness") verdict.etcd_failed = true;
     if (absl::StartsWith(name, "poststarthook/")) verdict.starting = true;
     if (status == 500 && absl::StartsWith(name, "shutdown")) verdict.kind = Kind::kStopping;
   }

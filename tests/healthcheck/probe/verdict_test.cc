@@ -29,6 +29,16 @@ TEST(VerdictTest, OnlyAFailedEtcdCheckBlamesEtcd) {
   EXPECT_FALSE(JudgeAnswer(500, "[+]etcd ok\n[-]informer-sync failed: etcd").etcd_failed);
 }
 
+TEST(VerdictTest, AnEtcdForSomeResourcesIsNotTheMainOne) {
+  for (const std::string name :
+       {"etcd-override-0", "etcd-override-readiness-0", "etcd-override-12", "etcd-backup"}) {
+    const Verdict verdict = JudgeAnswer(500, "[+]etcd ok\n[-]" + name + " failed");
+    EXPECT_EQ(verdict.kind, Verdict::Kind::kUnready) << name;
+    EXPECT_FALSE(verdict.etcd_failed) << name;
+    EXPECT_TRUE(JudgeAnswer(500, "[-]etcd failed\n[-]" + name + " failed").etcd_failed) << name;
+  }
+}
+
 TEST(VerdictTest, AFailedStartUpHookCountsEvenIfTheReasonHasNoRoomForIt) {
   const std::string first = "[-]" + std::string(kMaxReasonSize, 'x') + " failed\n";
   EXPECT_TRUE(JudgeAnswer(500, first + "[-]poststarthook/rbac failed").starting);
