@@ -131,7 +131,9 @@ absl::StatusOr<std::unique_ptr<KubeClient>> KubeClient::Start(
       send_proxy, [shared = client->shared_, options = std::move(options),
                    credentials = std::move(credentials)](OpenHttpChannel open) {
         return [work = std::make_shared<Work>(shared, options, credentials, std::move(open))](
-                   Time now) { return TransferThread::Next{work->Advance(now)}; };
+                   const TransferThread::Call& call) {
+          return TransferThread::Next{work->Advance(call.now)};
+        };
       });
   return client;
 }

@@ -15,6 +15,15 @@ namespace {
 // Each Prober picks one of this many offsets within the interval, so that pools do not all probe at
 // the same moment.
 constexpr int kPhases = 20;
+// How many backends a pool attends to in one turn. Each may cost a TLS handshake.
+constexpr size_t kBackendsPerTurn = 4;
+// How long a request for a probe makes its backend urgent. While clients wait, one comes each
+// second.
+constexpr Duration kUrgentFor = std::chrono::seconds(2);
+// How long Troubles::late stays set after a late probe, so that the warning does not flicker.
+constexpr Duration kLatenessShownFor = std::chrono::seconds(5);
+
+using Urgency = TransferThread::Urgency;
 
 // Adds the time that a reload took to a backend's silence. Anything beyond the usual length of a
 // reload counts as a pause of apilb, and is left out.
@@ -49,11 +58,17 @@ struct Prober::Shared {
   Warn warn;
   std::set<Address> backends;
   std::map<Address, Health::Snapshot> newcomers;
+  std::set<Address> in_use;
+  bool backends_changed = false;  // One of the three above has changed since the job last looked.
   std::set<Address> fresh_check_requests;
   std::set<Address> probe_requests;
   bool reload_announced = false;
   std::vector<ProbeReport> reports;
   Troubles troubles;
+  // When the job should next have a turn, and until when it counts as late in any case. These are
+  // real times, since a job that is kept waiting cannot report that itself.
+  Time due_at = kNever;
+  Time late_until = kLongAgo;
 };
 
 // The part of a Prober that runs on the TransferThread.
@@ -65,53 +80,120 @@ class Prober::Job {
         context_{std::move(open), shared_->options, shared_->credentials, warn_, random_} {}
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
-  ~Job() { probed_in_all_ -= std::ssize(policies_); }
+  ~Job() { probed_in_all_ -= std::ssize(backends_); }
 
-  TransferThread::Next Advance(Time now) {
-    if (context_.credentials() == nullptr) return {now + ProbePolicy::kTick};
+  TransferThread::Next Advance(const TransferThread::Call& call) {
+    const Time now = call.now + phase_;
     std::unique_lock lock(shared_->mutex);
-    FollowBackends();
-    const std::set<Address> fresh_check_requests = std::exchange(shared_->fresh_check_requests, {});
-    const std::set<Address> probe_requests = std::exchange(shared_->probe_requests, {});
-    const bool reload_announced = std::exchange(shared_->reload_announced, false);
+    if (context_.credentials() == nullptr) {
+      shared_->due_at = kNever;
+      return {call.now + ProbePolicy::kTick,
+              shared_->in_use.empty() ? Urgency::kLow : Urgency::kNormal};
+    }
+    FollowBackends(now);
+    TakeRequests(now);
     lock.unlock();
 
     context_.crowding = std::max(1.0, static_cast<double>(probed_in_all_) / kFreshlyChecked);
-    now += phase_;
     const bool some_answer = std::ranges::any_of(
-        policies_, [now](const auto& item) { return item.second.answers(now); });
+        backends_, [now](const auto& item) { return item.second.policy.answers(now); });
     context_.answered_since = some_answer ? std::min(context_.answered_since, now) : kNever;
-    Time next = now + std::chrono::hours(1);
-    Troubles troubles;
-    for (auto& [backend, policy] : policies_) {
-      if (fresh_check_requests.contains(backend)) policy.RequestFreshCheck(now);
-      if (probe_requests.contains(backend)) policy.RequestProbe();
-      if (reload_announced) policy.BeforeReload(now);
-      next = std::min(next, policy.Advance(now));
-      if (policy.cannot_probe()) troubles.cannot_probe.push_back(backend);
-      if (policy.credentials_rejected()) troubles.credentials_rejected.push_back(backend);
+    std::vector<Probed*> chosen = call.has_turn ? MostUrgentDue(now) : std::vector<Probed*>();
+    for (const Address& backend : call.news) {
+      if (backends_.contains(backend)) chosen.push_back(&backends_.at(backend));
     }
+    bool late = false;
+    for (Probed* probed : chosen) {
+      late |= probed->due + kLate <= now;
+      probed->due = probed->policy.Advance(now);
+    }
+
+    TransferThread::Next next{now + std::chrono::hours(1), Urgency::kLow};
+    Troubles troubles;
+    for (const auto& [backend, probed] : backends_) {
+      next = {std::min(next.at, probed.due), std::min(next.urgency, probed.UrgencyAt(now))};
+      if (probed.policy.cannot_probe()) troubles.cannot_probe.push_back(backend);
+      if (probed.policy.credentials_rejected()) troubles.credentials_rejected.push_back(backend);
+    }
+    const Time real_now = Clock::now();
     lock.lock();
     shared_->troubles = std::move(troubles);
+    shared_->due_at = real_now + (next.at - now);
+    if (late) shared_->late_until = real_now + kLatenessShownFor;
     shared_->Deliver(reports_);
-    // With no backend that answers, there is nowhere to move a client to.
-    return {next - phase_, /*can_wait=*/!some_answer};
+    return {next.at - phase_, next.urgency};
   }
 
  private:
-  // Makes `policies_` match the set of backends. The mutex must be held. A backend that was dropped
-  // and added again between two turns gets a new policy.
-  void FollowBackends() {
-    const int64_t before = std::ssize(policies_);
+  // A backend's policy, and what decides when it gets attention.
+  struct Probed {
+    Probed(const ProbeContext& context, const Address& backend, std::vector<ProbeReport>& reports,
+           const Health::Snapshot& known, Time now)
+        : policy(context, backend, reports, known), due(now) {}
+
+    Urgency UrgencyAt(Time now) const {
+      if (now < requested_at + kUrgentFor) return Urgency::kHigh;
+      return in_use ? Urgency::kNormal : Urgency::kLow;
+    }
+
+    ProbePolicy policy;
+    Time due;
+    Time requested_at = kLongAgo;  // When a probe was last asked for ahead of schedule.
+    bool in_use = false;
+  };
+
+  // Makes `backends_` match the shared set. The mutex must be held. A backend that was dropped and
+  // added again between two turns gets a new policy.
+  void FollowBackends(Time now) {
+    if (!std::exchange(shared_->backends_changed, false)) return;
+    const int64_t before = std::ssize(backends_);
     const auto newcomers = std::exchange(shared_->newcomers, {});
-    std::erase_if(policies_, [&](const auto& entry) {
+    std::erase_if(backends_, [&](const auto& entry) {
       return !shared_->backends.contains(entry.first) || newcomers.contains(entry.first);
     });
     for (const auto& [backend, known] : newcomers) {
       if (!shared_->backends.contains(backend)) continue;
-      policies_.try_emplace(backend, context_, backend, reports_, known);
+      backends_.try_emplace(backend, context_, backend, reports_, known, now);
     }
-    probed_in_all_ += std::ssize(policies_) - before;
+    for (auto& [backend, probed] : backends_) probed.in_use = shared_->in_use.contains(backend);
+    probed_in_all_ += std::ssize(backends_) - before;
+  }
+
+  // Passes the owner's requests on to the policies. The mutex must be held.
+  void TakeRequests(Time now) {
+    for (const Address& backend : std::exchange(shared_->fresh_check_requests, {})) {
+      if (!backends_.contains(backend)) continue;
+      Probed& probed = backends_.at(backend);
+      probed.policy.RequestFreshCheck(now);
+      probed.due = std::min(probed.due, now);
+    }
+    for (const Address& backend : std::exchange(shared_->probe_requests, {})) {
+      if (!backends_.contains(backend)) continue;
+      Probed& probed = backends_.at(backend);
+      probed.policy.RequestProbe();
+      probed.due = std::min(probed.due, now);
+      probed.requested_at = now;
+    }
+    if (!std::exchange(shared_->reload_announced, false)) return;
+    for (auto& [backend, probed] : backends_) {
+      probed.policy.BeforeReload(now);
+      probed.due = std::min(probed.due, now);
+    }
+  }
+
+  // Chooses the backends for this turn. Among those that are due, a lesser urgency counts like
+  // being due kLate later, so that none of them is starved.
+  std::vector<Probed*> MostUrgentDue(Time now) {
+    std::vector<std::pair<Time, Probed*>> due;
+    for (auto& [backend, probed] : backends_) {
+      if (probed.due > now) continue;
+      due.emplace_back(probed.due + kLate * static_cast<int>(probed.UrgencyAt(now)), &probed);
+    }
+    const size_t count = std::min(due.size(), kBackendsPerTurn);
+    std::partial_sort(due.begin(), due.begin() + static_cast<ptrdiff_t>(count), due.end());
+    std::vector<Probed*> chosen(count);
+    for (size_t i = 0; i < count; ++i) chosen[i] = due[i].second;
+    return chosen;
   }
 
   const std::shared_ptr<Shared> shared_;
@@ -126,7 +208,7 @@ class Prober::Job {
       shared_->options.interval / kPhases * static_cast<int>(random_() % kPhases);
   ProbeContext context_;
   std::vector<ProbeReport> reports_;
-  std::map<Address, ProbePolicy> policies_;
+  std::map<Address, Probed> backends_;
 };
 
 absl::StatusOr<std::unique_ptr<Prober>> Prober::Start(CheckOptions options,
@@ -175,15 +257,27 @@ void Prober::SetBackends(const std::vector<Address>& backends,
     }
   }
   shared_->backends = std::move(wanted);
-  if (thread_) thread_->Wake(job_);
+  shared_->backends_changed = true;
+  if (thread_) {
+    shared_->due_at = std::min(shared_->due_at, Clock::now());
+    thread_->Wake(job_);
+  }
   shared_->Deliver(always_ready);
+}
+
+void Prober::SetInUse(std::set<Address> backends) {
+  const std::lock_guard lock(shared_->mutex);
+  if (!thread_ || backends == shared_->in_use) return;
+  if (shared_->in_use.empty()) thread_->Wake(job_, Urgency::kNormal);
+  shared_->in_use = std::move(backends);
+  shared_->backends_changed = true;
 }
 
 void Prober::RequestFreshCheck(const Address& backend) {
   if (!thread_) return;
   const std::lock_guard lock(shared_->mutex);
   if (shared_->backends.contains(backend) && shared_->fresh_check_requests.insert(backend).second) {
-    thread_->Wake(job_);
+    thread_->Wake(job_, Urgency::kNormal);
   }
 }
 
@@ -191,7 +285,7 @@ void Prober::RequestProbe(const Address& backend) {
   if (!thread_) return;
   const std::lock_guard lock(shared_->mutex);
   if (shared_->backends.contains(backend) && shared_->probe_requests.insert(backend).second) {
-    thread_->Wake(job_);
+    thread_->Wake(job_, Urgency::kHigh);
   }
 }
 
@@ -209,7 +303,10 @@ std::vector<ProbeReport> Prober::TakeReports() {
 
 Prober::Troubles Prober::troubles() {
   const std::lock_guard lock(shared_->mutex);
-  return shared_->troubles;
+  Troubles troubles = shared_->troubles;
+  const Time now = Clock::now();
+  troubles.late = now < shared_->late_until || shared_->due_at <= now - kLate;
+  return troubles;
 }
 
 }  // namespace apilb

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +21,10 @@ namespace apilb {
 // Probes the backends of one pool on a TransferThread, and queues the verdicts for its owner. This
 // is the entry point of healthcheck/probe: it runs one ProbePolicy for each backend.
 //
+// All pools share the thread, so each starts only a few probes in its turn. When the thread cannot
+// keep up, the pools whose clients may be waiting on a dead backend come first, then those that
+// have clients, and then the rest.
+//
 // Any thread may call it, and no call waits for the network. Destroying it abandons the probes
 // under way. Destroying the last Prober of a thread also waits until the thread has closed its
 // descriptors.
@@ -26,6 +32,9 @@ class Prober {
  public:
   // With more backends than this on one thread, routine fresh checks become proportionally rarer.
   static constexpr int kFreshlyChecked = 256;
+
+  // A probe that starts this much later than it was due counts as late.
+  static constexpr Duration kLate = std::chrono::seconds(1);
 
   // No probe starts while `credentials` returns null. `notify` is called when there are reports to
   // take. Probers that are given the same `common` share one thread.
@@ -38,6 +47,8 @@ class Prober {
   // if it has one, as after a reload. The probes of the others go on undisturbed.
   void SetBackends(const std::vector<Address>& backends,
                    const std::map<Address, Health::Snapshot>& known = {});
+  // Says which backends have clients.
+  void SetInUse(std::set<Address> backends);
   // Asks for a fresh check and a probe ahead of schedule, because a client's attempt to connect
   // failed or stalled. Each is started at most once per GapInTrouble.
   void RequestFreshCheck(const Address& backend);
@@ -51,10 +62,12 @@ class Prober {
   std::vector<ProbeReport> TakeReports();
   static constexpr size_t kMaxReports = 4096;
 
-  // The backends whose trouble, once reported through `warn`, still lasts.
+  // What keeps the probes from working. The lists have the backends whose trouble, once reported
+  // through `warn`, still lasts.
   struct Troubles {
     std::vector<Address> cannot_probe;
     std::vector<Address> credentials_rejected;
+    bool late = false;  // A probe is late, or has been in the last few seconds.
   };
   Troubles troubles();
 

@@ -11,11 +11,11 @@
 namespace apilb {
 namespace {
 
-// How many due jobs run in one turn. The number is small, so that the requests which they start are
-// served before more begin.
-constexpr int kDueJobsPerTurn = 4;
-// While events pile up, only one turn in so many starts anything.
-constexpr int kTurnsToCatchUp = 16;
+// How many jobs get a turn in one round of the event loop. The number is small, so that the
+// requests which they start are served before more begin.
+constexpr int kTurnsPerRound = 4;
+// While events pile up, only one round in so many starts anything.
+constexpr int kRoundsToCatchUp = 4;
 
 // A clock that leaves out the time in which the thread was kept from running.
 class WakingClock {
@@ -43,60 +43,92 @@ class TransferThread::Agenda {
  public:
   void Add(JobId id, Job job, Time now) {
     jobs_[id].job = std::move(job);
-    Plan(id, {now});
+    Plan(id, {now, Urgency::kLow});
   }
   void Remove(JobId id) {
     Unplan(id);
     jobs_.erase(id);
   }
-  // Runs the job in the next turn, ahead of those that are due, because a channel of its has news.
-  void Wake(JobId id) { woken_.insert(id); }
-  void MakeDue(JobId id, Time now) {
+  void OnNews(JobId id, const Address& backend) { news_[id].insert(backend); }
+  void MakeDue(JobId id, Urgency urgency, Time now) {
     const auto found = jobs_.find(id);
     if (found == jobs_.end()) return;
     const Next next = found->second.next;
-    Plan(id, {std::min(next.at, now), next.can_wait});
+    Plan(id, {std::min(next.at, now), std::min(next.urgency, urgency)});
   }
 
-  // Runs every job that has been woken, and at most `most` that are due. Returns when to call
-  // again.
+  // Calls every job that has news, and gives a turn to at most `most` that are due. Returns when to
+  // call again.
   Time Run(int most, Time now) {
-    for (const JobId id : std::exchange(woken_, {})) {
-      if (jobs_.contains(id)) RunOne(id, now);
+    for (auto& [id, news] : std::exchange(news_, {})) {
+      const auto found = jobs_.find(id);
+      if (found == jobs_.end()) continue;
+      const Next before = found->second.next;
+      const Next next = found->second.job({.now = now, .news = std::move(news)});
+      // A job that is waiting for its turn keeps its place, and any other joins the end of the
+      // line.
+      Plan(id, before.at <= now ? Next{before.at, std::min(before.urgency, next.urgency)}
+                                : Next{std::max(next.at, now), next.urgency});
     }
-    for (const Line& line : lines_) {
-      for (; most > 0 && FirstOf(line) <= now; --most) RunOne(line.begin()->second, now);
+    for (; most > 0; --most) {
+      const Line* line = ChooseLine(now);
+      if (line == nullptr) break;
+      const JobId id = line->begin()->second;
+      const Next next = jobs_.at(id).job({.now = now, .has_turn = true});
+      // A job that is due again at once goes behind the jobs that have been waiting.
+      Plan(id, {std::max(next.at, now), next.urgency});
     }
-    return woken_.empty() ? std::min(FirstOf(lines_[0]), FirstOf(lines_[1])) : now;
+    Time next = news_.empty() ? kNever : now;
+    for (const Line& line : lines_) next = std::min(next, FirstOf(line));
+    return next;
   }
 
  private:
-  using Line = std::set<std::pair<Time, JobId>>;
+  // A job's place in a line: its due time, and then the order of arrival.
+  using Place = std::pair<Time, uint64_t>;
+  using Line = std::map<Place, JobId>;
 
   struct Entry {
     Job job;
     Next next;
+    uint64_t arrival = 0;
   };
 
-  static Time FirstOf(const Line& line) { return line.empty() ? kNever : line.begin()->first; }
+  static Time FirstOf(const Line& line) {
+    return line.empty() ? kNever : line.begin()->first.first;
+  }
+  Line& LineOf(Urgency urgency) { return lines_[static_cast<size_t>(urgency)]; }
+
+  // Returns the line whose turn it is. If no job in it is due, the most urgent line that has one
+  // gets the turn. Returns null if no job is due at all.
+  const Line* ChooseLine(Time now) {
+    using enum Urgency;
+    static constexpr std::array kTurns = {kHigh,   kNormal, kHigh, kHigh,
+                                          kNormal, kHigh,   kHigh, kLow};
+    for (const Urgency urgency : {kTurns[turns_ % kTurns.size()], kHigh, kNormal, kLow}) {
+      if (FirstOf(LineOf(urgency)) > now) continue;
+      ++turns_;
+      return &LineOf(urgency);
+    }
+    return nullptr;
+  }
 
   void Unplan(JobId id) {
-    const Next& next = jobs_.at(id).next;
-    lines_[next.can_wait].erase({next.at, id});
+    const Entry& entry = jobs_.at(id);
+    LineOf(entry.next.urgency).erase({entry.next.at, entry.arrival});
   }
   void Plan(JobId id, Next next) {
     Unplan(id);
-    jobs_.at(id).next = next;
-    lines_[next.can_wait].emplace(next.at, id);
-  }
-  void RunOne(JobId id, Time now) {
-    const Next next = jobs_.at(id).job(now);
-    // A job that is due again at once goes behind the jobs that have been waiting.
-    Plan(id, {std::max(next.at, now + Duration(1)), next.can_wait});
+    Entry& entry = jobs_.at(id);
+    entry.next = next;
+    entry.arrival = ++arrivals_;
+    LineOf(next.urgency).emplace(Place(next.at, entry.arrival), id);
   }
 
-  std::set<JobId> woken_;
-  std::array<Line, 2> lines_;  // Jobs by due time. Those with Next::can_wait are in the second.
+  std::map<JobId, std::set<Address>> news_;
+  std::array<Line, 3> lines_;  // One for each Urgency.
+  uint64_t turns_ = 0;
+  uint64_t arrivals_ = 0;
   std::map<JobId, Entry> jobs_;
 };
 
@@ -134,16 +166,16 @@ void TransferThread::Remove(JobId job) {
   transfers_->Wake();
 }
 
-void TransferThread::Wake(JobId job) {
+void TransferThread::Wake(JobId job, Urgency urgency) {
   const std::lock_guard lock(mutex_);
-  requests_.woken.push_back(job);
+  requests_.woken.emplace_back(job, urgency);
   transfers_->Wake();
 }
 
 void TransferThread::Run() {
   Agenda agenda;
   WakingClock clock;
-  int turns_behind = 0;
+  int rounds_behind = 0;
   for (Duration sleep{}; !stopping_;) {
     const Time now = clock.Read(sleep);
     std::unique_lock lock(mutex_);
@@ -154,16 +186,16 @@ void TransferThread::Run() {
                             const Address& backend, CheckMode mode,
                             std::shared_ptr<const Credentials> credentials) {
         return std::make_unique<CurlChannel>(
-            *transfers_, backend, mode, std::move(credentials), [&agenda, id] { agenda.Wake(id); },
-            send_proxy);
+            *transfers_, backend, mode, std::move(credentials),
+            [&agenda, id, backend] { agenda.OnNews(id, backend); }, send_proxy);
       };
       agenda.Add(added.id, added.make(open), now);
     }
     for (const JobId id : requests.removed) agenda.Remove(id);
-    for (const JobId id : requests.woken) agenda.MakeDue(id, now);
-    const int most = turns_behind == 0 ? kDueJobsPerTurn : 0;
+    for (const auto& [id, urgency] : requests.woken) agenda.MakeDue(id, urgency, now);
+    const int most = rounds_behind == 0 ? kTurnsPerRound : 0;
     sleep = std::clamp<Duration>(agenda.Run(most, now) - now, {}, std::chrono::hours(1));
-    turns_behind = transfers_->Turn(sleep) ? 0 : (turns_behind + 1) % kTurnsToCatchUp;
+    rounds_behind = transfers_->Turn(sleep) ? 0 : (rounds_behind + 1) % kRoundsToCatchUp;
   }
 }
 

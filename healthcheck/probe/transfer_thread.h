@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -21,18 +22,30 @@ namespace apilb {
 // thread may call its methods, and none of them waits.
 //
 // Requests that are under way are served before new ones start, so an overload delays requests and
-// does not make them time out. The time that jobs are given stands still while the thread is kept
-// from running, so that a pause of apilb is not taken for a backend's silence.
+// does not make them time out. Jobs that are due take turns, and each must start only a few
+// requests in its turn, so that a large job cannot hold up a small one. The time that jobs are
+// given stands still while the thread is kept from running, so that a pause of apilb is not taken
+// for a backend's silence.
 class TransferThread {
  public:
-  // When a job is to be called again at the latest.
+  // Decides the order of jobs that are due. Under overload the three get at least five, two and one
+  // of every eight turns, so none is starved.
+  enum class Urgency : uint8_t { kHigh, kNormal, kLow };
+
+  // Why a job is called.
+  struct Call {
+    Time now;
+    // Whether it is the job's turn. If not, it should only attend to the `news`.
+    bool has_turn = false;
+    // The backends toward which a channel of the job has connected or finished a request.
+    std::set<Address> news;
+  };
+  // When a job wants its next turn.
   struct Next {
     Time at;
-    bool can_wait = false;  // Other jobs that are due may run first.
+    Urgency urgency = Urgency::kNormal;
   };
-  // A job does whatever work is due. It is also called when one of its channels connects or
-  // finishes a request.
-  using Job = std::function<Next(Time now)>;
+  using Job = std::function<Next(const Call&)>;
   using JobId = uint64_t;
 
   // Returns the thread that `common` points to. If there is none, this starts one and stores it
@@ -48,8 +61,8 @@ class TransferThread {
   JobId Add(bool send_proxy, std::function<Job(OpenHttpChannel)> make);
   // Removes a job, which may still run for a moment after this returns.
   void Remove(JobId job);
-  // Makes the job due at once.
-  void Wake(JobId job);
+  // Makes the job due at once, and its next turn at least as urgent as this.
+  void Wake(JobId job, Urgency urgency = Urgency::kLow);
 
   // The number of backends that are probed on this thread. The jobs keep it up to date.
   std::atomic<int64_t>& backends() { return backends_; }
@@ -65,7 +78,7 @@ class TransferThread {
   struct Requests {
     std::vector<NewJob> added;
     std::vector<JobId> removed;
-    std::vector<JobId> woken;
+    std::vector<std::pair<JobId, Urgency>> woken;
   };
 
   explicit TransferThread(std::unique_ptr<Transfers> transfers)
