@@ -39,10 +39,16 @@ size_t NetlinkRequest::size() const {
   return reinterpret_cast<const char*>(latest_) - bytes_.data() + latest_->nlmsg_len;
 }
 
+Descriptor NetlinkRequest::Begin(int protocol) const {
+  Descriptor kernel = OpenNetlink(protocol);
+  if (!kernel.valid() || send(kernel.get(), bytes_.data(), size(), 0) < 0) return {};
+  return kernel;
+}
+
 NetlinkRequest::Outcome NetlinkRequest::Send(int protocol,
                                              const OnNetlinkMessage& on_answer) const {
-  const Descriptor kernel = OpenNetlink(protocol);
-  if (!kernel.valid() || send(kernel.get(), bytes_.data(), size(), 0) < 0) return {.error = errno};
+  const Descriptor kernel = Begin(protocol);
+  if (!kernel.valid()) return {.error = errno};
   int error = 0;
   while (error == 0) error = ReceiveNetlink(kernel.get(), on_answer);
   return {.asked = true, .error = error == EAGAIN ? 0 : error};

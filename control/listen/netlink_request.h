@@ -52,6 +52,9 @@ class NetlinkRequest {
   // Sends the messages, and passes each answer to `on_answer`. It never waits, since the kernel
   // answers within the calls that send and receive.
   Outcome Send(int protocol, const OnNetlinkMessage& on_answer = {}) const;
+  // Sends the messages, and returns the socket on which ReceiveNetlink reads the answers, for a
+  // dump that is too long to read at once. If it is invalid, see errno.
+  Descriptor Begin(int protocol) const;
 
  private:
   void AddMessage(uint16_t type, uint16_t flags, const void* head, size_t head_size);

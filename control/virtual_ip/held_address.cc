@@ -257,11 +257,11 @@ int ChangeAddress(uint16_t type, uint16_t flags, const InterfaceAddress& one) {
 }
 
 void AddLocalRouteMessage(NetlinkRequest& request, uint16_t type, uint16_t flags,
-                          const Address& ipv6, uint8_t protocol) {
+                          const Address& ipv6, uint8_t protocol, uint8_t table = RT_TABLE_LOCAL) {
   request.Add(type, flags,
               rtmsg{.rtm_family = AF_INET6,
                     .rtm_dst_len = 128,
-                    .rtm_table = RT_TABLE_LOCAL,
+                    .rtm_table = table,
                     .rtm_protocol = protocol,
                     .rtm_type = RTN_LOCAL});
   request.PutBytes(RTA_DST, ipv6.ip_bytes());
@@ -270,9 +270,11 @@ void AddLocalRouteMessage(NetlinkRequest& request, uint16_t type, uint16_t flags
 // With the kernel's local route, a client on this machine that dials an IPv6 address gets the same
 // address as its source. So apilb adds a route that names the source `own`, and expires with the
 // address. No route can outrank the kernel's, which DeleteKernelsLocalRoute therefore removes.
-int SetLocalRoute(const Address& ipv6, const InterfaceAddress& own) {
+int SetLocalRoute(const Address& ipv6, const InterfaceAddress& own,
+                  uint8_t table = RT_TABLE_LOCAL) {
   NetlinkRequest request;
-  AddLocalRouteMessage(request, RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, ipv6, RTPROT_STATIC);
+  AddLocalRouteMessage(request, RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, ipv6, RTPROT_STATIC,
+                       table);
   request.Put(RTA_PRIORITY, kOwnMetric);
   request.Put(RTA_OIF, own.index());
   request.PutBytes(RTA_PREFSRC, own.local.ip_bytes());
@@ -280,11 +282,18 @@ int SetLocalRoute(const Address& ipv6, const InterfaceAddress& own) {
   return request.Send(NETLINK_ROUTE).error;
 }
 
-void DeleteOwnLocalRoute(const Address& ipv6) {
+void DeleteOwnLocalRoute(const Address& ipv6, uint8_t table = RT_TABLE_LOCAL) {
   NetlinkRequest request;
-  AddLocalRouteMessage(request, RTM_DELROUTE, 0, ipv6, RTPROT_STATIC);
+  AddLocalRouteMessage(request, RTM_DELROUTE, 0, ipv6, RTPROT_STATIC, table);
   request.Put(RTA_PRIORITY, kOwnMetric);
   request.Send(NETLINK_ROUTE);
+}
+
+// A socket keeps its IPv6 route until the table of that route changes. A client on this machine
+// would therefore go on sending to the former holder, and never get its reset from this one.
+void DropCachedRoutes(const Address& ipv6, const InterfaceAddress& own) {
+  SetLocalRoute(ipv6, own, RT_TABLE_MAIN);
+  DeleteOwnLocalRoute(ipv6, RT_TABLE_MAIN);
 }
 
 // The kernel adds its route a moment after the address, so this waits if the address `is_new`.
@@ -422,6 +431,7 @@ absl::Status HeldAddress::Hold(const NetworkInterface& interface, bool may_add) 
       return CannotChange("route", address_, error);
     }
     DeleteKernelsLocalRoute(address_, interface.index, is_new);
+    if (is_new) DropCachedRoutes(address_, *own);
   }
   return absl::OkStatus();
 }

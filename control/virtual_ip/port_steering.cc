@@ -16,7 +16,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/base/result.h"
-#include "control/virtual_ip/prod.h"
+#include "control/virtual_ip/clients/prod.h"
 #include "control/virtual_ip/wildcard_guard.h"
 #include "dataplane/kernel/listen.h"
 

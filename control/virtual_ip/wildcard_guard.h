@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "absl/status/status.h"
-#include "control/virtual_ip/prod.h"
+#include "control/virtual_ip/clients/prod.h"
 #include "dataplane/base/address.h"
 
 namespace apilb {

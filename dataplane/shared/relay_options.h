@@ -33,6 +33,9 @@ struct RelayOptions {
   // Called when there is bad news of a backend, or there are closed connections to take. It runs on
   // a worker's thread, so it must not block.
   std::function<void()> notify;
+  // If set, it is called with the socket of each client that is let in, before a byte is relayed.
+  // It runs on the first worker's thread, so it must not block.
+  std::function<void(int socket)> on_accept;
 
   // A flow takes the bulk path when this much arrives at once.
   size_t bulk_threshold = 16 * 1024;

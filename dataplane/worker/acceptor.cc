@@ -94,6 +94,7 @@ std::optional<Arrival> Acceptor::Handle(Context& context, const Completion& done
     TurnAway(context, arrival, *refusal);
     return std::nullopt;
   }
+  if (context.options.on_accept) context.options.on_accept(arrival.socket);
   if (!displacer) arrival.place = TakeLease(frontend);
   frontend.set_room(std::max(room, 1U) - 1);
   return Deal(context, displacer ? *displacer : LeastLoaded(context), std::move(arrival));

@@ -17,8 +17,8 @@ LIBRARIES = (
     "dataplane/heuristics", "dataplane/connection", "dataplane/worker", "healthcheck/probe",
     "healthcheck/standing", "control", "control/base", "control/config", "control/credentials",
     "control/listen", "control/kubernetes", "control/sources", "control/state", "control/registry",
-    "control/pools", "control/fleet", "control/services", "control/virtual_ip", "control/api",
-    "control/handover", "control/runtime", "tools/cli")
+    "control/pools", "control/fleet", "control/services", "control/virtual_ip/clients",
+    "control/virtual_ip", "control/api", "control/handover", "control/runtime", "tools/cli")
 # Each may include itself and the libraries.
 PROGRAMS = ("tools/apilb", "tools/apilbctl", "tools/static")
 PUBLIC_HEADERS = ("control/options.h", "control/server.h", "control/status.h")

@@ -1,4 +1,4 @@
-#include "control/virtual_ip/prod.h"
+#include "control/virtual_ip/clients/prod.h"
 
 #include <netinet/in.h>
 #include <netinet/ip.h>
