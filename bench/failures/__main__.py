@@ -17,7 +17,9 @@ from bench.report import tables
 from bench.report.readme import update_readme
 from rig import faults
 from rig.apilb import ROOT, Apilb
+from rig.certificates import Authority
 from rig.cluster import TOOLS, Cluster
+from rig.load import Habits, Load
 from rig.namespace import gain_privilege
 from rig.peers import Peer, children, start_haproxy, start_nginx
 from rig.promises import share_of
@@ -100,10 +102,14 @@ def measure_hidden(key: str, cluster: Cluster) -> dict[str, str]:
         else:
             backends = [stack.enter_context(contextlib.closing(
                 StandIn(f"s{number}", handshake_delay=0.005))) for number in (1, 2, 3)]
-        trial = Trial(start_balancers(backends, stack), backends, 10, hidden.HABITS)
+        trial = Trial(start_balancers(backends, stack), backends, 10, hidden.HABITS, fault.rate)
         stack.callback(trial.close)
+        if fault.bad_client:
+            habits = Habits(ca=Authority("another-cluster"))
+            for balancer in trial.balancers.values():
+                stack.callback(Load(balancer.address, hidden.BAD_CLIENT_RATE, habits).close)
         fault.cause(trial, cluster)
-        trial.run_until(hidden.DURATION)
+        trial.run_until(fault.duration)
         trial.finish()
     row = {"Fault": fault.title}
     for name in trial.balancers:

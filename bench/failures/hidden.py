@@ -5,13 +5,14 @@ from typing import Any, Callable, NamedTuple
 from rig import scanners
 from rig.certificates import Authority, Identity
 from rig.cluster import Cluster
-from rig.load import Habits
+from rig.load import RATE, Habits
 from rig.stand_in import StandIn
 from rig.trial import Trial
 
-# Seconds of load after the fault.
-DURATION = 15
 HABITS = Habits(keep=True, large_hellos=True)
+# Retries a second of the client with the wrong CA. At exactly half the rate of the good clients, it
+# would fall in step with round-robin and always meet the same backend.
+BAD_CLIENT_RATE = 10.7
 
 Cause = Callable[[Trial, Cluster], None]
 
@@ -20,6 +21,9 @@ class Fault(NamedTuple):
     title: str
     real: bool  # Whether kube-apiservers can play it. Otherwise the backends are stand-ins.
     cause: Cause
+    rate: float = RATE  # Good clients a second.
+    duration: float = 15  # Seconds of load after the fault.
+    bad_client: bool = False  # Whether a client with the wrong CA keeps retrying, uncounted.
 
 
 def stand_ins(trial: Trial) -> list[StandIn]:
@@ -58,6 +62,10 @@ def scan(trial: Trial, _: Cluster) -> None:
 FAULTS = {
     "expired": Fault("Its certificate has expired", True, present(Authority.expired)),
     "misnamed": Fault("Its certificate lacks the name", True, present(Authority.misnamed)),
+    "rare": Fault("Its certificate has expired; a client comes every 3 s", True,
+                  present(Authority.expired), rate=1 / 3, duration=90),
+    "wrong-ca": Fault("Its certificate has expired; a client with the wrong CA retries", True,
+                      present(Authority.expired), bad_client=True),
     "alert": Fault("It answers handshakes with an alert", False, switch(alert=True)),
     "ignore": Fault("It ignores 30% of ClientHellos", False, switch(ignored_share=0.3)),
     "mtu": Fault("Packets to it over 1,400 bytes are dropped", True, drop_large),

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Callable, NamedTuple, Optional, TypeVar
 
 from rig.address import split
-from rig.certificates import CLIENT_DOMAIN, authority
+from rig.certificates import CLIENT_DOMAIN, Authority, authority
 from rig.client import common_name
 from rig.stand_in_server import LOAD_TOKEN
 
@@ -42,6 +42,7 @@ class Habits(NamedTuple):
     large_requests: bool = False  # Every request does.
     source: Optional[str] = None  # Their IP address.
     verify: Optional[str] = None  # The name that they ask for, in place of their label's.
+    ca: Optional[Authority] = None  # The one that they trust, in place of the rig's.
 
 
 @dataclasses.dataclass
@@ -106,9 +107,10 @@ class Load:
     def __init__(self, address: str, rate: float = RATE, habits: Habits = Habits()) -> None:
         self.visits: list[Visit] = []
         self._address, self._rate, self._habits = split(address), rate, habits
-        contexts = [authority().context()]
+        ca = habits.ca or authority()
+        contexts = [ca.context()]
         if habits.large_hellos:
-            contexts.append(authority().context())
+            contexts.append(ca.context())
             contexts[-1].set_alpn_protocols(["http/1.1", *HELLO_PADDING])
         self._contexts = itertools.cycle(contexts)
         self._kept: deque[contextlib.ExitStack] = deque()

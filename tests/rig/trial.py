@@ -47,8 +47,8 @@ class Trial:
     """
 
     def __init__(self, balancers: Mapping[str, Party], backends: Sequence[Backend],
-                 watches_each: int = 3, habits: Habits = Habits()) -> None:
-        self.balancers, self.backends = balancers, backends
+                 watches_each: int = 3, habits: Habits = Habits(), rate: float = RATE) -> None:
+        self.balancers, self.backends, self._rate = balancers, backends, rate
         self.watches: dict[str, list[Watch]] = {}
         with contextlib.ExitStack() as stack:
             self.stalls = stack.enter_context(contextlib.closing(StallMeter()))
@@ -59,7 +59,7 @@ class Trial:
                 for watch in self.watches[name]:
                     stack.callback(watch.close)
             self.loads = {
-                name: stack.enter_context(contextlib.closing(Load(balancer.address, habits=habits)))
+                name: stack.enter_context(contextlib.closing(Load(balancer.address, rate, habits)))
                 for name, balancer in balancers.items()}
             self._cleanup = stack.pop_all()
         time.sleep(WARM_UP)
@@ -92,7 +92,8 @@ class Trial:
             load.stop()
         for load in self.loads.values():
             load.close()
-            assert len(load.visits) >= RATE * duration, "the machine cannot carry the load"
+            assert len(load.visits) >= int(self._rate * duration), (
+                "the machine cannot carry the load")
         excused = {backend.name for backend in faulty}
         gone = excused if lost else set()
         stuck = [watch for watches in self.watches.values() for watch in watches
