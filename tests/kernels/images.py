@@ -23,9 +23,10 @@ class Source(NamedTuple):
 KERNELS = {"5.10": Source("bullseye", "linux-image-amd64"),
            "6.1": Source("bookworm", "linux-image-amd64"),
            "6.12": Source("bookworm-security", "linux-image-6.12-amd64")}
-# The first three mount the root. Tests need the others to drop or delay packets and list sockets.
+# The first three mount the root. Tests need the others to drop or delay packets and list sockets,
+# and from veth on for a virtual IP.
 MODULES = ("virtio_pci", "9pnet_virtio", "9p", "crc32c_generic", "nf_tables", "tcp_diag",
-           "sch_netem")
+           "sch_netem", "veth", "bridge", "nft_socket", "nft_reject_ipv4", "nft_reject_ipv6")
 
 
 def _mirror_of(suite: str) -> str:
@@ -60,7 +61,8 @@ def _download(source: Source, directory: Path) -> Path:
 def _unpacked(version: str) -> Path:
     """The files of the kernel's package. They are kept, so delete them to get a later build."""
     tree = CACHE / version
-    if not tree.exists():
+    if not any(tree.rglob("veth.ko*")):
+        shutil.rmtree(tree, ignore_errors=True)
         print(f"kernels: downloading Linux {version}", flush=True)
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
@@ -68,9 +70,9 @@ def _unpacked(version: str) -> Path:
             run("dpkg-deb", "--extract", _download(KERNELS[version], scratch), scratch / "tree",
                 timeout=900)
             # Most of the package is drivers for hardware that the virtual machine lacks.
-            for driver in list(scratch.glob("tree/**/kernel/drivers/*/")):
-                if driver.name != "virtio":
-                    shutil.rmtree(driver)
+            for driver in list(scratch.glob("tree/**/kernel/drivers/**/*.ko*")):
+                if driver.parent.name != "virtio" and driver.name.partition(".")[0] not in MODULES:
+                    driver.unlink()
             (scratch / "tree").rename(tree)
     return tree
 
