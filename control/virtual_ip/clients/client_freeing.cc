@@ -1,7 +1,6 @@
 #include "control/virtual_ip/clients/client_freeing.h"
 
 #include <algorithm>
-#include <chrono>
 #include <random>
 #include <string>
 #include <utility>
@@ -10,10 +9,6 @@
 
 namespace apilb {
 namespace {
-
-// A prod works only once the next holder has announced itself, and one that comes too early makes
-// the client ignore the next holder's own.
-constexpr Duration kProdAfterLoss = std::chrono::milliseconds(200);
 
 absl::StatusOr<std::vector<VirtualClient>> TakeWholeCensus(const std::vector<Address>& addresses) {
   ClientCensus census(addresses, ClientTeller::kMostInCensus);
@@ -63,18 +58,19 @@ void ClientFreeing::OnMessage(const Address& peer, std::string_view bytes, Time 
 
 void ClientFreeing::OnTaken(Time now) {
   if (!teller_) teller_.emplace(std::random_device()());
+  left_behind_ = {};  // Their connections work again.
   rounds_.Add(ledger_.TakeAll(), now);
 }
 
-void ClientFreeing::OnLost(Time now) {
+void ClientFreeing::OnLost() {
   if (!teller_) return;
   teller_.reset();
   census_.reset();
   // If this fails, the next holder still frees all the clients that it was told of.
-  if (auto clients = TakeWholeCensus(addresses_); clients.ok()) {
-    rounds_.Add(*std::move(clients), now + kProdAfterLoss);
-  }
+  left_behind_ = TakeWholeCensus(addresses_).value_or(std::vector<VirtualClient>());
 }
+
+void ClientFreeing::OnHeldElsewhere(Time now) { rounds_.Add(std::exchange(left_behind_, {}), now); }
 
 Time ClientFreeing::Advance(Time now) {
   for (size_t i = 0; i < ClientTeller::kMostWaiting; ++i) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -24,8 +22,8 @@ namespace apilb {
 //
 // While this instance holds them, it tells its peers of its clients (ClientTeller). Otherwise it
 // notes what it is told (ClientLedger). When it takes the addresses, it prods the clients of the
-// former holder (ProdRounds). When it loses them, it prods its own, since its resets can no longer
-// be sent.
+// former holder (ProdRounds). When it loses them, it prods its own as soon as another machine has
+// them, since its resets can no longer be sent.
 //
 // It has no thread and no transport of its own. Only the thread that keeps the addresses may use
 // it. That thread calls Advance after any other call, when wake_socket() is readable, and at the
@@ -48,13 +46,15 @@ class ClientFreeing {
   void OnTaken(Time now);
   // Call this once they are gone, but before closing the connections that are left. It takes about
   // a microsecond for each of those.
-  void OnLost(Time now);
+  void OnLost();
+  // Call this whenever another machine is known to hold the addresses, which a prod needs.
+  void OnHeldElsewhere(Time now);
 
-  int wake_socket() const { return new_clients_->wake_socket(); }
+  // It is -1 while new clients wait for their turn to be told, since more would change nothing.
+  int wake_socket() const {
+    return teller_ && teller_->is_behind() ? -1 : new_clients_->wake_socket();
+  }
   Time Advance(Time now);
-
-  // The holder's clients, as counted in the last few seconds.
-  size_t clients() const { return teller_ ? teller_->counted() : 0; }
 
  private:
   ClientFreeing() = default;
@@ -67,8 +67,9 @@ class ClientFreeing {
   Send send_;
   std::vector<Address> peers_;
 
-  std::optional<ClientTeller> teller_;  // Set while this instance holds the addresses.
-  std::optional<ClientCensus> census_;  // Set while one is being taken.
+  std::optional<ClientTeller> teller_;      // Set while this instance holds the addresses.
+  std::optional<ClientCensus> census_;      // Set while one is being taken.
+  std::vector<VirtualClient> left_behind_;  // Its own, from OnLost until they can be prodded.
   ClientLedger ledger_;
   ProdRounds rounds_;
 };

@@ -44,8 +44,8 @@ class ClientTeller {
   // Returns a message for every peer, if one is due. Call it until it returns nothing.
   std::optional<std::string> NextMessage(Time now);
   Time message_due() const;
-
-  size_t counted() const { return counted_; }  // The clients in the latest census.
+  // Whether new clients wait because of the limit on messages.
+  bool is_behind() const { return !untold_.empty(); }
 
  private:
   struct Waiting {
@@ -64,7 +64,7 @@ class ClientTeller {
   Time census_began_ = kLongAgo;
   bool counting_ = false;
   bool hurried_ = false;
-  size_t counted_ = 0;
+  size_t counted_ = 0;  // The clients in the latest census.
   size_t arrivals_since_census_ = 0;
 
   Pace of_arrivals_{std::chrono::milliseconds(2), 16};

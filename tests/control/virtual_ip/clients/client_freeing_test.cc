@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "control/virtual_ip/held_address.h"
+#include "dataplane/kernel/listen.h"
+#include "gmock/gmock.h"
 #include "tests/control/virtual_ip/machines.h"
 
 namespace apilb {
@@ -97,13 +99,26 @@ TEST_P(ClientFreeingTest, TheNextHolderResetsClientsOnEveryMachine) {
 
 TEST_P(ClientFreeingTest, APeerThatRestartsAsksForACensus) {
   const Descriptor client = Connect(3, 1, /*is_told=*/false);
-  const Descriptor to_the_machine_itself = Dial(Host(1, kPort));
   Start(2);
   Advance(1, std::chrono::milliseconds(200));
-  EXPECT_EQ(instances_[1].freeing->clients(), 1U);
   Expire(1);
   Take(2);
   EXPECT_TRUE(IsReset(client, kPatience));
+}
+
+TEST_P(ClientFreeingTest, TheCensusHasOnlyTheVirtualAddressesClients) {
+  const Descriptor to_the_machine_itself = Dial(Host(1, kPort));
+  std::vector<Descriptor> clients;
+  std::vector<VirtualClient> expected;
+  for (int i = 0; i < 300; ++i) {
+    clients.push_back(Connect(3, 1));
+    expected.push_back({*LocalAddress(clients.back().get()), kPort});
+  }
+  On(1);
+  ClientCensus census({Virtual()}, 1000);
+  while (!census.Continue().value()) {
+  }
+  EXPECT_THAT(census.TakeClients(), testing::UnorderedElementsAreArray(expected));
 }
 
 TEST_P(ClientFreeingTest, AFormerHolderResetsTheClientsOfWhichNobodyWasTold) {
@@ -113,8 +128,9 @@ TEST_P(ClientFreeingTest, AFormerHolderResetsTheClientsOfWhichNobodyWasTold) {
   Take(2);
   EXPECT_FALSE(IsReset(remote, std::chrono::milliseconds(50)));
   On(1);
-  instances_[1].freeing->OnLost(now_);
-  Advance(1, std::chrono::milliseconds(200));
+  instances_[1].freeing->OnLost();
+  instances_[1].freeing->OnHeldElsewhere(now_);
+  Advance(1);
   EXPECT_TRUE(IsReset(local, kPatience));
   EXPECT_TRUE(IsReset(remote, kPatience));
 }
