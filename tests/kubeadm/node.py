@@ -15,12 +15,12 @@ HERE = Path(__file__).parent
 class Node(Machine):
     """Its root is `base` with the folder files/ on top, and its address on `network` is `host`."""
 
-    def __init__(self, name: str, host: str, network: Namespace, base: Path) -> None:
+    def __init__(self, name: str, host: str, network: Namespace, base: Path, disk: Path) -> None:
         self.host, self.network = host, network
         kubernetes = Path(shutil.which("kubelet") or "").parent
         with network.entered():
             Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
-            super().__init__(HERE / "files", base, name=name,
+            super().__init__(HERE / "files", base, name=name, disk=disk,
                              before_boot=["sh", HERE / "mounts.sh", kubernetes])
 
     def sh(self, script: str, **options: Any) -> "subprocess.CompletedProcess[str]":

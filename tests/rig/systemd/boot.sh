@@ -4,20 +4,20 @@
 # Usage: boot.sh NAME LAYERS SCRATCH [COMMAND...]
 #   NAME     the host name
 #   LAYERS   the folders that make up the root, from the top down and separated by colons
-#   SCRATCH  an empty folder, on which a ramdisk is mounted for the machine's changes
+#   SCRATCH  a ramdisk for the machine's changes, or an empty folder on which one is mounted
 #   COMMAND  runs in the new root's folder before the boot, and finds that ramdisk in $SCRATCH
 set -eu
 name=$1 layers=$2
 export SCRATCH="$3"
 shift 3
 
-mount -t tmpfs tmpfs "$SCRATCH"
+mountpoint -q "$SCRATCH" || mount -t tmpfs tmpfs "$SCRATCH"
 cd "$SCRATCH"
-mkdir -m 755 upper work root
+[ -d upper ] || mkdir -m 755 upper work root
 mount -t overlay -o "lowerdir=$layers,upperdir=upper,workdir=work" overlay root
 cd root
 echo "$name" >etc/hostname
-tr -d - </proc/sys/kernel/random/uuid >etc/machine-id
+[ -e ../upper/etc/machine-id ] || tr -d - </proc/sys/kernel/random/uuid >etc/machine-id
 : >etc/resolv.conf
 
 mount -t tmpfs -o mode=755 tmpfs dev

@@ -26,12 +26,13 @@ def require_machines() -> None:
 class Machine:
     """It has booted when the constructor returns, and shares the caller's network.
 
-    Its root consists of the `layers`, from the top down. Its changes to them vanish with it.
+    Its root consists of the `layers`, from the top down. Its changes to them vanish with it,
+    unless it is given a mounted ramdisk as its `disk`, from which another Machine can then boot.
     `before_boot` is a command that may add mounts, as boot.sh describes.
     """
 
     def __init__(self, *layers: Path, name: str = "apilb-test",
-                 before_boot: Sequence[Argument] = ()) -> None:
+                 before_boot: Sequence[Argument] = (), disk: Optional[Path] = None) -> None:
         self.name = name
         self._scratch = tempfile.mkdtemp(prefix="apilb-machine-")
         self._cgroups = make_cgroups()
@@ -41,7 +42,7 @@ class Machine:
         self._unshare = Process([
             "unshare", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child",
             "sh", "-ec", join_cgroups + 'exec unshare --cgroup sh "$@"', "sh",
-            BOOT, name, ":".join(map(str, layers)), self._scratch, *before_boot],
+            BOOT, name, ":".join(map(str, layers)), disk or self._scratch, *before_boot],
             start_new_session=True)
         try:
             self._init = wait_until(self._find_init, lambda: self._unshare.log)
