@@ -53,6 +53,7 @@ struct PoolOptions {
   Duration auto_rebalance{};  // Zero is off.
   CheckOptions check;  // The --check* and --evict* flags, --kubeconfig and --late-credentials.
   bool discover = false;
+  bool discover_peers = false;  // Only the default pool may set it.
   uint32_t max_connections = kMaxConnectionsLimit;
   uint32_t backend_max_connections = 0;  // Zero is no limit.
   std::vector<std::string> allow;        // CIDR
@@ -79,6 +80,13 @@ struct Options : PoolOptions {
   std::vector<std::string> accept_proxy;      // [FRONTEND=]CIDR
   uint32_t max_connections_per_client = 0;    // Zero is no limit.
   std::vector<std::string> source_addresses;  // IP addresses.
+
+  // IP[:PORT]. The program listens on nothing else by default if one has a port; clear `listen` for
+  // the same effect.
+  std::vector<std::string> virtual_ip;
+  std::string virtual_ip_interface;           // Empty is the one whose network holds the address.
+  std::vector<std::string> virtual_ip_peers;  // IP addresses. Empty is multicast.
+  int virtual_router_id = 0;                  // Zero is chosen from what is heard on the link.
 
   int workers = 0;  // Zero leaves the number to WorkerCount.
   Engine engine = Engine::kAuto;
@@ -113,12 +121,15 @@ absl::Status Validate(const Options& options);
 // Fails for a path that a Unix socket cannot have.
 absl::Status CheckSocketPath(std::string_view path);
 
-// The next four functions parse members of the options. They fail only for options that Validate
+// The next five functions parse members of the options. They fail only for options that Validate
 // refuses.
 
 // Returns the frontends in `listen`. The first one that was given no name is named after the pool,
 // and later ones after their addresses.
 absl::StatusOr<std::vector<FrontendSpec>> Frontends(const PoolOptions& pool);
+// Returns those of the default pool, followed by one named "virtual" for each item of `virtual_ip`
+// that has a port.
+absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options);
 // Returns the backends in the order written, without duplicates.
 absl::StatusOr<std::vector<BackendSpec>> Backends(const PoolOptions& pool);
 // Returns the source addresses in the order written, without duplicates, each with port 0.

@@ -90,6 +90,29 @@ struct FleetStatus {
   std::string why_not_reporting;
 };
 
+// Another instance that is heard on the link for the same virtual IP.
+struct PeerStatus {
+  std::string address;  // Its machine's own IP address.
+  std::string mac;
+  std::string state;       // "holding" or "standby".
+  bool admitted = false;   // Whether it is known to belong to this cluster.
+  bool can_serve = false;  // Whether it has a backend to relay to.
+};
+
+// One instance's part in holding Options::virtual_ip.
+struct VirtualIpStatus {
+  std::vector<std::string> addresses;  // Without ports.
+  std::string interface;
+  std::string state;  // "holding", "standby", or "blocked" while something else has an address.
+  std::string
+      holder;  // The own IP address of the instance that holds them. Empty if none is heard.
+  std::vector<PeerStatus> peers;
+  std::string since;       // When `state` last changed, as in "2027-01-02T03:04:05Z".
+  std::string reason;      // Why the instance is in that state.
+  int router_id = 0;       // For VRRP. 0 if none can be used.
+  uint64_t takeovers = 0;  // How often this instance has taken the addresses.
+};
+
 struct ServerStatus {
   std::string version;
   std::string engine;  // "io_uring" or "epoll".
@@ -104,6 +127,7 @@ struct ServerStatus {
   std::vector<Warning> warnings;
   std::vector<PoolStatus> pools;  // By name. Empty if there is only the default one.
   std::optional<FleetStatus> fleet;
+  std::optional<VirtualIpStatus> virtual_ip;
 };
 
 struct ConnectionStatus {

@@ -54,7 +54,7 @@ def roff_commands(apilbctl: Path) -> str:
     overview = help_of(apilbctl)
     general = flags_in(overview)
     page = ".SH OPTIONS\n" + roff_flags(general) + ".SH COMMANDS\n"
-    for command in re.findall(r"^  (pool [a-z]+|[a-z]+) ", overview, re.MULTILINE):
+    for command in re.findall(r"^  ((?:pool |virtual-ip )?[a-z]+)\s", overview, re.MULTILINE):
         text = help_of(apilbctl, *command.split())
         usage, about, _ = text.split("\n\n", 2)
         synopsis = usage.removeprefix("Usage: apilbctl ").removesuffix(" [FLAG...]")

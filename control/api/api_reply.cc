@@ -74,6 +74,10 @@ HttpResponse CountReply(const char* key, const absl::StatusOr<uint32_t>& count) 
   return count.ok() ? JsonReply({{key, *count}}) : ErrorReply(count.status());
 }
 
+HttpResponse ReleaseReply(const absl::StatusOr<bool>& changed) {
+  return changed.ok() ? JsonReply({{"changed", *changed}}) : ErrorReply(changed.status());
+}
+
 HttpResponse ReloadReply(const ServerStatus& status) {
   return JsonReply({{"version", status.version}, {"reloads", status.reloads}});
 }

@@ -21,6 +21,7 @@ HttpResponse ConnectionsReply(const absl::StatusOr<std::vector<ConnectionStatus>
 HttpResponse ClientsReply(const absl::StatusOr<std::vector<ClientStatus>>& clients);
 HttpResponse ChangeReply(const absl::StatusOr<Change>& change);
 HttpResponse CountReply(const char* key, const absl::StatusOr<uint32_t>& count);
+HttpResponse ReleaseReply(const absl::StatusOr<bool>& changed);
 HttpResponse ReloadReply(const ServerStatus& status);
 
 // Sends a short reply on a socket that was detached from its server. It does not wait.

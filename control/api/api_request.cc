@@ -51,6 +51,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/reset", Access::kControl, Call::kOrder, Order::Kind::kReset, {"force"}},
     {"POST", "/v1/rebalance", Access::kControl, Call::kRebalance, {}, {"over", "fail-back"}},
     {"POST", "/v1/reload", Access::kControl, Call::kReload},
+    {"POST", "/v1/virtual-ip/release", Access::kControl, Call::kReleaseVirtualIp},
     {"GET", "/v1/pools", Access::kControl, Call::kPools},
     {"GET", "/v1/pools/*", Access::kControl, Call::kPools},
     {"PUT", "/v1/pools/*", Access::kControl, Call::kSetPool},

@@ -33,6 +33,7 @@ struct ApiCall {
     kOrder,
     kRebalance,
     kReload,
+    kReleaseVirtualIp,
     kPools,
     kSetPool,
     kRemovePool,

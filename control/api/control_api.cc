@@ -106,6 +106,8 @@ HttpResponse ControlApi::Answer(const ApiCall& call, Access access, Pool& pool, 
       return ClientsReply(hooks_.clients(call.filter, now));
     case ApiCall::Kind::kCloseClient:
       return CountReply("closed", hooks_.close(call.filter));
+    case ApiCall::Kind::kReleaseVirtualIp:
+      return ReleaseReply(hooks_.release_virtual_ip());
     case ApiCall::Kind::kPage:
       return {
           .body = RenderStatusPage(hooks_.read({.pool = call.pool, .names_clients = false}, now)),

@@ -27,8 +27,9 @@ class ControlApi {
     std::function<const char*(Time now)> why_not_live;
     std::function<const char*()> why_not_ready;
     std::function<bool()> stopping;
-    std::function<void(Time now)> cut_stop_short;  // See StopSequence::CutShort.
-    std::function<void(Descriptor)> reload;        // See Surroundings.
+    std::function<void(Time now)> cut_stop_short;              // See StopSequence::CutShort.
+    std::function<absl::StatusOr<bool>()> release_virtual_ip;  // See VirtualIp::Release.
+    std::function<void(Descriptor)> reload;                    // See Surroundings.
   };
 
   explicit ControlApi(Hooks hooks) : hooks_(std::move(hooks)) {}

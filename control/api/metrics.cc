@@ -117,6 +117,20 @@ void ExposeBytes(const char* name, const Totals& totals, Exposition& out) {
   out.Counter(name, "", totals.bytes_to_client, {{"direction", "to_client"}});
 }
 
+void ExposeVirtualIp(const VirtualIpStatus& status, Exposition& out) {
+  for (const std::string& address : status.addresses) {
+    out.SetSubject("address", address);
+    for (const std::string_view state : {"holding", "standby", "blocked"}) {
+      out.Gauge("apilb_virtual_ip_state", "1 for this instance's state.", status.state == state,
+                {{"state", state}});
+    }
+    out.Gauge("apilb_virtual_ip_peers", "Other instances that are heard and admitted.",
+              std::ranges::count_if(status.peers, &PeerStatus::admitted));
+    out.Counter("apilb_virtual_ip_takeovers_total", "Times that this instance took the address.",
+                status.takeovers);
+  }
+}
+
 void ExposePool(const PoolStatus& pool, Exposition& out) {
   out.SetSubject("pool", pool.name);
   out.Gauge("apilb_pool_connections", "Open connections.", pool.connections);
@@ -196,6 +210,7 @@ void ExposeDurations(const BackendRow& backend, Exposition& out) {
 std::string RenderMetrics(const Readings& readings) {
   Exposition out;
   ExposeProcess(readings, out);
+  if (readings.process.virtual_ip) ExposeVirtualIp(*readings.process.virtual_ip, out);
   const std::vector<PoolStatus>& pools = readings.process.pools;
   for (const PoolStatus& pool : pools) ExposePool(pool, out);
   for (const auto& [use, pool, expiry] : readings.credentials) {

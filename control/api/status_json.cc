@@ -78,6 +78,26 @@ void ListKeys(auto& key, FleetStatus& x) {
   key.IfSet("why_not_reporting", x.why_not_reporting);
 }
 
+void ListKeys(auto& key, PeerStatus& x) {
+  key("address", x.address);
+  key("mac", x.mac);
+  key("state", x.state);
+  key("admitted", x.admitted);
+  key("can_serve", x.can_serve);
+}
+
+void ListKeys(auto& key, VirtualIpStatus& x) {
+  key("addresses", x.addresses);
+  key("interface", x.interface);
+  key("state", x.state);
+  key("holder", x.holder);
+  key("peers", x.peers);
+  key("since", x.since);
+  key("reason", x.reason);
+  key("router_id", x.router_id);
+  key("takeovers", x.takeovers);
+}
+
 void ListKeys(auto& key, ServerStatus& x) {
   key("version", x.version);
   key("engine", x.engine);
@@ -92,6 +112,7 @@ void ListKeys(auto& key, ServerStatus& x) {
   key("warnings", x.warnings);
   key.IfSet("pools", x.pools);
   key.IfSet("fleet", x.fleet);
+  key.IfSet("virtual_ip", x.virtual_ip);
 }
 
 void ListKeys(auto& key, ConnectionStatus& x) {

@@ -106,6 +106,11 @@ std::string HtmlTable(const std::string& title, const std::vector<const char*>& 
   return table + "</table>\n";
 }
 
+std::string VirtualIpLine(const ServerStatus& status) {
+  if (!status.virtual_ip) return "";
+  return "<p>" + Text(DescribeVirtualIp(*status.virtual_ip)).markup + "</p>\n";
+}
+
 std::string WarningList(const std::vector<Warning>& warnings) {
   std::string items;
   for (size_t i = 0; i < std::min(warnings.size(), kWarningsOnPage); ++i) {
@@ -221,8 +226,8 @@ std::string RenderStatusPage(const Readings& readings) {
       "</style>\n<p id=stale role=alert hidden>There is no news from apilb. This is the last that "
       "it said.</p><main>\n",
       of_one_pool ? "<p><a href=.>All pools</a></p>" : "", "<h1 class=", tint, ">",
-      Text(headline).markup, "</h1>\n", WarningList(status.warnings), PoolsSection(status.pools),
-      BackendsSection(readings, /*extra_ports=*/false),
+      Text(headline).markup, "</h1>\n", VirtualIpLine(status), WarningList(status.warnings),
+      PoolsSection(status.pools), BackendsSection(readings, /*extra_ports=*/false),
       BackendsSection(readings, /*extra_ports=*/true), FrontendsSection(readings), "<footer>",
       Text(DescribeProcess(status)).markup, "</footer></main>\n<script>", kPageScript,
       "</script></html>\n");

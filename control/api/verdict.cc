@@ -5,6 +5,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "control/base/text.h"
 
 namespace apilb {
@@ -49,6 +52,22 @@ std::string DescribeFleet(const FleetStatus& fleet) {
                       fleet.version.empty() ? "not read yet" : fleet.version,
                       fleet.reporting ? ", reports as " + fleet.instance : ", does not report",
                       fleet.why_not_reporting.empty() ? "" : ": ", fleet.why_not_reporting);
+}
+
+std::string DescribeVirtualIp(const VirtualIpStatus& status) {
+  std::string text = absl::StrCat("virtual IP ", absl::StrJoin(status.addresses, ","), " on ",
+                                  status.interface, ": ", status.state);
+  if (absl::Time since; absl::ParseTime(absl::RFC3339_sec, status.since, &since, nullptr)) {
+    const absl::Duration age = std::max(absl::Now() - since, absl::ZeroDuration());
+    text += " for " + RoughDuration(absl::ToChronoSeconds(age));
+  }
+  if (status.state == "standby") {
+    text += ", " + (status.holder.empty() ? status.reason : "held by " + status.holder);
+  }
+  const size_t admitted = std::ranges::count_if(status.peers, &PeerStatus::admitted);
+  const size_t others = status.peers.size() - admitted;
+  return absl::StrCat(text, ", ", Counted(admitted, "peer"),
+                      others > 0 ? absl::StrCat(" and ", others, " not admitted") : "");
 }
 
 const char* StateOfPool(const PoolStatus& pool) {

@@ -14,6 +14,8 @@ std::string Headline(const ServerStatus& status);
 // The version, the engine, the limits and the uptime, in one line.
 std::string DescribeProcess(const ServerStatus& status);
 std::string DescribeFleet(const FleetStatus& fleet);
+// Who holds the address and for how long this instance has been in its state, in one line.
+std::string DescribeVirtualIp(const VirtualIpStatus& status);
 
 // Those that are down, then the other troubled ones, and otherwise in the order given.
 void SortWorstFirst(std::vector<PoolStatus>& pools);

@@ -9,11 +9,13 @@
 #include "control/config/bad_flag.h"
 #include "control/config/extra_ports.h"
 #include "control/config/pool_settings.h"
+#include "control/config/virtual_ip_flags.h"
 
 namespace apilb {
 namespace {
 
-absl::Status AddFrontend(PlannedFrontend added, std::vector<PlannedFrontend>& plan) {
+absl::Status AddFrontend(PlannedFrontend added, std::vector<PlannedFrontend>& plan,
+                         bool may_share_name = false) {
   const char* flag = added.extra_port == 0 ? "listen" : "extra-ports";
   const FrontendSpec& spec = added.spec;
   for (const PlannedFrontend& other : plan) {
@@ -22,7 +24,7 @@ absl::Status AddFrontend(PlannedFrontend added, std::vector<PlannedFrontend>& pl
       return BadFlag(flag, other.spec.address->ToString(), whose, " and ", spec.address->ToString(),
                      " overlap; give each its own port or address");
     }
-    if (other.spec.name == spec.name && added.extra_port == 0) {
+    if (other.spec.name == spec.name && added.extra_port == 0 && !may_share_name) {
       return BadFlag(flag, "two frontends are named ", Quoted(spec.name),
                      "; write NAME=ADDRESS with a different name for each");
     }
@@ -51,9 +53,14 @@ absl::Status CheckPortIsNotSplitOff(const std::string& host, const std::string& 
 absl::Status PlanPool(const Options& options, const PoolOptions& pool,
                       const std::multimap<std::string, Address>& activated,
                       std::vector<PlannedFrontend>& plan) {
-  APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> hosts, Frontends(pool));
-  for (const FrontendSpec& spec : hosts)
-    APILB_RETURN_IF_ERROR(AddFrontend({spec, pool.name}, plan));
+  const bool is_default = pool.name == kDefaultPool;
+  APILB_ASSIGN_OR_RETURN(std::vector<FrontendSpec> hosts,
+                         is_default ? Frontends(options) : Frontends(pool));
+  // The default pool comes first, and its names are checked already. Two virtual addresses share
+  // one.
+  for (const FrontendSpec& spec : hosts) {
+    APILB_RETURN_IF_ERROR(AddFrontend({spec, pool.name}, plan, /*may_share_name=*/is_default));
+  }
 
   APILB_ASSIGN_OR_RETURN(const std::vector<ExtraPort> ports, ExtraPorts(pool));
   if (ports.empty()) return absl::OkStatus();
@@ -100,6 +107,28 @@ absl::StatusOr<std::vector<FrontendSpec>> Frontends(const PoolOptions& pool) {
     }
     APILB_RETURN_IF_ERROR(AddFrontend({*spec, pool.name}, plan));
     specs.push_back(*std::move(spec));
+  }
+  return specs;
+}
+
+absl::StatusOr<std::vector<FrontendSpec>> Frontends(const Options& options) {
+  APILB_ASSIGN_OR_RETURN(const std::vector<FrontendSpec> listed,
+                         Frontends(static_cast<const PoolOptions&>(options)));
+  APILB_ASSIGN_OR_RETURN(const std::vector<Address> addresses, VirtualAddresses(options));
+  std::vector<FrontendSpec> specs = listed;
+  for (const Address& address : addresses) {
+    if (address.port() == 0) continue;
+    for (const FrontendSpec& other : listed) {
+      if (other.name == kVirtualFrontend) {
+        return BadFlag("listen",
+                       "--virtual-ip has the frontend named 'virtual'; choose another name");
+      }
+      if (!other.address || !other.address->Overlaps(address)) continue;
+      return BadFlag("listen", other.address->ToString(),
+                     " overlaps --virtual-ip=", address.ToString(),
+                     "; give --virtual-ip no port, or --listen another");
+    }
+    specs.push_back({kVirtualFrontend, address});
   }
   return specs;
 }

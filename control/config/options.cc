@@ -18,6 +18,7 @@
 #include "control/config/pool_settings.h"
 #include "control/config/service_flags.h"
 #include "control/config/settings.h"
+#include "control/config/virtual_ip_flags.h"
 
 namespace apilb {
 namespace {
@@ -111,6 +112,7 @@ absl::Status Validate(const Options& options) {
     return absl::InvalidArgumentError(absl::StrCat("at most ", kMaxPools, " pools are allowed"));
   }
   APILB_RETURN_IF_ERROR(CheckServiceFlags(options));
+  APILB_RETURN_IF_ERROR(CheckVirtualIpFlags(options));
   if (options.fleet.empty() && !options.fleet_instance.empty()) {
     return BadFlag("fleet-instance", "it needs --fleet");
   }

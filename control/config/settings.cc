@@ -16,6 +16,7 @@
 #include "control/config/fleet_name.h"
 #include "control/config/pool_settings.h"
 #include "control/config/service_flags.h"
+#include "control/config/virtual_ip_flags.h"
 #include "dataplane/shared/relay_options.h"
 
 namespace apilb {
@@ -119,6 +120,26 @@ std::vector<Flag> MakeFlags() {
                "Rebalance and fail back once the load has been clearly uneven this long. Needs "
                "least-conn. 0 is never.",
                &Options::auto_rebalance),
+
+      MakeFlag("virtual-ip", ListValue{"IP[:PORT],...", nullptr, "192.0.2.10:6443,[2001:db8::10]:6443"},
+               "Hold these addresses, at most one of each family, on one instance at a time. With a "
+               "port, each is the frontend 'virtual', and --listen defaults to none.",
+               &Options::virtual_ip),
+      MakeFlag("virtual-ip-interface", TextValue{"NAME", CheckInterfaceName},
+               "The interface on which to hold them. Empty is the one whose network holds them.",
+               &Options::virtual_ip_interface),
+      MakeFlag("virtual-ip-peers", ListValue{"IP,...", nullptr, "192.0.2.11,192.0.2.12"},
+               "The other instances, where the link carries no multicast. May include this one.",
+               &Options::virtual_ip_peers),
+      MakeFlag("virtual-router-id", NumberValue{.least = 0, .most = 255, .zero_is_auto = true},
+               "The ID for VRRP. 0 or auto is the one that is heard for the address, or else one "
+               "that nobody on the link uses.",
+               &Options::virtual_router_id),
+      // The cast makes it a flag of the whole Server, which no other pool has.
+      MakeFlag("discover-peers", SwitchValue{},
+               "Take the machines that run apilb for --virtual-ip, this one included, as backends "
+               "at --backend-port. Needs a CA.",
+               static_cast<bool Options::*>(&Options::discover_peers)),
 
       MakeFlag("check", ChoiceValue{"https|http|tcp|none"},
                "How to probe. tcp and none cannot see a frozen backend.",
@@ -290,6 +311,11 @@ absl::StatusOr<Options> FromSettings(const Settings& settings, std::vector<PoolO
     if (const absl::Status status = flag->read(text, options); !status.ok()) {
       return BadFlag(name, status.message());
     }
+  }
+  const auto has_port = [](const Address& address) { return address.port() != 0; };
+  if (!settings.contains("listen") &&
+      std::ranges::any_of(VirtualAddresses(options).value_or(std::vector<Address>()), has_port)) {
+    options.listen.clear();
   }
   if (absl::Status status = Validate(options); !status.ok()) return status;
   return options;

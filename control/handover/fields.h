@@ -25,7 +25,25 @@ inline constexpr auto kFields<Handover> = std::tuple(
     Field(7, &Handover::state_file),
     Field(8, &Handover::pools),
     Field(9, &Handover::connections),
-    Field(10, &Handover::fleet));
+    Field(10, &Handover::fleet),
+    Field(11, &Handover::virtual_ip));
+
+template <>
+inline constexpr auto kFields<VirtualIpMemory> = std::tuple(
+    Field(1, &VirtualIpMemory::addresses),
+    Field(2, &VirtualIpMemory::interface),
+    Field(3, &VirtualIpMemory::state),
+    Field(4, &VirtualIpMemory::since),
+    Field(5, &VirtualIpMemory::router_id),
+    Field(6, &VirtualIpMemory::takeovers),
+    Field(7, &VirtualIpMemory::peers));
+
+template <>
+inline constexpr auto kFields<PeerMemory> = std::tuple(
+    Field(1, &PeerMemory::address),
+    Field(2, &PeerMemory::hello),
+    Field(3, &PeerMemory::admitted),
+    Field(4, &PeerMemory::heard_at));
 
 template <>
 inline constexpr auto kFields<ProcessTotals> = std::tuple(

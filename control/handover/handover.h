@@ -12,6 +12,7 @@
 #include "control/fleet/fleet_memory.h"
 #include "control/listen/listeners.h"
 #include "control/pools/pool.h"
+#include "control/virtual_ip/virtual_ip_memory.h"
 #include "dataplane/shared/connection_record.h"
 #include "dataplane/shared/frontend.h"
 
@@ -58,6 +59,7 @@ struct Handover {
   std::vector<PoolSnapshot> pools;
   std::vector<HandedConnection> connections;
   FleetMemory fleet;
+  VirtualIpMemory virtual_ip;
 
   friend bool operator==(const Handover&, const Handover&) = default;
 };

@@ -69,7 +69,7 @@ absl::Status Observers::StartProbes(Probes& probes, CheckOptions check,
 absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
   const CheckOptions& check = options_.check;
   if (!credentials_) {
-    std::string ca_flag = CaFlag(options_.discover);
+    std::string ca_flag = options_.discover_peers ? "--discover-peers" : CaFlag(options_.discover);
     if (ca_flag.empty() && supervisor_ && !supervisor_->name().empty()) {
       ca_flag = "--" + supervisor_->name();
     }
@@ -134,17 +134,25 @@ void Observers::Report(Registry& registry, Time now) {
   for (const auto& [address, tracked] : registry.backends()) backends_.PassOnRequest(tracked);
   for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
   if (supervisor_) supervisor_->GiveOrders(registry, now);
-  if (discovery_) {
-    // The list is applied even if it is unchanged, since a backend that left it earlier may only
-    // now have stopped serving.
-    const std::vector<Address>& listed = discovery_->List();
-    // If every listed backend has failed, the list must not drop the backends that were recalled in
-    // their place.
-    const bool has_hope = std::ranges::any_of(listed, [&registry](const Address& address) {
-      return !registry.backends().contains(address) ||
-             registry.backends().at(address).usable_and_trusted();
-    });
-    if (has_hope && registry.HasUsable()) registry.OnDiscovery(listed, now);
+  if (discovery_ || !peers_.empty()) ReportDiscovered(registry, now);
+}
+
+// The list is applied even if it is unchanged, since a backend that left it earlier may only now
+// have stopped serving.
+void Observers::ReportDiscovered(Registry& registry, Time now) {
+  std::vector<Address> listed = discovery_ ? discovery_->List() : std::vector<Address>();
+  listed.insert(listed.end(), peers_.begin(), peers_.end());
+  const auto is_new = [&registry](const Address& address) {
+    return !registry.backends().contains(address);
+  };
+  // If every listed backend has failed, the list must not drop the backends that were recalled in
+  // their place.
+  const bool has_hope = std::ranges::any_of(listed, [&](const Address& address) {
+    return is_new(address) || registry.backends().at(address).usable_and_trusted();
+  });
+  // The cluster's list may be stale while no backend is usable, but peers are heard directly.
+  if (has_hope && (registry.HasUsable() || std::ranges::any_of(peers_, is_new))) {
+    registry.OnDiscovery(listed, now);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -48,6 +49,8 @@ class Observers {
   Time Restart(Time now);
   bool running() const { return running_; }
 
+  // Replaces the backends that --discover-peers has found. Report treats them as discovered.
+  void SetPeers(std::vector<Address> peers) { peers_ = std::move(peers); }
   // Gives the registry what the observers have found since the last call.
   void Report(Registry& registry, Time now);
   // Makes the observers probe the registry's backends, and resolve its names and `more_names`.
@@ -75,6 +78,7 @@ class Observers {
   };
 
   absl::Status StartProbes(Probes& probes, CheckOptions check, CurrentCredentials credentials);
+  void ReportDiscovered(Registry& registry, Time now);
   Warn WarnAs(const char* event) const;
 
   const PoolOptions& options_;
@@ -88,6 +92,7 @@ class Observers {
   Probes extra_ports_;
   std::unique_ptr<KubeClient> client_;  // For discovery and the supervisor.
   std::unique_ptr<Discovery> discovery_;
+  std::vector<Address> peers_;
   Resolver resolver_;
   std::set<std::string> names_;
   bool running_ = false;

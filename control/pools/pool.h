@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -96,7 +97,7 @@ class Pool {
   // Whether the workers have reported something about a backend since the last Advance.
   bool HasNewsFromWorkers() const;
 
-  // Only Pools calls the next six functions, since it must keep its routes and tallies in step.
+  // Only Pools calls the next seven functions, since it must keep its routes and tallies in step.
 
   // Queues an order. `guard` and `done` are called from a later Advance.
   void Give(Order order, OrderQueue::Done done, Time now, OrderQueue::Guard guard = {});
@@ -107,6 +108,8 @@ class Pool {
   void Redefine(PoolOptions options, PoolSource source, Settings settings, Time now);
   // Replaces the backends that the pool's source lists.
   void SetEndpoints(const ConfiguredBackends& endpoints, Time now);
+  // Replaces the backends that --discover-peers has found. Advance must follow.
+  void SetPeers(std::vector<Address> peers) { observers_.SetPeers(std::move(peers)); }
   // Removes the backends of the source and undoes every order that has been applied. Open
   // connections continue, and a backend stays in the registry until its last one has ended.
   void RemoveAllBackends(Time now);
@@ -118,6 +121,8 @@ class Pool {
   // Returns how an OrderTrial must probe an order's new backends if the pool is to have these
   // options and credentials.
   OrderTrial::Method TrialMethod(const PoolOptions& options, CurrentCredentials credentials) const;
+  // The credentials with which the pool's backends are probed.
+  CurrentCredentials credentials() const { return observers_.credentials(); }
   // Begins to close connections of overloaded backends, and returns how many it will close.
   absl::StatusOr<uint32_t> Rebalance(Duration over, RebalanceScope scope, Time now);
   bool has_orders() const { return !orders_.empty(); }

@@ -181,6 +181,11 @@ void Pools::SetEndpoints(Pool& pool, const ConfiguredBackends& endpoints, Time n
   Touch(pool);
 }
 
+void Pools::SetPeers(std::vector<Address> peers) {
+  default_->SetPeers(std::move(peers));
+  Touch(*default_);
+}
+
 void Pools::Give(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard,
                  Time now) {
   pool.Give(std::move(order), std::move(done), now, std::move(guard));

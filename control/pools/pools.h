@@ -105,6 +105,8 @@ class Pools {
   void Define(Pool& pool, const PoolOptions& options, PoolSource source, Time now);
   // Replaces the backends that the pool's source lists for it. Operators' orders apply on top.
   void SetEndpoints(Pool& pool, const ConfiguredBackends& endpoints, Time now);
+  // Replaces the backends that --discover-peers has found for the default pool.
+  void SetPeers(std::vector<Address> peers);
   // Queues an order for `pool`. `guard` and `done` are called from a later Advance.
   void Give(Pool& pool, Order order, OrderQueue::Done done, OrderQueue::Guard guard, Time now);
   // Removes a pool of the API or of a Kubernetes Service. Unlike Define, it publishes the routes

@@ -28,7 +28,7 @@ constexpr auto kOrderReasons = std::to_array<std::string_view>(
 
 SavedState StartingState(SavedState saved, const PoolOptions& options,
                          const std::string& drain_issuer) {
-  if (!options.discover) {
+  if (!options.discover && !options.discover_peers) {
     saved.discovered.clear();
     saved.dropped.clear();
   }

@@ -48,6 +48,10 @@ Balancer::Balancer(const Options& options, std::function<void(Descriptor)> reloa
             .why_not_ready = std::bind_front(WhyNotReady, std::cref(parts_)),
             .stopping = [this] { return parts_.stop.begun(); },
             .cut_stop_short = [this](Time now) { parts_.stop.CutShort(now); },
+            .release_virtual_ip = [this]() -> absl::StatusOr<bool> {
+              if (parts_.virtual_ip) return parts_.virtual_ip->Release();
+              return absl::FailedPreconditionError("this apilb has no --virtual-ip");
+            },
             .reload = std::move(reload)}) {}
 
 absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(const Options& options,
@@ -69,6 +73,7 @@ absl::StatusOr<std::unique_ptr<Balancer>> Balancer::Prepare(const Options& optio
 Balancer::~Balancer() {
   thread_.Stop();
   if (!thread_.released()) return;
+  parts_.virtual_ip.reset();
   if (parts_.options.log_connections) CloseAndLogConnections(parts_);
   if (parts_.fleet) parts_.fleet->Leave();
   parts_.log.Info("stopped");
@@ -98,18 +103,22 @@ void Balancer::Launch(std::vector<ConnectionRecord> connections) {
   LookForTrouble(parts_, Clock::now());
   ServeClients(parts_, std::move(connections));
   LogStart(parts_);
+  if (parts_.virtual_ip) parts_.virtual_ip->Start(WhyNotReady(parts_) == nullptr);
   thread_.Release();
 }
 
 ControlThread::Sleep Balancer::Turn(Time now) {
   const Time pools_at = AdvancePools(now);
+  const Time virtual_ip_at =
+      parts_.virtual_ip ? parts_.virtual_ip->Advance(WhyNotReady(parts_) == nullptr, now) : kNever;
   const Time api_at = api_.Advance(now);
   const std::vector<Pool*> finished = FinishedPools();
   LogClosedConnections(parts_);  // Before ForgetPools, since the lines name pools and frontends.
   ForgetPools(finished);
   shed_log_.Look(parts_, now);
   LookForTrouble(parts_, now);
-  const Time until = std::min({now + kLongestSleep, pools_at, api_at, AdvanceStop(now)});
+  const Time until =
+      std::min({now + kLongestSleep, pools_at, virtual_ip_at, api_at, AdvanceStop(now)});
   std::vector<int> sockets = api_.sockets();
   sockets.push_back(parts_.local_addresses.news_socket());
   return {until, std::move(sockets)};
@@ -151,6 +160,8 @@ void Balancer::ForgetPools(const std::vector<Pool*>& finished) {
 }
 
 Time Balancer::AdvanceStop(Time now) {
+  // The virtual IP leaves first, since a closed listener would refuse its new clients.
+  if (parts_.stop.begun() && parts_.virtual_ip && parts_.virtual_ip->holds()) return kNever;
   const StopSequence::Step step =
       parts_.stop.Advance(std::ranges::any_of(parts_.frontends, &Frontend::connections), now);
   if (step.stop_accepting) {
@@ -194,6 +205,7 @@ void Balancer::BeginStop() {
   if (!parts_.stop.Begin(Clock::now())) return;
   parts_.log.Info("stopping", {{"delay", FormatDuration(parts_.options.shutdown_delay)},
                                {"grace", FormatDuration(parts_.options.shutdown_grace)}});
+  if (parts_.virtual_ip) parts_.virtual_ip->BeginStop();
   thread_.Wake();
 }
 
@@ -214,6 +226,7 @@ absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& le
                             [this] { return !api_.busy() && !parts_.pools->has_orders(); });
   parts_.pools->StopObservers();
   if (parts_.services) parts_.services->Stop();
+  if (parts_.virtual_ip) parts_.virtual_ip->StopProbes();
   LogClosedConnections(parts_);
   parts_.log.Flush();
 

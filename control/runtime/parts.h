@@ -16,6 +16,7 @@
 #include "control/runtime/stop_sequence.h"
 #include "control/services/service_pools.h"
 #include "control/state/state_file.h"
+#include "control/virtual_ip/virtual_ip.h"
 #include "dataplane/worker/data_plane.h"
 
 namespace apilb {
@@ -47,6 +48,7 @@ struct Parts {
   std::list<Frontend> frontends;           // One that a reload dropped stays for its connections.
   uint64_t descriptor_limit = 0;
   std::unique_ptr<DataPlane> data_plane;
+  std::unique_ptr<VirtualIp> virtual_ip;  // Null without --virtual-ip.
 };
 
 }  // namespace apilb

@@ -158,6 +158,7 @@ std::vector<Warning> GatherWarnings(Parts& parts, const ReadScope& scope, Time n
   }
   WarnOfClients(parts, scope, now, warnings);
   WarnOfSources(parts, warnings);
+  if (parts.virtual_ip) parts.virtual_ip->AddWarnings(warnings);
   const Pools::ByName& pools = parts.pools->all();
   for (const auto& [name, pool] : pools) {
     if (only.empty() || only == name) pool->AddWarnings(pools.size() == 1, now, warnings);

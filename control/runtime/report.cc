@@ -47,6 +47,7 @@ Readings ReadParts(Parts& parts, const ReadScope& scope, Time now) {
   readings.pools = parts.pools->all().size();
   readings.ready = WhyNotReady(parts) == nullptr;
   if (parts.fleet) readings.process.fleet = parts.fleet->Status();
+  if (parts.virtual_ip) readings.process.virtual_ip = parts.virtual_ip->Status();
   if (parts.state_file) readings.state_saved = parts.state_file->progress().status.ok();
   for (const Frontend& frontend : parts.frontends) {
     const FrontendTotals totals = frontend.totals();

@@ -6,6 +6,7 @@
 
 #include "control/base/result.h"
 #include "control/config/client_rules.h"
+#include "control/config/virtual_ip_flags.h"
 #include "control/listen/own_frontend.h"
 #include "control/listen/tcp_sockets.h"
 #include "control/pools/pool_orders.h"
@@ -117,12 +118,16 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
   const Handover& inherited = previous != nullptr ? *previous : nothing;
   APILB_RETURN_IF_ERROR(
       parts.listeners.Open(parts.options, std::move(activated), inherited.listeners));
+  // A virtual address counts as a frontend on any port and on any instance, so it is never a
+  // backend.
+  APILB_ASSIGN_OR_RETURN(const std::vector<Address> virtual_ips, VirtualAddresses(parts.options));
   const Locality locality{
       .is_local =
           [&parts](const Address& address) { return parts.local_addresses.Contains(address); },
       .is_frontend =
-          [&parts](const Address& address) {
-            return parts.listeners.IsFrontend(address, parts.local_addresses);
+          [&parts, virtual_ips](const Address& address) {
+            return HasIp(virtual_ips, address) ||
+                   parts.listeners.IsFrontend(address, parts.local_addresses);
           },
       .is_listener =
           [&parts](const Address& address) {
@@ -152,6 +157,11 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
         parts, {spec.name, old != inherited.frontends.end() ? old->totals : FrontendTotals(), pool,
                 extra_port});
   }
+  if (virtual_ips.empty()) return absl::OkStatus();
+  APILB_ASSIGN_OR_RETURN(parts.virtual_ip,
+                         VirtualIp::Open({parts.options, parts.log, parts.listeners, *parts.pools,
+                                          parts.frontends, *parts.data_plane},
+                                         inherited.virtual_ip));
   return absl::OkStatus();
 }
 

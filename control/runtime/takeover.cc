@@ -16,6 +16,7 @@ Handover DescribeParts(Parts& parts, std::vector<ConnectionRecord> connections) 
   Handover handover{.totals = TotalsOf(parts), .listeners = parts.listeners.records()};
   if (parts.state_file) handover.state_file = parts.state_file->record();
   if (parts.fleet) handover.fleet = parts.fleet->memory();
+  if (parts.virtual_ip) handover.virtual_ip = parts.virtual_ip->memory();
   std::unordered_map<const void*, uint32_t> index_of;
   for (const Frontend& frontend : parts.frontends) {
     index_of[&frontend] = handover.frontends.size();
@@ -67,6 +68,7 @@ void RenameFormerPools(const Options& options, Handover& handover) {
 }
 
 absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsing) {
+  APILB_RETURN_IF_ERROR(CheckReloadKeepsAddresses(parts.options, handover.virtual_ip));
   const auto was_usable = [](const BackendSnapshot& backend) {
     return IsUsable(backend.listing.intent, backend.health.state) &&
            !backend.health.certificate_invalid;

@@ -116,7 +116,8 @@ ConnectionSummary Connection::Summarize(Context& context) {
   ConnectionSummary summary{.frontend = &client_.frontend(),
                             .client = client_.identity.Learn(context, client_.socket()),
                             .accepted_at = client_.accepted_at,
-                            .pool = client_.pool()};
+                            .pool = client_.pool(),
+                            .client_socket = client_.socket()};
   if (dial()) summary.backend = dial()->latest_backend();
   if (relay()) relay()->Summarize(summary);
   return summary;

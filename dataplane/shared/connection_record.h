@@ -24,6 +24,7 @@ struct ConnectionSummary {
   uint64_t bytes_to_backend = 0;
   uint64_t bytes_to_client = 0;
   const SharedPool* pool = nullptr;  // Null if the client had not been admitted.
+  int client_socket = -1;  // It is sure to be open only while DataPlane::CloseClients chooses.
 };
 
 struct ClosedConnection {

@@ -21,13 +21,14 @@ enum class CloseReason : uint8_t {
   // Probes found that the backend had lacked etcd for --evict-unready-after. It still answers but
   // cannot serve, so the control thread closes its clients gradually, and they reconnect elsewhere.
   kMovedOff,
-  kDrained,     // The deadline of a drain, as in `apilbctl drain --deadline`.
-  kRemoved,     // `apilbctl remove --close`, or the backend's address moved to this host.
-  kRebalanced,  // `apilbctl rebalance`, or --auto-rebalance.
-  kShutdown,    // apilb stopped.
-  kNoPorts,     // Shed for lack of a local port toward any backend.
-  kDisplaced,   // A full frontend needed the place of this silent client; see SilentClients.
-  kClosed,      // `apilbctl close`.
+  kDrained,       // The deadline of a drain, as in `apilbctl drain --deadline`.
+  kRemoved,       // `apilbctl remove --close`, or the backend's address moved to this host.
+  kRebalanced,    // `apilbctl rebalance`, or --auto-rebalance.
+  kShutdown,      // apilb stopped.
+  kAddressMoved,  // The virtual IP that the client had dialled went to another machine.
+  kNoPorts,       // Shed for lack of a local port toward any backend.
+  kDisplaced,     // A full frontend needed the place of this silent client; see SilentClients.
+  kClosed,        // `apilbctl close`.
   // Only pools and routes bring about these three.
   kUnmatched,     // No pool has the server name that the client asked for.
   kHelloTimeout,  // --hello-timeout.
@@ -41,12 +42,12 @@ enum class CloseReason : uint8_t {
 };
 
 inline constexpr auto kCloseReasonNames = std::to_array<std::string_view>(
-    {"finished",        "client_reset",    "backend_reset",  "half_closed",   "no_backend",
-     "connect_timeout", "max_connections", "no_descriptors", "idle_timeout",  "evicted",
-     "moved_off",       "drained",         "removed",        "rebalanced",    "shutdown",
-     "no_ports",        "displaced",       "closed",         "unmatched",     "hello_timeout",
-     "pool_full",       "not_allowed",     "client_limit",   "proxy_invalid", "proxy_too_long",
-     "proxy_timeout"});
+    {"finished",        "client_reset",    "backend_reset",  "half_closed",  "no_backend",
+     "connect_timeout", "max_connections", "no_descriptors", "idle_timeout", "evicted",
+     "moved_off",       "drained",         "removed",        "rebalanced",   "shutdown",
+     "address_moved",   "no_ports",        "displaced",      "closed",       "unmatched",
+     "hello_timeout",   "pool_full",       "not_allowed",    "client_limit", "proxy_invalid",
+     "proxy_too_long",  "proxy_timeout"});
 static_assert(kCloseReasonNames.size() == static_cast<size_t>(CloseReason::kProxyTimeout) + 1);
 
 // The reasons for which the client itself is at fault. For the log, a frontend keeps the address of

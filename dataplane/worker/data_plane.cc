@@ -140,10 +140,11 @@ size_t DataPlane::Cut(const Backend& backend, size_t count, CloseReason reason) 
   return cut;
 }
 
-size_t DataPlane::CloseClients(const std::function<bool(const ConnectionSummary&)>& chosen) {
+size_t DataPlane::CloseClients(const std::function<bool(const ConnectionSummary&)>& chosen,
+                               CloseReason reason) {
   size_t closed = 0;
   VisitConnections(threads_, [&](Worker& worker, Worker::Cursor& cursor) {
-    closed += worker.CloseClients(cursor, chosen);
+    closed += worker.CloseClients(cursor, chosen, reason);
   });
   return closed;
 }

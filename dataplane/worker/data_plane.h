@@ -58,7 +58,8 @@ class DataPlane {
   size_t Cut(const Backend& backend, size_t count, CloseReason reason);
   // Resets the connections for which `chosen` returns true, and returns how many. `chosen` runs on
   // the workers' threads, on one at a time.
-  size_t CloseClients(const std::function<bool(const ConnectionSummary&)>& chosen);
+  size_t CloseClients(const std::function<bool(const ConnectionSummary&)>& chosen,
+                      CloseReason reason = CloseReason::kClosed);
   // Like Backend::last_heard, but also counts bytes that still wait unread in its sockets. It looks
   // at each of them, so call it only to confirm an eviction.
   Time LastHeard(const Backend& backend);

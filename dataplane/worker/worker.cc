@@ -301,12 +301,13 @@ size_t Worker::Cut(Cursor& cursor, const Backend& backend, size_t count, CloseRe
 }
 
 size_t Worker::CloseClients(Cursor& cursor,
-                            const std::function<bool(const ConnectionSummary&)>& chosen) {
+                            const std::function<bool(const ConnectionSummary&)>& chosen,
+                            CloseReason reason) {
   size_t closed = 0;
   Slice(cursor, [&](Connection& connection) {
     const bool asks = !connection.knows_client();
     if (!chosen(connection.Summarize(context_))) return asks;
-    Close(connection, CloseReason::kClosed);
+    Close(connection, reason);
     ++closed;
     return true;
   });

@@ -57,7 +57,8 @@ class Worker {
 
   // These are the workers' parts of DataPlane's Cut, CloseClients, LastHeard and Connections.
   size_t Cut(Cursor& cursor, const Backend& backend, size_t count, CloseReason reason);
-  size_t CloseClients(Cursor& cursor, const std::function<bool(const ConnectionSummary&)>& chosen);
+  size_t CloseClients(Cursor& cursor, const std::function<bool(const ConnectionSummary&)>& chosen,
+                      CloseReason reason);
   Time UnreadArrival(Cursor& cursor, const Backend& backend);
   void List(Cursor& cursor, std::vector<ConnectionSummary>& summaries);
 

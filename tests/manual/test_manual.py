@@ -18,7 +18,8 @@ def section(title):
 
 
 def accepts(flag):
-    return run(APILB, "--check-config", flag, check=False).returncode == 0
+    needed = ["--virtual-ip=192.0.2.10"] if flag.startswith("--virtual-") else []
+    return run(APILB, "--check-config", *needed, flag, check=False).returncode == 0
 
 
 def test_generated_parts_are_up_to_date():

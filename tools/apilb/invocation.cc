@@ -68,8 +68,9 @@ std::string DefaultControlSocket() {
 }
 
 absl::Status CheckFiles(const Options& options, bool of_pools, LateFiles late_files) {
-  APILB_RETURN_IF_ERROR(
-      LoadCredentials(options.check, CaFlag(options.discover, options.fleet), late_files).status());
+  const std::string ca_flag =
+      options.discover_peers ? "--discover-peers" : CaFlag(options.discover, options.fleet);
+  APILB_RETURN_IF_ERROR(LoadCredentials(options.check, ca_flag, late_files).status());
   if (of_pools) APILB_RETURN_IF_ERROR(CheckAccessToServices(options, late_files));
   for (const PoolOptions& pool : options.pools) {
     if (!of_pools) break;
@@ -100,6 +101,9 @@ absl::StatusOr<Invocation> ReadSettings(const CommandLine& line, PoolFiles pool_
   if (status.ok()) status = RefuseOwnFrontend(*options);
   if (status.ok() && line.is_on("temporary") && options->shutdown_delay > Duration::zero()) {
     status = BadFlag("shutdown-delay", "must be 0 with --temporary, or the port is not given up");
+  }
+  if (status.ok() && line.is_on("temporary") && !options->virtual_ip.empty()) {
+    status = BadFlag("virtual-ip", "it cannot be passed on as --temporary would; leave one out");
   }
   if (status.ok() && !line.is_on("add-routes")) {
     status =

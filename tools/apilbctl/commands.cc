@@ -194,6 +194,13 @@ absl::Status RunReload(const ControlClient& client, const CommandLine& /*line*/)
   return version.ok() ? Say("reloaded: running apilb " + *version) : version.status();
 }
 
+absl::Status RunRelease(const ControlClient& client, const CommandLine& /*line*/) {
+  APILB_ASSIGN_OR_RETURN(const bool changed, client.ReleaseVirtualIp());
+  if (!changed) return Say("this instance does not hold the virtual IP (no change)");
+  APILB_ASSIGN_OR_RETURN(const std::string holder, WaitUntilPeerHolds(client));
+  return Say("released: " + holder + " holds the virtual IP");
+}
+
 absl::Status RunLivez(const ControlClient& client, const CommandLine& /*line*/) {
   APILB_RETURN_IF_ERROR(client.Check("/livez"));
   return Say("ok");
@@ -346,6 +353,9 @@ std::vector<Command> MakeCommands() {
        "It is for a container's readiness probe, and needs no admin port.", {}, RunReadyz},
       {"reload", kNone, "Apply a new config and binary, and lose no connection.",
        "If that fails, apilb carries on as it was and this command says why.", {}, RunReload},
+      {"virtual-ip release", kNone, "Move the virtual IP from this instance to a peer.",
+       "It returns when a peer holds it. Its open connections are reset, and no new client fails.",
+       {}, RunRelease},
       {"pools", kNone, "List the pools.", "Each has one line, with what is wrong with it.",
        {json}, RunPools},
       {"pool set", kAny, "Make a pool, or change one that was made so.",

@@ -203,6 +203,11 @@ absl::StatusOr<uint32_t> ControlClient::Rebalance(const Query& query) const {
                         [](const Reply& reply) { return reply.at("closing").get<uint32_t>(); });
 }
 
+absl::StatusOr<bool> ControlClient::ReleaseVirtualIp() const {
+  return Call<bool>({"POST", "/v1/virtual-ip/release"},
+                    [](const Reply& reply) { return reply.at("changed").get<bool>(); });
+}
+
 absl::StatusOr<std::string> ControlClient::Reload() const {
   return Call<std::string>(
       {.method = "POST", .path = "/v1/reload", .patience = kReloadPatience},

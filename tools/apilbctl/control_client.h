@@ -51,6 +51,8 @@ class ControlClient {
   absl::StatusOr<uint32_t> Rebalance(const Query& query) const;
   // Returns how many connections it has reset.
   absl::StatusOr<uint32_t> CloseClient(const std::string& client, const Query& filter) const;
+  // Returns whether this instance held the virtual IP, and so has begun to give it up.
+  absl::StatusOr<bool> ReleaseVirtualIp() const;
   // Returns the version that runs now.
   absl::StatusOr<std::string> Reload() const;
 

@@ -117,6 +117,7 @@ absl::StatusOr<const Command*> FindCommand(const std::string& name) {
   }
   if (name == "pool")
     return absl::InvalidArgumentError("expected 'pool set' or 'pool remove'; 'pools' lists them");
+  if (name == "virtual-ip") return absl::InvalidArgumentError("expected 'virtual-ip release'");
   const std::string nearest(Nearest(name, names));
   return absl::InvalidArgumentError(
       absl::StrCat("unknown command ", Quoted(name), "; ",
@@ -233,8 +234,9 @@ absl::Status Dispatch(std::vector<std::string> arguments) {
     if (whole->is_on("help")) return Show(GeneralHelp());
     return absl::InvalidArgumentError("expected a command, such as status; see 'apilbctl --help'");
   }
-  if (std::vector<std::string>& words = whole->operands; words.size() > 1 && words[0] == "pool") {
-    words[1] = "pool " + words[1];
+  if (std::vector<std::string>& words = whole->operands;
+      words.size() > 1 && (words[0] == "pool" || words[0] == "virtual-ip")) {
+    words[1] = words[0] + " " + words[1];
     words.erase(words.begin());
   }
   const absl::StatusOr<const Command*> command = FindCommand(whole->operands.front());

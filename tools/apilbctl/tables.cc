@@ -137,6 +137,7 @@ std::string StatusTable(const ServerStatus& status) {
     text += part(BackendsTable(status.backends) + "\n", 1) + part(PortsTable(status.backends), 1);
   }
   if (!status.frontends.empty()) text += part(FrontendsTable(status.frontends) + "\n", 1);
+  if (status.virtual_ip) text += Printable(DescribeVirtualIp(*status.virtual_ip)) + "\n";
   if (status.fleet) text += Printable(DescribeFleet(*status.fleet)) + "\n";
   return text + Printable(DescribeProcess(status)) + "\n";
 }

@@ -21,6 +21,7 @@ namespace apilb {
 namespace {
 
 constexpr Duration kPollPeriod = std::chrono::milliseconds(100);
+constexpr Duration kMovePatience = std::chrono::seconds(5);  // A virtual IP moves within 1 s.
 
 // Rewrites the terminal's last line. One that wrapped could not be rewritten, so it is cut.
 void ShowProgress(const std::string& text) {
@@ -160,6 +161,20 @@ absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout) 
                ? absl::AbortedError("the backends changed, which ends a rebalance; run it again")
                : absl::OkStatus();
   });
+}
+
+absl::StatusOr<std::string> WaitUntilPeerHolds(const ControlClient& client) {
+  std::string holder;
+  const absl::Status status = Poll(kMovePatience, IfAbsent::kFail, [&] {
+    const absl::StatusOr<ServerStatus> server = client.Status();
+    if (!server.ok()) return server.status();
+    const VirtualIpStatus seen = server->virtual_ip.value_or(VirtualIpStatus());
+    if (seen.state == "holding") return NotYet("this instance holds the virtual IP");
+    holder = seen.holder;
+    return holder.empty() ? NotYet("no peer holds the virtual IP") : absl::OkStatus();
+  });
+  if (!status.ok()) return status;
+  return holder;
 }
 
 }  // namespace apilb

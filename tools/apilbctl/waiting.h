@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "dataplane/base/clock.h"
 #include "tools/apilbctl/control_client.h"
 
@@ -24,5 +25,8 @@ absl::Status WaitUntilDrained(const ControlClient& client, const std::string& ad
 
 // Until apilb has closed the connections that it means to on active backends.
 absl::Status WaitUntilRebalanced(const ControlClient& client, Duration timeout);
+
+// Until another instance holds the virtual IP. Returns that one's address.
+absl::StatusOr<std::string> WaitUntilPeerHolds(const ControlClient& client);
 
 }  // namespace apilb

@@ -1,0 +1,410 @@
+#include "control/virtual_ip/election/election.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "control/config/virtual_ip_flags.h"
+
+namespace apilb {
+namespace {
+
+constexpr Duration Millis(int count) { return std::chrono::milliseconds(count); }
+
+constexpr Duration kHelloInterval = Millis(250);
+// A hello that says something new is sent early, but no sooner than this after the one before.
+constexpr Duration kLeastHelloGap = Millis(20);
+
+// How long an instance listens after it has come onto the link. Other VRRP groups usually advertise
+// once a second, so it then knows their IDs.
+constexpr Duration kListening = Millis(1200);
+// How long all signs of a holder must be missing before a claim begins. Together with the probes
+// that makes 650 ms, which rides out a loss of 300 ms and still replaces a dead holder within 1 s.
+constexpr Duration kHolderSilence = Millis(450);
+// A holder that has been silent for kHolderFading is dead or frozen, and its address is about to
+// expire. The wait after its kernel's last answer is then only kFadingSilence.
+constexpr Duration kHolderFading = Millis(2000);
+constexpr Duration kFadingSilence = Millis(130);
+// How much longer an instance waits if it cannot serve.
+constexpr Duration kHandicap = Millis(150);
+constexpr int kMostJitterMillis = 30;
+constexpr int kClaimProbes = 4;
+constexpr Duration kClaimProbeGap = Millis(50);
+// A standby asks who has the address while advertisements have been missing for kAdvertsMissing.
+constexpr Duration kAdvertsMissing = Millis(220);
+constexpr Duration kQuestionGap = Millis(100);
+// The holder asks too, to find a second holder.
+constexpr Duration kHoldersQuestionGap = Millis(400);
+
+// With the lifetime of 3 s, this leaves the address 2.5 s in which to outlast a stall.
+constexpr Duration kRenewalGap = Millis(500);
+// Announcements follow a takeover at gaps that double from the first of these to the second.
+constexpr Duration kFirstAnnouncementGap = Millis(50);
+constexpr Duration kLastAnnouncementGap = Millis(5000);
+// The holder keeps the address this long without a link. That is less than its peers wait.
+constexpr Duration kLinkPatience = Millis(400);
+// How long a peer must have been able to serve, and the holder unable, before the holder leaves.
+// Instances see a common outage begin and end a probe or two apart, which must move nothing.
+constexpr Duration kHandOverAfter = Millis(3000);
+// How long an instance that has given the address up for a peer's sake leaves it to the peers.
+constexpr Duration kAbstention = Millis(1000);
+// An instance to which the kernel has refused the address is no successor for this long.
+constexpr Duration kFailureMemory = std::chrono::minutes(1);
+
+// How long a second holder may last before this one leaves whatever their clients. The first time
+// is for the holder with the higher MAC, so that they do not both leave.
+constexpr Duration kShortRivalry = Millis(400);
+constexpr Duration kLongRivalry = Millis(700);
+// How long the loser may take to close its clients.
+constexpr Duration kLosersDeparture = Millis(100);
+// A sighting is over once it has not been repeated for this long.
+constexpr Duration kSightingMemory = Millis(600);
+// A stranger is reported once it has answered for this long. Less could be a peer's packet that has
+// overtaken its hello.
+constexpr Duration kStrangerConfirmed = Millis(150);
+
+// A call that comes this much after its time shows that the process was paused, so that nothing
+// which it has not heard since can be taken for silence.
+constexpr Duration kLateTurn = Millis(150);
+// How long only one of the holder's two kinds of packet must arrive before that is reported.
+constexpr Duration kFilterConfirmed = Millis(3000);
+
+}  // namespace
+
+void Election::Sighting::Note(const MacAddress& seen, Time now) {
+  if (!lasts(now)) since = now;
+  mac = seen;
+  last = now;
+}
+
+bool Election::Sighting::lasts(Time now) const { return now < last + kSightingMemory; }
+
+Election::Election(Setup setup, Time now)
+    : addresses_(std::move(setup.addresses)),
+      dice_(setup.seed),
+      peers_(std::move(setup.peers)),
+      router_id_(setup.configured_router_id, setup.router_id, addresses_.front()),
+      link_seen_at_(now),
+      able_at_(now),
+      advert_heard_at_(now),
+      quiet_until_(now + (setup.has_listened ? Duration() : kListening)),
+      free_at_(now + kHolderSilence),
+      jitter_(Millis(static_cast<int>(dice_() % kMostJitterMillis))) {}
+
+// Hearing.
+
+void Election::OnAdvert(const Address& from, const Advert& advert, Time now) {
+  const bool of_this_group = std::ranges::any_of(
+      advert.addresses, [this](const Address& address) { return HasIp(addresses_, address); });
+  router_id_.OnHeard(advert.router_id, of_this_group, now);
+  if (!of_this_group) return;
+  if (advert.priority == kPriorityResigning) return OnHolderGone(now);
+  if (HasAddress(role_)) {
+    disturbed_at_ = now;  // An advertisement names no MAC. The answer to the next question will.
+    return;
+  }
+  WaitUntil(now + kHolderSilence);
+  if (advert.priority > kPriorityCanServe) return;  // The sender is not an apilb.
+  advert_heard_at_ = now;
+  hellos_without_advert_ = 0;
+  // Both families have advertisements, of which one is enough to count.
+  if (from.family() != addresses_.front().family()) return;
+  if (!misses_hellos(now)) ++adverts_without_hello_;
+  // A hello names the holder better, since IPv6 advertisements come from a link-local address.
+  OnHolderHeard(other_holder(now) && !misses_hellos(now) ? holder_ : from, now);
+}
+
+void Election::OnHello(const Address& from, const Hello& hello, Time now) {
+  const ElectionPeer* known = peers_.Find(from);
+  const bool had_address = known != nullptr && known->present(now) && HasAddress(known->hello.role);
+  const ElectionPeer* peer = peers_.OnHello(from, hello, now);
+  if (hello.role == ElectionRole::kClaiming) {
+    return OnNeighbour({NeighbourMessage::Kind::kProbe, addresses_.front(), hello.mac}, now);
+  }
+  if (hello.role == ElectionRole::kStandby) {
+    if (had_address) OnHolderGone(now);
+    return;
+  }
+  if (!HasAddress(role_)) {
+    WaitUntil(now + kHolderSilence);
+    adverts_without_hello_ = 0;
+    if (hello.advertises && !misses_adverts(now)) ++hellos_without_advert_;
+    return OnHolderHeard(from, now);
+  }
+  OnSecondHolder(hello.mac, now);
+  if (peer == nullptr || !peer->admitted || hello.role != ElectionRole::kHolding) return;
+  // More clients win, and then the lower MAC.
+  if (hello.stake && std::pair(*hello.stake, facts_.mac) > std::pair(stake_, hello.mac)) {
+    Leave(ElectionCause::kRival, now);
+  }
+}
+
+void Election::OnNeighbour(const NeighbourMessage& message, Time now) {
+  if (!HasIp(addresses_, message.address) || message.mac == facts_.mac) return;
+  if (message.kind == NeighbourMessage::Kind::kQuestion) return;
+  if (message.kind == NeighbourMessage::Kind::kProbe) {
+    // The holder's kernel answers a probe by itself.
+    if (role_ == ElectionRole::kStandby ||
+        (role_ == ElectionRole::kClaiming && message.mac < facts_.mac)) {
+      WaitUntil(now + kHolderSilence);
+    }
+    return;
+  }
+  if (HasAddress(role_)) return OnSecondHolder(message.mac, now);
+  const bool is_apilb = other_holder(now).has_value();
+  if (!is_apilb) stranger_.Note(message.mac, now);
+  const bool fades = is_apilb && now >= holder_heard_at_ + kHolderFading;
+  WaitUntil(now + (fades ? kFadingSilence : kHolderSilence));
+}
+
+void Election::OnHolderHeard(const Address& from, Time now) {
+  holder_ = from.WithPort(0);
+  holder_heard_at_ = now;
+  stranger_ = {};
+}
+
+// The news may be stale or forged. It only brings the probes forward, which a holder would answer.
+void Election::OnHolderGone(Time now) {
+  holder_heard_at_ = kLongAgo;
+  free_at_ = std::min(free_at_, now);
+  if (!rival_.lasts(now)) return;
+  rival_ = {};
+  disturbed_at_ = kLongAgo;
+}
+
+void Election::OnSecondHolder(const MacAddress& mac, Time now) {
+  disturbed_at_ = now;
+  owes_announcement_ = true;
+  const ElectionPeer* peer = peers_.FindAdmitted(mac);
+  const bool is_heard = peer != nullptr && peer->fresh(now);
+  // If a peer says that it does not hold the address, something else on its machine does.
+  if (peer == nullptr || (is_heard && !HasAddress(peer->hello.role))) {
+    return stranger_.Note(mac, now);
+  }
+  if (!rival_.lasts(now)) {
+    stake_ = facts_.clients;
+    // A rival whose hellos are filtered may not get this instance's either, but it does get this.
+    if (!is_heard) announce_at_ = now;
+  }
+  rival_.Note(mac, now);
+  if (is_heard && peer->hello.role == ElectionRole::kLeaving) return;
+  if (now >= rival_.since + (facts_.mac > mac ? kShortRivalry : kLongRivalry)) {
+    Leave(ElectionCause::kRival, now);
+  }
+}
+
+void Election::WaitUntil(Time free_at) {
+  free_at_ = std::max(free_at_, free_at);
+  if (role_ == ElectionRole::kClaiming) role_ = ElectionRole::kStandby;
+}
+
+// Orders.
+
+bool Election::Release(Time now) {
+  if (role_ != ElectionRole::kHolding) return true;
+  if (!HasSuccessor(facts_.can_serve ? now : kNever, now)) return false;
+  Leave(ElectionCause::kRelease, now);
+  return true;
+}
+
+void Election::Stop(Time now) {
+  stopping_ = true;
+  Leave(ElectionCause::kStop, now);
+}
+
+void Election::OnCannotHold(Time now) {
+  failed_at_ = now;
+  Leave(ElectionCause::kCannotHold, now);
+  OnClientsGone();
+  next_ = now;
+}
+
+// Whether an admitted peer would take the address, and has been able to serve since `serving_since`
+// or earlier. With kNever it need not be able to.
+bool Election::HasSuccessor(Time serving_since, Time now) const {
+  return std::ranges::any_of(peers_.all(), [&](const ElectionPeer& peer) {
+    return peer.admitted && peer.fresh(now) && peer.hello.would_take &&
+           peer.serves_since <= serving_since;
+  });
+}
+
+void Election::Leave(ElectionCause cause, Time now) {
+  if (role_ != ElectionRole::kHolding) return;
+  role_ = ElectionRole::kLeaving;
+  cause_ = cause;
+  leave_by_ = now + (cause == ElectionCause::kRival ? kLosersDeparture : kLongestDeparture);
+}
+
+// Deciding.
+
+ElectionSteps Election::Advance(const MachineFacts& facts, Time now) {
+  const bool late = std::exchange(next_, kNever) < now - kLateTurn;
+  // Each fact held until this moment, since the owner calls whenever one changes.
+  if (facts_.has_link || facts.has_link) link_seen_at_ = now;
+  if (facts_.can_serve || facts.can_serve) able_at_ = now;
+  if (started_ && !facts_.has_link && facts.has_link) quiet_until_ = now + kListening;
+  facts_ = facts;
+  // An address that has been here all along has kept every peer from taking it.
+  if (!std::exchange(started_, true) && facts.presence == MachineFacts::Presence::kOwn) {
+    BeginHolding(ElectionCause::kInherited, now);
+    if (stopping_) Leave(ElectionCause::kStop, now);
+  }
+  ElectionSteps steps;
+  if (!HasAddress(role_)) StandBy(late, now, steps);
+  if (HasAddress(role_)) Hold(late, now, steps);
+  SayHello(now, steps);
+  return steps;
+}
+
+// Returns whether `at` has come, and otherwise plans a turn for it.
+bool Election::IsDue(Time at, Time now) {
+  if (now < at) next_ = std::min(next_, at);
+  return now >= at;
+}
+
+bool Election::MayTake() const {
+  return facts_.has_link && facts_.workers_turn && !stopping_ &&
+         facts_.presence != MachineFacts::Presence::kForeign;
+}
+
+void Election::StandBy(bool late, Time now, ElectionSteps& steps) {
+  if (late || !MayTake()) role_ = ElectionRole::kStandby;
+  const Time claim_at =
+      std::max(quiet_until_, free_at_) + jitter_ + (facts_.can_serve ? Duration() : kHandicap);
+  if (role_ == ElectionRole::kStandby && MayTake() && IsDue(claim_at, now)) {
+    role_ = ElectionRole::kClaiming;
+    probes_sent_ = 0;
+    jitter_ = Millis(static_cast<int>(dice_() % kMostJitterMillis));
+  }
+  if (role_ == ElectionRole::kStandby) {
+    const Time ask_at =
+        std::max(advert_heard_at_ + kAdvertsMissing, question_sent_at_ + kQuestionGap);
+    if (!IsDue(ask_at, now)) return;
+    steps.neighbour = NeighbourMessage::Kind::kQuestion;
+    question_sent_at_ = now;
+    IsDue(now + kQuestionGap, now);
+  } else if (IsDue(probe_sent_at_ + kClaimProbeGap, now)) {
+    if (probes_sent_++ == kClaimProbes) {
+      steps.add = true;
+      return BeginHolding(ElectionCause::kFree, now);
+    }
+    steps.neighbour = NeighbourMessage::Kind::kProbe;
+    probe_sent_at_ = now;
+    IsDue(now + kClaimProbeGap, now);
+  }
+}
+
+void Election::BeginHolding(ElectionCause cause, Time now) {
+  role_ = ElectionRole::kHolding;
+  cause_ = cause;
+  holder_heard_at_ = kLongAgo;
+  stranger_ = {};
+  rival_ = {};
+  renew_at_ = now;
+  announce_at_ = now;
+  announce_gap_ = kFirstAnnouncementGap;
+  question_sent_at_ = now;
+}
+
+void Election::Hold(bool late, Time now, ElectionSteps& steps) {
+  using Presence = MachineFacts::Presence;
+  if (facts_.presence == Presence::kForeign) return GiveUp(ElectionCause::kForeign, now, steps);
+  if (!facts_.has_link && IsDue(link_seen_at_ + kLinkPatience, now)) {
+    return GiveUp(ElectionCause::kNoLink, now, steps);
+  }
+  if (!facts_.can_serve && now >= able_at_ + kHandOverAfter &&
+      HasSuccessor(now - kHandOverAfter, now)) {
+    Leave(ElectionCause::kCannotServe, now);
+  }
+  if (role_ == ElectionRole::kLeaving && IsDue(leave_by_, now)) return GiveUp(cause_, now, steps);
+  // A deleted address is put back at once. But after a pause a peer may have taken it.
+  if (facts_.presence == Presence::kAbsent && !steps.add) {
+    if (late || !facts_.workers_turn) return GiveUp(ElectionCause::kExpired, now, steps);
+    steps.add = facts_.has_link;
+  }
+  if (facts_.workers_turn && IsDue(renew_at_, now)) {
+    steps.renew = !steps.add;
+    renew_at_ = now + kRenewalGap;
+  }
+  if (IsDue(advert_sent_at_ + kAdvertInterval, now)) {
+    steps.advert = facts_.can_serve ? kPriorityCanServe : kPriorityCannotServe;
+    advert_sent_at_ = now;
+    IsDue(now + kAdvertInterval, now);
+  }
+  if (role_ == ElectionRole::kLeaving) return;
+
+  // Once a second holder has gone, the machines that it had drawn to itself must be told.
+  const bool disturbed = now < disturbed_at_ + kSightingMemory;
+  if (!disturbed && std::exchange(owes_announcement_, false)) {
+    announce_at_ = std::min(announce_at_, now + kLeastHelloGap);
+    announce_gap_ = kFirstAnnouncementGap;
+  }
+  if (IsDue(announce_at_, now)) {
+    steps.neighbour = NeighbourMessage::Kind::kAnswer;
+    announce_at_ = now + announce_gap_;
+    announce_gap_ = std::min(2 * announce_gap_, kLastAnnouncementGap);
+    IsDue(announce_at_, now);
+  } else if (IsDue(question_sent_at_ + (disturbed ? kQuestionGap : kHoldersQuestionGap), now)) {
+    steps.neighbour = NeighbourMessage::Kind::kQuestion;
+    question_sent_at_ = now;
+  }
+}
+
+void Election::GiveUp(ElectionCause cause, Time now, ElectionSteps& steps) {
+  role_ = ElectionRole::kStandby;
+  cause_ = cause;
+  stranger_ = {};
+  rival_ = {};
+  steps = {.remove = true};
+  // If the address has expired or a rival has it, a peer may be the holder. A resignation would
+  // make the others doubt that one.
+  if (cause != ElectionCause::kExpired && cause != ElectionCause::kRival) {
+    steps.advert = kPriorityResigning;
+    quiet_until_ = now + kAbstention;
+  }
+  free_at_ = now + kHolderSilence;
+  advert_heard_at_ = now;
+  IsDue(now + kAdvertsMissing, now);
+}
+
+void Election::SayHello(Time now, ElectionSteps& steps) {
+  const bool has_rival = role_ == ElectionRole::kHolding && rival_.lasts(now);
+  const Hello hello{.mac = facts_.mac,
+                    .role = role_,
+                    .can_serve = facts_.can_serve,
+                    .would_take = MayTake() && !has_failed(now),
+                    .advertises = router_id(now) != 0,
+                    .stake = has_rival ? std::optional(stake_) : std::nullopt};
+  // A claim and a rivalry are decided within moments, so those hellos are repeated against loss.
+  const bool pressing = role_ == ElectionRole::kClaiming || has_rival;
+  const Duration gap = pressing ? kClaimProbeGap : kHelloInterval;
+  // The last hello of a holder cannot wait, since the process may be about to exit.
+  if (steps.remove || IsDue(hello_sent_at_ + (hello != last_hello_ ? kLeastHelloGap : gap), now)) {
+    steps.hello = last_hello_ = hello;
+    hello_sent_at_ = now;
+    IsDue(now + gap, now);
+  }
+}
+
+// Reading.
+
+std::optional<Address> Election::other_holder(Time now) const {
+  if (now >= holder_heard_at_ + ElectionPeer::kPresence) return std::nullopt;
+  return holder_;
+}
+
+std::optional<MacAddress> Election::stranger(Time now) const {
+  const bool confirmed = stranger_.last >= stranger_.since + kStrangerConfirmed;
+  return confirmed && stranger_.lasts(now) ? std::optional(stranger_.mac) : std::nullopt;
+}
+
+bool Election::has_failed(Time now) const { return now < failed_at_ + kFailureMemory; }
+
+bool Election::misses_adverts(Time now) const {
+  return other_holder(now) && hellos_without_advert_ >= kFilterConfirmed / kHelloInterval;
+}
+
+bool Election::misses_hellos(Time now) const {
+  return other_holder(now) && adverts_without_hello_ >= kFilterConfirmed / kAdvertInterval;
+}
+
+}  // namespace apilb
