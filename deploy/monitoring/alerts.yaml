@@ -144,3 +144,37 @@ groups:
           summary: >-
             The certificate of {{ $labels.backend }}{{ with $labels.pool }} in pool {{ . }}{{ end }}
             expires within 14 days, or has expired
+
+      # These four take the instances of one job with the same address for one group. Give clusters
+      # on separate networks that use the same address separate jobs.
+      - alert: ApilbVirtualIpNotHeld
+        expr: sum by (job, address) (apilb_virtual_ip_state{state="holding"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of apilb holds {{ $labels.address }}
+
+      - alert: ApilbVirtualIpHeldTwice
+        expr: sum by (job, address) (apilb_virtual_ip_state{state="holding"}) > 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} instances of apilb hold {{ $labels.address }}"
+
+      - alert: ApilbVirtualIpWithoutStandby
+        expr: |
+          max by (job, address) (
+            apilb_virtual_ip_peers == 0
+            and ignoring (state) apilb_virtual_ip_state{state="holding"} == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The holder of {{ $labels.address }} knows no peer that could take it over
+
+      # A rolling upgrade of five control planes moves it five times at most.
+      - alert: ApilbVirtualIpFlapping
+        expr: sum by (job, address) (increase(apilb_virtual_ip_takeovers_total[15m])) > 6
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.address }} keeps moving between the instances of apilb"

@@ -370,3 +370,58 @@ tests:
           - exp_labels: {severity: warning, instance: i, kind: clients_shed, pool: a}
             exp_annotations:
               summary: apilb on i warns of clients_shed in pool a
+
+  # The address "sound" moves once, and scrapes see it held twice and then not at all as it does.
+  - interval: 1m
+    input_series:
+      - series: apilb_virtual_ip_state{instance="i",address="sound",state="holding"}
+        values: 1x5 1 0 0x30
+      - series: apilb_virtual_ip_state{instance="j",address="sound",state="holding"}
+        values: 0x5 1 0 1x30
+      - series: apilb_virtual_ip_peers{instance="i",address="sound"}
+        values: 0x40
+      - series: apilb_virtual_ip_peers{instance="j",address="sound"}
+        values: 1x40
+      - series: apilb_virtual_ip_takeovers_total{instance="j",address="sound"}
+        values: 0x5 1x30
+      - series: apilb_virtual_ip_state{instance="i",address="lost",state="holding"}
+        values: 0x40
+      - series: apilb_virtual_ip_state{instance="i",address="lost",state="blocked"}
+        values: 1x40
+      - series: apilb_virtual_ip_state{instance="i",address="split",state="holding"}
+        values: 1x40
+      - series: apilb_virtual_ip_state{instance="j",address="split",state="holding"}
+        values: 1x40
+      - series: apilb_virtual_ip_peers{instance="i",address="split"}
+        values: 0x40
+      - series: apilb_virtual_ip_peers{instance="j",address="split"}
+        values: 0x40
+      - series: apilb_virtual_ip_takeovers_total{instance="i",address="restless"}
+        values: 0+0.3x40
+      - series: apilb_virtual_ip_takeovers_total{instance="j",address="restless"}
+        values: 0+0.3x40
+    alert_rule_test:
+      - alertname: ApilbVirtualIpNotHeld
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, address: lost}
+            exp_annotations:
+              summary: No instance of apilb holds lost
+      - alertname: ApilbVirtualIpHeldTwice
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, address: split}
+            exp_annotations:
+              summary: 2 instances of apilb hold split
+      - alertname: ApilbVirtualIpWithoutStandby
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, address: split}
+            exp_annotations:
+              summary: The holder of split knows no peer that could take it over
+      - alertname: ApilbVirtualIpFlapping
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, address: restless}
+            exp_annotations:
+              summary: restless keeps moving between the instances of apilb

@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import string
 
 import pytest
 import yaml
 
 from rig import needs
 from rig.apilb import APILB, ROOT
+from rig.certificates import authority
 from rig.process import run
 
 MANIFESTS = ROOT / "deploy/kubernetes"
@@ -24,7 +26,8 @@ def submit(cluster):
         input=json.dumps(pod), **options)
 
 
-@pytest.mark.parametrize("name", ["static-pod.yaml", "control-plane-pod.yaml"])
+@pytest.mark.parametrize("name", ["static-pod.yaml", "control-plane-pod.yaml",
+                                  "virtual-ip-pod.yaml"])
 def test_static_pod_is_valid(submit, name):
     pod = yaml.safe_load((MANIFESTS / name).read_text())
     submit(pod)
@@ -56,9 +59,24 @@ def test_kubeadm_puts_the_sidecar_beside_the_apiserver(cluster, submit, tmp_path
     submit(pod)
 
 
-@pytest.mark.parametrize("name", ["static-pod.yaml", "sidecar.yaml", "control-plane-pod.yaml"])
+@pytest.mark.parametrize("name", ["static-pod.yaml", "sidecar.yaml", "control-plane-pod.yaml",
+                                  "virtual-ip-pod.yaml"])
 def test_manifest_suits_this_version_of_apilb(name):
     container = yaml.safe_load((MANIFESTS / name).read_text())["spec"]["containers"][0]
-    arguments = [each.replace("/etc/apilb", f"{ROOT}/deploy") for each in container["args"]]
+    arguments = [each.replace("/etc/apilb", f"{ROOT}/deploy").replace("VIRTUAL_IP", "192.0.2.10")
+                 .replace("/etc/kubernetes/pki/ca.crt", str(authority().cert))
+                 for each in container["args"]]
     run(APILB, *arguments, "--check-config")
     assert container["image"].rpartition(":")[2] in run(APILB, "--version").stdout.split()
+
+
+def test_the_cluster_api_example_has_the_static_pod_in_its_files():
+    pod = yaml.safe_load((MANIFESTS / "virtual-ip-pod.yaml").read_text()
+                         .replace("VIRTUAL_IP", "192.0.2.10"))
+    template = string.Template((ROOT / "deploy/cluster-api/control-plane.yaml").read_text())
+    example = yaml.safe_load(template.substitute(
+        CLUSTER_NAME="a", KUBERNETES_VERSION="v1.34.0", CONTROL_PLANE_ENDPOINT_IP="192.0.2.10",
+        APILB_IMAGE=pod["spec"]["containers"][0]["image"]))
+    file, = example["spec"]["kubeadmConfigSpec"]["files"]
+    assert file["path"] == "/etc/kubernetes/manifests/apilb.yaml"
+    assert yaml.safe_load(file["content"]) == pod

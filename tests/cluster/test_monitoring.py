@@ -10,6 +10,7 @@ import yaml
 from rig import needs
 from rig.apilb import ROOT, http_request
 from rig.client import get
+from rig.lan import Lan, hosts_of
 from rig.process import Process, run
 from rig.wait import wait_until
 
@@ -18,7 +19,7 @@ CASES = Path(__file__).with_name("alert_cases.yaml")
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
 PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
-POOL_PANELS = [panel for row in DASHBOARD["panels"] for panel in row.get("panels", [])]
+ROWS = {row["title"]: row["panels"] for row in DASHBOARD["panels"] if row["type"] == "row"}
 VARIABLES = {variable["name"]: variable for variable in DASHBOARD["templating"]["list"]}
 
 
@@ -69,8 +70,9 @@ def test_queries_find_the_series_of_a_real_apilb(namespace, stand_ins, start_api
     needs.require("prometheus")
     # A backend that passes its probes but resets clients gives the failover panel its data.
     stand_ins[0].set(reset_clients=True)
+    own(Lan(namespace)).add_machine(2)  # It gives the link a carrier.
     apilb = start_apilb("--admin-listen=127.0.0.1:9643", f"--state-file={tmp_path}/state.json",
-                        backends=stand_ins)
+                        f"--virtual-ip={hosts_of(10)[0]}", backends=stand_ins)
     (tmp_path / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [
         {"job_name": "apilb", "scrape_interval": "1s",
          "static_configs": [{"targets": ["127.0.0.1:9643"]}]}]}))
@@ -100,7 +102,7 @@ def test_queries_find_the_series_of_a_real_apilb(namespace, stand_ins, start_api
     for rule in RULES:
         found = [series_of(selector) for selector in selectors(rule["expr"])]
         assert found, rule
-    check_legends(POOL_PANELS)
+    check_legends(ROWS["Pools"] + ROWS["Virtual IP"])
     choices = pool_choices()
     assert set(choices) == {"a", "default"}
     for pool, labels in [(choices["a"], ["a"]), (choices["default"], [""] * 3),
