@@ -92,7 +92,8 @@ inline constexpr auto kFields<RegistrySnapshot> = std::tuple(
     Field(3, &RegistrySnapshot::ever_admitted),
     Field(4, &RegistrySnapshot::backends),
     Field(5, &RegistrySnapshot::rebalancer),
-    Field(6, &RegistrySnapshot::extra_ports));
+    Field(6, &RegistrySnapshot::extra_ports),
+    Field(8, &RegistrySnapshot::common_names));
 
 // apilb 0.2.0 has the FleetMemory under this tag in the default pool's RegistrySnapshot, and not in
 // the Handover itself. version2.cc writes a copy there, and reads it from there too.
@@ -131,6 +132,7 @@ inline constexpr auto kFields<SavedState> = std::tuple(
     Field(7, &SavedState::external_drains),
     Field(8, &SavedState::endpoints));
 
+// Tag 9 is retired.
 template <>
 inline constexpr auto kFields<BackendSnapshot> = std::tuple(
     Field(1, &BackendSnapshot::address),
@@ -141,18 +143,65 @@ inline constexpr auto kFields<BackendSnapshot> = std::tuple(
     Field(6, &BackendSnapshot::totals),
     Field(7, &BackendSnapshot::probes),
     Field(8, &BackendSnapshot::last_heard),
-    Field(9, &BackendSnapshot::suspicion),
     Field(10, &BackendSnapshot::fates),
-    Field(11, &BackendSnapshot::down_in_drain));
+    Field(11, &BackendSnapshot::down_in_drain),
+    Field(12, &BackendSnapshot::findings),
+    Field(13, &BackendSnapshot::suspect));
 
 template <>
-inline constexpr auto kFields<Suspicion::Snapshot> = std::tuple(
-    Field(1, &Suspicion::Snapshot::reason),
-    Field(2, &Suspicion::Snapshot::by_clients),
-    Field(3, &Suspicion::Snapshot::relapses),
-    Field(4, &Suspicion::Snapshot::failed_at),
-    Field(5, &Suspicion::Snapshot::trouble),
-    Field(6, &Suspicion::Snapshot::refuses_hellos));
+inline constexpr auto kFields<Findings> = std::tuple(
+    Field(1, &Findings::certificate),
+    Field(2, &Findings::by_name),
+    Field(3, &Findings::voices),
+    Field(4, &Findings::checks));
+
+template <>
+inline constexpr auto kFields<SeenCertificate> = std::tuple(
+    Field(1, &SeenCertificate::fingerprint),
+    Field(2, &SeenCertificate::valid_from),
+    Field(3, &SeenCertificate::expiry),
+    Field(4, &SeenCertificate::names),
+    Field(5, &SeenCertificate::issuer),
+    Field(6, &SeenCertificate::issuer_key),
+    Field(7, &SeenCertificate::checked));
+
+template <>
+inline constexpr auto kFields<Voices> = std::tuple(
+    Field(1, &Voices::served_now),
+    Field(2, &Voices::served_before),
+    Field(3, &Voices::gave_up_now),
+    Field(4, &Voices::gave_up_before),
+    Field(5, &Voices::ever_served),
+    Field(6, &Voices::since));
+
+template <>
+inline constexpr auto kFields<Findings::Checks> = std::tuple(
+    Field(1, &Findings::Checks::checked_at),
+    Field(2, &Findings::Checks::delay),
+    Field(3, &Findings::Checks::bad_since),
+    Field(4, &Findings::Checks::slow_in_a_row),
+    Field(5, &Findings::Checks::debt),
+    Field(6, &Findings::Checks::cleared_at),
+    Field(7, &Findings::Checks::failing),
+    Field(8, &Findings::Checks::failure),
+    Field(9, &Findings::Checks::failure_delay),
+    Field(10, &Findings::Checks::by_clients),
+    Field(11, &Findings::Checks::answered),
+    Field(12, &Findings::Checks::unanswered),
+    Field(13, &Findings::Checks::unanswered_clients));
+
+template <>
+inline constexpr auto kFields<CommonNames> = std::tuple(
+    Field(1, &CommonNames::tally),
+    Field(2, &CommonNames::halved_at));
+
+template <>
+inline constexpr auto kFields<CommonNames::Name> = std::tuple(
+    Field(1, &CommonNames::Name::name),
+    Field(2, &CommonNames::Name::tag),
+    Field(3, &CommonNames::Name::count),
+    Field(4, &CommonNames::Name::asked_at),
+    Field(5, &CommonNames::Name::served_at));
 
 template <>
 inline constexpr auto kFields<Listing> = std::tuple(
@@ -161,6 +210,7 @@ inline constexpr auto kFields<Listing> = std::tuple(
     Field(3, &Listing::intent),
     Field(4, &Listing::attributes));
 
+// Tags 10, 11, 12, 15 and 18 are retired. Probes find what they held again at once.
 template <>
 inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(1, &Health::Snapshot::state),
@@ -172,15 +222,10 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(7, &Health::Snapshot::failures),
     Field(8, &Health::Snapshot::etcd_failed),
     Field(9, &Health::Snapshot::silence),
-    Field(10, &Health::Snapshot::fresh_failure),
-    Field(11, &Health::Snapshot::certificate_expiry),
-    Field(12, &Health::Snapshot::fresh_streak),
     Field(13, &Health::Snapshot::memory),
     Field(14, &Health::Snapshot::noted_at),
-    Field(15, &Health::Snapshot::fresh_slow),
     Field(16, &Health::Snapshot::stall),
     Field(17, &Health::Snapshot::distrust),
-    Field(18, &Health::Snapshot::certificate_fingerprint),
     Field(19, &Health::Snapshot::certificate_invalid));
 
 template <>

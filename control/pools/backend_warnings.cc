@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "control/config/extra_ports.h"
 
@@ -13,7 +14,7 @@ constexpr absl::Duration kCertificateNotice = absl::Hours(14 * 24);
 
 void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& warnings) {
   for (const auto& [address, tracked] : registry.backends()) {
-    const int64_t seconds = tracked.health().snapshot().certificate_expiry;
+    const int64_t seconds = tracked.findings().certificate.expiry;
     if (seconds == 0 || tracked.listing().intent == Intent::kRemoved) continue;
     const absl::Time expiry = absl::FromUnixSeconds(seconds);
     if (expiry > date + kCertificateNotice) continue;
@@ -25,13 +26,53 @@ void WarnOfCertificates(const Registry& registry, absl::Time date, Warnings& war
   }
 }
 
-// Warns of a backend that fails new connections, but is not suspect because too few of its peers
-// are better. For a suspect backend, the status already gives the reason.
-void WarnOfFreshChecks(const Registry& registry, Warnings& warnings) {
+// Warns of a backend that has a fault, but is not suspect because no peer is better. For a suspect
+// backend the status already gives the reason, and an expiry has its own warning.
+void WarnOfFaults(const Registry& registry, absl::Time date, Warnings& warnings) {
   for (const auto& [address, tracked] : registry.backends()) {
-    const std::string& failure = tracked.health().snapshot().fresh_failure;
-    if (failure.empty() || !tracked.usable() || tracked.suspect()) continue;
-    warnings.Add(WarningKind::kNewConnectionsFailing, address.ToString() + ": " + failure);
+    const std::string& fault = tracked.standing().fault;
+    const SeenCertificate& certificate = tracked.findings().certificate;
+    const bool expired = certificate.seen() && certificate.expiry <= absl::ToUnixSeconds(date);
+    if (fault.empty() || !tracked.usable() || tracked.suspect() || expired) continue;
+    warnings.Add(WarningKind::kNewConnectionsFailing, address.ToString() + ": " + fault);
+  }
+}
+
+// Whether clients can be expected to verify this name. See CertifiedNames::addresses.
+bool IsVerifiedName(const Registry& registry, const std::string& name) {
+  const std::optional<Address> address = Address::FromIp(name, 0);
+  return !address || (!address->is_loopback() &&
+                      std::ranges::none_of(registry.backends(), [&](const auto& item) {
+                        return item.first.WithPort(0) == *address;
+                      }));
+}
+
+// Where no certificate has a name, its clients may be verifying another, as behind NAT, or none. So
+// that is a warning only while no such client is served.
+void WarnOfAskedNames(const Registry& registry, Time now, Warnings& warnings) {
+  for (const CommonNames::Name& asked : registry.common_names().common()) {
+    if (now >= asked.asked_at + CommonNames::kLately || !IsVerifiedName(registry, asked.name))
+      continue;
+    std::vector<std::string> lacking;
+    bool is_offered = false;
+    for (const auto& [address, tracked] : registry.backends()) {
+      if (!tracked.usable() || tracked.standing().names == nullptr) continue;
+      const bool has_it = tracked.standing().names->Has(asked.name);
+      is_offered |= has_it;
+      if (!has_it) lacking.push_back(address.ToString());
+    }
+    if (lacking.empty() ||
+        (!is_offered && asked.served_at >= asked.asked_at - CommonNames::kLately))
+      continue;
+    warnings.Add(
+        WarningKind::kCertificateName,
+        absl::StrCat(
+            "clients ask for ", asked.name, ", and ",
+            is_offered
+                ? "they are kept away from the backends that have no valid certificate for it: " +
+                      absl::StrJoin(lacking, ", ")
+                : "no backend has a valid certificate for it",
+            "; add that name to the certificates, or renew them"));
   }
 }
 
@@ -100,10 +141,11 @@ void WarnOfFullBackends(const BackendSet& set, Warnings& warnings) {
 }  // namespace
 
 void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::time_point date,
-                        Warnings& warnings) {
+                        Time now, Warnings& warnings) {
   WarnOfFullBackends(registry.Set(), warnings);
   WarnOfCertificates(registry, absl::FromChrono(date), warnings);
-  WarnOfFreshChecks(registry, warnings);
+  WarnOfFaults(registry, absl::FromChrono(date), warnings);
+  WarnOfAskedNames(registry, now, warnings);
   WarnOfCa(registry, warnings);
   WarnOfNames(registry, warnings);
   WarnOfKeptAddresses(registry, warnings);

@@ -17,7 +17,7 @@ bool MayBeAsked(const TrackedBackend& tracked) {
 }
 
 KubeServer AsKubeServer(const TrackedBackend& tracked, bool has_cluster_list) {
-  const bool ails = tracked.health().state() == HealthState::kUnready || tracked.suspect();
+  const bool ails = tracked.standing().fitness == Fitness::kAiling;
   // Healthy active backends are asked first. Drained ones come next, together with discovered ones
   // from the state file: those may belong to another cluster, so the first list should come from a
   // backend that the operator gave. Ailing ones come last, since without etcd they hear no news.
@@ -131,8 +131,6 @@ void Observers::Report(Registry& registry, Time now) {
   }
   if (backends_.prober) registry.OnProbes(backends_.prober->TakeReports(), now);
   if (extra_ports_.prober) registry.OnPortProbes(extra_ports_.prober->TakeReports(), now);
-  for (const auto& [address, tracked] : registry.backends()) backends_.PassOnRequest(tracked);
-  for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
   if (supervisor_) supervisor_->GiveOrders(registry, now);
   if (discovery_ || !peers_.empty()) ReportDiscovered(registry, now);
 }
@@ -172,6 +170,9 @@ Time Observers::Follow(Registry& registry, std::set<std::string> more_names, Tim
   }
   backends_.Follow(backends);
   extra_ports_.Follow(registry.ports().All());
+  if (backends_.prober) backends_.prober->SetServerNames(registry.common_names().hosts());
+  for (const TrackedBackend* tracked : backends) backends_.PassOnRequest(*tracked);
+  for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
   if (client_) client_->SetServers(std::move(servers));
   return supervisor_ ? supervisor_->Report(registry, now) : kNever;
 }

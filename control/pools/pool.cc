@@ -72,12 +72,12 @@ absl::StatusOr<std::unique_ptr<Pool>> Pool::Start(const PoolOptions& options, Ho
 }
 
 Time Pool::Advance(const Cutter& cutter, Time now) {
+  registry_->OnAskedNames(published().asked_names().Take(), now);
   observers_.Report(*registry_, now);
   if (has_orders()) orders_.Apply(*registry_, TrialMethod(options_, observers_.credentials()), now);
   const Time restart_at = observers_.Restart(now);
-  registry_->ReviewExternalDrains(published().unanswered(), now);
+  registry_->ReviewExternalDrains(now);
   registry_->RecallDropped(now);
-  const Time judge_at = registry_->JudgeClients(now);
   const Time paths_at = TryPaths(now);
   Publish();
   // A backend is evicted only if its clients have somewhere else to go. Those of a removed pool
@@ -91,13 +91,12 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
   if (host_.state_file != nullptr) host_.state_file->Save(name_, WithAnswers(Saved(), *registry_));
   orders_.Answer(*registry_, host_.state_file, now);
   LookAtCounters(now);
-  return std::min(
-      {restart_at, judge_at, paths_at, close_at, report_at, orders_.next_deadline(now)});
+  return std::min({restart_at, paths_at, close_at, report_at, orders_.next_deadline(now)});
 }
 
 bool Pool::HasNewsFromWorkers() const {
   const auto has_news = [](const TrackedBackend* tracked) {
-    return tracked->backend().wants_probe() || tracked->backend().evidence().has_news();
+    return tracked->backend().wants_probe();
   };
   return std::ranges::any_of(registry_->backends(), has_news,
                              [](auto& item) { return &item.second; }) ||
@@ -271,7 +270,7 @@ void Pool::AddWarnings(bool alone, Time now, Warnings& warnings) {
   }
   if (options_.transparent) transparent_.AddWarnings(*registry_, warnings);
   observers_.AddWarnings(*registry_, warnings);
-  AddBackendWarnings(*registry_, std::chrono::system_clock::now(), warnings);
+  AddBackendWarnings(*registry_, std::chrono::system_clock::now(), now, warnings);
   for (size_t i = first; i < warnings.all.size(); ++i) {
     warnings.all[i].pool = ShownPoolName(name_);
   }

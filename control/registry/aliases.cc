@@ -19,7 +19,7 @@ std::pair<int, bool> KindOfAddress(const Address& address) {
 
 // Returns 0 if no probe has seen a certificate.
 uint64_t CertificateOf(const TrackedBackend& tracked) {
-  return tracked.health().snapshot().certificate_fingerprint;
+  return tracked.findings().certificate.fingerprint;
 }
 
 // Returns the certificate by which to group `address`. While a known apiserver restarts, its

@@ -28,7 +28,6 @@ void BackendTable::Reconcile(const std::map<Address, Listing>& listed, std::stri
                                 {"intent", Name(listing.intent)},
                                 {"reason", reason}});
   }
-  FindLastResort();
 }
 
 void BackendTable::OnProbe(const ProbeReport& report, bool ever_admitted, Time now) {
@@ -40,37 +39,20 @@ void BackendTable::OnProbe(const ProbeReport& report, bool ever_admitted, Time n
 Fitness BackendTable::FitnessOf(const Address& address) const {
   const auto found = backends_.find(address);
   if (found == backends_.end()) return Fitness::kUnprobed;
-  return apilb::FitnessOf(found->second.health(), found->second.suspect(), check_);
+  return found->second.standing().fitness;
 }
 
-void BackendTable::FindLastResort() {
-  Health::Prospect best = Health::Prospect::kNone;
-  for (const auto& [address, tracked] : backends_) {
-    if (tracked.active()) best = std::min(best, tracked.health().prospect(check_));
-  }
-  for (auto& [address, tracked] : backends_) tracked.CompareWith(best, check_);
-}
-
-Time BackendTable::JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of,
-                                Time now) {
-  if (now < judged_at_ + Suspicion::kTick) {
-    const bool has_news =
-        std::ranges::any_of(backends_, [](const auto& item) { return item.second.has_news(); });
-    return judging_ || has_news ? judged_at_ + Suspicion::kTick : kNever;
-  }
-  int best_rank = kWorstUsableRank;
-  for (const auto& [address, tracked] : backends_) {
-    if (tracked.active()) best_rank = std::min(best_rank, tracked.health().rank());
-  }
-  std::vector<Suspicion::Case> cases;
+void BackendTable::JudgeAll(const std::vector<std::string>& names, const Amend& amend, int64_t date,
+                            Time now) {
+  std::vector<Judge::Case> cases;
+  cases.reserve(backends_.size());
   for (auto& [address, tracked] : backends_) {
-    cases.push_back(tracked.OpenCase(tracked.active() && tracked.health().rank() == best_rank,
-                                     priority_of(tracked)));
+    cases.push_back(tracked.OpenCase(check_, names, now));
+    if (amend) amend(tracked, cases.back());
   }
-  judging_ = Suspicion::Judge(cases, now - std::exchange(judged_at_, now), now);
+  judge_.Round(cases, date);
   auto judged = cases.begin();
   for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
-  return judging_ ? now + Suspicion::kTick : kNever;
 }
 
 Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
@@ -87,20 +69,17 @@ Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhe
     in_doubt |= tracked.backend().connections() > 0 &&
                 Eviction::DoubtsAlternatives(tracked.health(), alternatives, check_);
   }
-  return in_doubt && AskAlternatives(now) ? now : next;
+  if (in_doubt) AskAlternatives(now);
+  return next;
 }
 
 // Requests early probes of the backends in service, so that an eviction can rely on fresh results.
-// Returns whether it made a new request, which the pool's next Advance passes to the prober.
-bool BackendTable::AskAlternatives(Time now) {
-  if (now < asked_at_ + GapWhileAwaited(check_)) return false;
+void BackendTable::AskAlternatives(Time now) {
+  if (now < asked_at_ + GapWhileAwaited(check_)) return;
   asked_at_ = now;
-  bool asked = false;
   for (const auto& [address, tracked] : backends_) {
-    if (tracked.active() && tracked.health().in_service())
-      asked |= tracked.backend().RequestProbe();
+    if (tracked.active() && tracked.health().in_service()) tracked.backend().RequestProbe();
   }
-  return asked;
 }
 
 void BackendTable::ForgetFinished(const std::function<bool(const Address&)>& keep, Time now) {

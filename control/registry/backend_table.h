@@ -2,10 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "control/base/log.h"
-#include "control/registry/fitness.h"
 #include "control/registry/membership.h"
 #include "control/registry/tracked_backend.h"
 
@@ -21,21 +22,19 @@ class BackendTable {
 
   // `check` and `log` must outlive the table.
   BackendTable(const CheckOptions& check, int workers, Log& log)
-      : check_(check), workers_(workers), log_(log) {}
+      : check_(check), workers_(workers), log_(log), judge_(check) {}
 
   void Restore(const BackendSnapshot& snapshot);
   // Adds the `listed` backends that are new, updates the listings of the others, and marks every
   // backend that is not listed as removed. `reason` is for the log.
   void Reconcile(const std::map<Address, Listing>& listed, std::string_view reason, Time now);
-  // FindLastResort must follow the last of a batch of these.
   void OnProbe(const ProbeReport& report, bool ever_admitted, Time now);
-  // Decides which backends count as usable because no backend is better.
-  void FindLastResort();
+  // Updates the standing of every backend. It must follow each Reconcile and each batch of OnProbe.
+  // `names` are CommonNames::hosts, and `date` is in Unix seconds. `amend` may correct a case.
+  using Amend = std::function<void(const TrackedBackend&, Judge::Case&)>;
+  void JudgeAll(const std::vector<std::string>& names, const Amend& amend, int64_t date, Time now);
 
-  // JudgeClients decides from the fates of recent clients which backends are suspect. CloseDue
-  // closes the connections whose time has come. Both return when to call again, even if no event
-  // comes.
-  Time JudgeClients(const std::function<int(const TrackedBackend&)>& priority_of, Time now);
+  // Closes the connections whose time has come, and returns when to call again at the latest.
   // `elsewhere` is where evicted clients could go, apart from the active backends here.
   Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
   // Erases the removed backends whose last connection has ended, except where `keep` returns true.
@@ -47,15 +46,14 @@ class BackendTable {
   const Backends& backends() const { return backends_; }
 
  private:
-  bool AskAlternatives(Time now);
+  void AskAlternatives(Time now);
 
   const CheckOptions& check_;
   const int workers_;
   Log& log_;
   Backends backends_;
-  Time judged_at_ = kLongAgo;
+  Judge judge_;
   Time asked_at_ = kLongAgo;
-  bool judging_ = false;  // Whether the last call of Suspicion::Judge asked to be called again.
 };
 
 }  // namespace apilb

@@ -7,30 +7,13 @@
 namespace apilb {
 namespace {
 
-constexpr uint64_t kFailuresInARow = 5;
-constexpr Duration kFailuresHoldFor = std::chrono::minutes(1);
-
 void KeepEarlier(std::optional<Duration>& kept, std::optional<Duration> other) {
   if (other && (!kept || *other < *kept)) kept = other;
 }
 
 }  // namespace
 
-bool FailingClients::Look(const Listings& listings, const BackendTable::Backends& backends,
-                          uint64_t unanswered, Time now) {
-  Time answered_at = kLongAgo;
-  for (const auto& [address, tracked] : backends) {
-    answered_at = std::max(answered_at, tracked.backend().evidence().last_answer());
-  }
-  const bool in_force = !listings.external.empty() && !listings.external_suspended;
-  const bool in_a_row = std::exchange(answered_at_, answered_at) == answered_at && in_force;
-  if (in_a_row && unanswered >= unanswered_ + kFailuresInARow) until_ = now + kFailuresHoldFor;
-  if (!in_a_row || unanswered < unanswered_ || holds()) unanswered_ = unanswered;
-  if (now >= until_ || listings.external.empty()) until_ = kLongAgo;
-  return holds();
-}
-
-void ApplyExternalDrains(const Membership& membership, const BackendTable& table, bool clients_fail,
+void ApplyExternalDrains(const Membership& membership, const BackendTable& table,
                          Listings& listings) {
   for (const auto& [spec, deadline] : membership.saved().external_drains) {
     for (const Address& address : listings.WithAliases(membership.AddressesOf(spec))) {
@@ -44,15 +27,14 @@ void ApplyExternalDrains(const Membership& membership, const BackendTable& table
       KeepEarlier(drain.deadline, deadline);
     }
   }
-  listings.external_suspended = MustSuspendExternalDrains(listings, table, clients_fail);
+  listings.external_suspended = MustSuspendExternalDrains(listings, table);
   if (listings.external_suspended) return;
   for (const auto& [address, drain] : listings.external) {
     if (!drain.removed) listings.resolved.at(address).intent = Intent::kDraining;
   }
 }
 
-bool MustSuspendExternalDrains(const Listings& listings, const BackendTable& table,
-                               bool clients_fail) {
+bool MustSuspendExternalDrains(const Listings& listings, const BackendTable& table) {
   const BackendTable::Backends& backends = table.backends();
   std::optional<Fitness> drained;
   for (const auto& [address, drain] : listings.external) {
@@ -67,7 +49,6 @@ bool MustSuspendExternalDrains(const Listings& listings, const BackendTable& tab
     if (listing.intent != Intent::kActive || listings.external.contains(address)) continue;
     others = std::min(others, AtBest(table.FitnessOf(address)));
   }
-  if (clients_fail) others = std::max(others, Fitness::kAiling);
   return others == Fitness::kUnusable || *drained < others;
 }
 

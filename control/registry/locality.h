@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <ctime>
 #include <functional>
 #include <optional>
 
@@ -20,6 +22,8 @@ struct Locality {
   std::function<std::optional<Address>(const Address&)> listener_of = [](const Address&) {
     return std::nullopt;
   };
+  // The time of day in Unix seconds, by which certificates are valid or not.
+  std::function<int64_t()> date = [] { return std::time(nullptr); };
 };
 
 }  // namespace apilb

@@ -20,7 +20,7 @@ bool Replaces(Fitness fresh, Fitness old) {
 auto WorthKeeping(const TrackedBackend& tracked, Fitness fitness) {
   const Health::Snapshot& health = tracked.health().snapshot();
   const bool has_answered =
-      health.certificate_fingerprint != 0 || tracked.backend().count(BackendEvent::kCommit) > 0;
+      tracked.findings().certificate.seen() || tracked.backend().count(BackendEvent::kCommit) > 0;
   return std::tuple(fitness, !has_answered, -health.since.time_since_epoch());
 }
 

@@ -7,10 +7,11 @@
 namespace apilb {
 namespace {
 
-std::string DescribeTrouble(const Address& address, const Health& health, bool suspect) {
+std::string DescribeTrouble(const Address& address, const Health& health,
+                            const std::string& fault) {
   const std::string name = address.ToString();
   if (health.state() == HealthState::kUnknown) return name + " has not answered a probe yet";
-  if (suspect && health.in_service()) return name + " is suspect";
+  if (!fault.empty() && health.in_service()) return name + " fails new clients (" + fault + ")";
   return absl::StrCat(name, " is ", std::string(Name(health.state())), " (", health.reason(), ")");
 }
 
@@ -40,12 +41,11 @@ OrderOutcome::OrderOutcome(const BackendTable& table, const Listings& now, const
     const Health& health = !is_new                        ? known->second.health()
                            : candidates.contains(address) ? candidates.at(address)
                                                           : unprobed;
-    const bool suspect = !is_new && known->second.suspect();
-    const Fitness fitness = FitnessOf(health, suspect, check);
+    const Fitness fitness = is_new ? FitnessOf(health, check) : table.FitnessOf(address);
     any_unprobed_ |= fitness == Fitness::kUnprobed;
     if (fitness >= left_ && !best_left_.empty()) continue;
     left_ = fitness;
-    best_left_ = DescribeTrouble(address, health, suspect);
+    best_left_ = DescribeTrouble(address, health, is_new ? "" : known->second.standing().fault);
   }
 }
 

@@ -6,7 +6,6 @@
 
 #include "absl/status/status.h"
 #include "control/registry/backend_table.h"
-#include "control/registry/fitness.h"
 #include "control/registry/membership.h"
 
 namespace apilb {

@@ -62,21 +62,12 @@ void PortTables::Follow(const std::map<Address, Listing>& apiservers,
   }
 }
 
-void PortTables::OnProbes(const std::vector<ProbeReport>& reports, Time now) {
+void PortTables::OnProbes(const std::vector<ProbeReport>& reports, int64_t date, Time now) {
   for (const ProbeReport& report : reports) {
     const auto table = tables_.find(report.backend.port());
     if (table != tables_.end()) table->second.OnProbe(report, /*ever_admitted=*/false, now);
   }
-  for (auto& [port, table] : tables_) table.FindLastResort();
-}
-
-Time PortTables::JudgeClients(Time now) {
-  const auto priority_of = [](const TrackedBackend& tracked) {
-    return tracked.listing().attributes.priority;
-  };
-  Time next = kNever;
-  for (auto& [port, table] : tables_) next = std::min(next, table.JudgeClients(priority_of, now));
-  return next;
+  for (auto& [port, table] : tables_) table.JudgeAll({}, nullptr, date, now);
 }
 
 Time PortTables::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
@@ -108,7 +99,8 @@ BackendSet PortTables::Set(uint16_t port, const BackendTable& apiservers) const 
     set.members.push_back({.backend = &tracked.backend(),
                            .rank = ranks.at(address) + (tracked.usable() ? 0 : worst),
                            .attributes = tracked.listing().attributes,
-                           .suspect = tracked.suspect()});
+                           .suspect = tracked.suspect(),
+                           .names = tracked.standing().names});
   }
   return set;
 }

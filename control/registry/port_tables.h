@@ -31,10 +31,10 @@ class PortTables {
   void Follow(const std::map<Address, Listing>& apiservers,
               const std::function<bool(const Address&)>& is_frontend, std::string_view reason,
               Time now);
-  void OnProbes(const std::vector<ProbeReport>& reports, Time now);
+  // Applies the reports, and judges every port anew. `date` is in Unix seconds.
+  void OnProbes(const std::vector<ProbeReport>& reports, int64_t date, Time now);
 
   // These call the BackendTable functions of the same names, for every port.
-  Time JudgeClients(Time now);
   Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
   void ForgetFinished(Time now);
 

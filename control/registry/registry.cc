@@ -49,8 +49,10 @@ Registry::Registry(const PoolOptions& options, int workers, Locality locality, L
       table_(options.check, workers, log),
       ports_(options, workers, log, snapshot.extra_ports),
       ever_admitted_(snapshot.ever_admitted),
-      rebalancer_(options, table_.backends(), log, snapshot.rebalancer) {
+      rebalancer_(options, table_.backends(), log, snapshot.rebalancer),
+      common_names_(snapshot.common_names) {
   for (const BackendSnapshot& backend : snapshot.backends) table_.Restore(backend);
+  JudgeBackends(now);  // Whether external drains are suspended depends on the standings.
   Reconcile("configured or saved", now);
   rebalancer_.Resume(Set());
 }
@@ -146,12 +148,11 @@ absl::StatusOr<uint32_t> Registry::Rebalance(Duration over, Time now, RebalanceS
 }
 
 void Registry::OnProbes(const std::vector<ProbeReport>& reports, Time now) {
-  if (reports.empty()) return;
   const auto identity = [this](const Address& address) {
     const auto found = backends().find(address);
     if (found == backends().end()) return std::tuple(uint64_t{0}, false);
-    const Health& health = found->second.health();
-    return std::tuple(health.snapshot().certificate_fingerprint, health.in_service());
+    return std::tuple(found->second.findings().certificate.fingerprint,
+                      found->second.health().in_service());
   };
   bool identity_changed = false;
   for (const ProbeReport& report : reports) {
@@ -161,7 +162,8 @@ void Registry::OnProbes(const std::vector<ProbeReport>& reports, Time now) {
     identity_changed |= identity(report.backend) != before;
   }
   // These steps look at every backend, so they run once for all the reports.
-  table_.FindLastResort();
+  JudgeBackends(now);
+  if (reports.empty()) return;
   if (identity_changed) ReviewAliases(now);
   ReviewKeptAddresses(now);
   DropUntrustedDiscoveries(now);
@@ -309,18 +311,19 @@ void Registry::RecallDropped(Time now) {
   Reconcile("no other backend is usable, and the cluster once listed it", now);
 }
 
-void Registry::ReviewExternalDrains(uint64_t unanswered, Time now) {
-  const bool clients_fail = failing_clients_.Look(listings_, backends(), unanswered, now);
-  if (MustSuspendExternalDrains(listings_, table_, clients_fail) == listings_.external_suspended)
-    return;
+void Registry::ReviewExternalDrains(Time now) {
+  if (MustSuspendExternalDrains(listings_, table_) == listings_.external_suspended) return;
   Reconcile(listings_.external_suspended ? "the " + drain_issuer_ + "'s drains resume"
                                          : "no other backend is well",
             now);
 }
 
-Time Registry::JudgeClients(Time now) {
-  return std::min(table_.JudgeClients(std::bind_front(&Registry::PriorityOf, this), now),
-                  ports_.JudgeClients(now));
+void Registry::JudgeBackends(Time now) {
+  const auto amend = [this](const TrackedBackend& tracked, Judge::Case& judged) {
+    judged.priority = PriorityOf(tracked);
+    judged.votes &= judged.priority != kSparePriority;
+  };
+  table_.JudgeAll(common_names_.hosts(), amend, locality_.date(), now);
 }
 
 const TrackedBackend* Registry::PreferredAlias(const TrackedBackend& tracked) const {
@@ -358,7 +361,8 @@ BackendSet Registry::Set() const {
                   .rank = tracked.health().rank(),
                   .attributes = tracked.listing().attributes,
                   .recovered_at = tracked.health().recovered_at(),
-                  .suspect = tracked.suspect()};
+                  .suspect = tracked.suspect(),
+                  .names = tracked.standing().names};
     member.attributes.priority = PriorityOf(tracked);
     set.members.push_back(member);
   }
@@ -493,6 +497,7 @@ RegistrySnapshot Registry::Snapshot() const {
   RegistrySnapshot snapshot{saved(), membership_.answers(), ever_admitted_};
   for (const auto& [address, tracked] : backends()) snapshot.backends.push_back(tracked.Snapshot());
   snapshot.rebalancer = rebalancer_.snapshot();
+  snapshot.common_names = common_names_;
   for (const TrackedBackend* port : ports_.All()) snapshot.extra_ports.push_back(port->Snapshot());
   return snapshot;
 }
@@ -518,7 +523,7 @@ Listings Registry::List(const Membership& membership) const {
     if (listings.resolved.at(address).intent != Intent::kDraining) continue;
     for (const Address& alias : aliases) listings.resolved.at(alias).intent = Intent::kDraining;
   }
-  ApplyExternalDrains(membership, table_, failing_clients_.holds(), listings);
+  ApplyExternalDrains(membership, table_, listings);
   return listings;
 }
 
@@ -531,6 +536,8 @@ void Registry::Reconcile(std::string_view reason, Time now) {
   names_ = membership_.names();
   table_.Reconcile(listings_.resolved, reason, now);
   ports_.Follow(listings_.resolved, locality_.is_frontend, reason, now);
+  JudgeBackends(now);
+  OnPortProbes({}, now);
   SetExternalDeadlines(listings_, table_, ports_, now);
 }
 

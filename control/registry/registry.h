@@ -19,6 +19,7 @@
 #include "control/registry/tracked_backend.h"
 #include "control/sources/resolver.h"
 #include "dataplane/shared/shared_pool.h"
+#include "healthcheck/standing/common_names.h"
 
 namespace apilb {
 
@@ -32,6 +33,7 @@ struct RegistrySnapshot {
   std::vector<BackendSnapshot> backends;
   Rebalancer::Snapshot rebalancer;
   std::vector<BackendSnapshot> extra_ports;
+  CommonNames common_names;
 
   friend bool operator==(const RegistrySnapshot&, const RegistrySnapshot&) = default;
 };
@@ -41,7 +43,7 @@ struct RegistrySnapshot {
 // the Locality.
 //
 // The owner passes in events with Apply and the On... functions. After each batch it calls
-// ReviewExternalDrains, RecallDropped and JudgeClients, publishes the result of Set to the workers,
+// ReviewExternalDrains and RecallDropped, publishes the result of Set to the workers,
 // and then calls CloseDue and ForgetFinished.
 class Registry {
  public:
@@ -62,9 +64,15 @@ class Registry {
   // Returns the note for the reply to a drain or a removal of `addresses`. It names the active
   // backends that may be the same apiserver, and is empty if there are none.
   std::string NoteOfAliases(const std::vector<Address>& addresses) const;
+  // Takes the names that clients have asked for. The next OnProbes acts on them.
+  void OnAskedNames(const std::vector<NameSamples::Sample>& samples, Time now) {
+    common_names_.Add(samples, now);
+  }
+  // These two also judge the backends anew, by all that probes and clients have shown. So the owner
+  // calls them even without reports.
   void OnProbes(const std::vector<ProbeReport>& reports, Time now);
   void OnPortProbes(const std::vector<ProbeReport>& reports, Time now) {
-    ports_.OnProbes(reports, now);
+    ports_.OnProbes(reports, locality_.date(), now);
   }
   void OnResolution(const Resolution& resolution, Time now);
   // Takes the cluster's own list of its apiservers.
@@ -82,11 +90,8 @@ class Registry {
   // can supply the cluster's list, so otherwise apilb would never hear of their return.
   void RecallDropped(Time now);
   // Suspends the external drains while they would leave clients no good backend, and resumes them
-  // afterwards. `unanswered` is the count of that name in the pool's SharedPool.
-  void ReviewExternalDrains(uint64_t unanswered, Time now);
-  // Decides from the fates of recent clients which backends are suspect. Returns when to call
-  // again, even if no event comes.
-  Time JudgeClients(Time now);
+  // afterwards.
+  void ReviewExternalDrains(Time now);
 
   // Returns the active backends, from which the workers pick.
   BackendSet Set() const;
@@ -131,6 +136,7 @@ class Registry {
   const Answers& kept_addresses() const { return kept_addresses_; }
   // Whether the cluster's list has been read since the start or the reload.
   bool has_cluster_list() const { return cluster_list_.has_value(); }
+  const CommonNames& common_names() const { return common_names_; }
   bool ever_admitted() const { return ever_admitted_; }
   bool HasAddresses(const BackendSpec& spec) const {
     return !membership_.AddressesOf(spec).empty();
@@ -145,6 +151,7 @@ class Registry {
   absl::Status CheckOutcome(const Order& order, const Listings& next,
                             const Candidates& candidates) const;
   void UseAnswer(const std::string& name, const std::vector<Address>& latest, Time now);
+  void JudgeBackends(Time now);
   void ReviewAliases(Time now);
   void ReviewKeptAddresses(Time now);
   void DropUntrustedDiscoveries(Time now);
@@ -170,7 +177,7 @@ class Registry {
   PortTables ports_;
   bool ever_admitted_;
   Rebalancer rebalancer_;
-  FailingClients failing_clients_;
+  CommonNames common_names_;
 };
 
 }  // namespace apilb

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "healthcheck/probe/pace.h"
-
 namespace apilb {
 namespace {
 
@@ -37,8 +35,9 @@ TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log
       eviction_(snapshot.eviction),
       closing_(snapshot.closing),
       probes_(snapshot.probes),
-      suspicion_(snapshot.suspicion),
-      announced_suspect_(suspicion_.suspect()),
+      findings_(snapshot.findings),
+      standing_{.suspect = snapshot.suspect},
+      announced_suspect_(snapshot.suspect),
       fates_(snapshot.fates),
       down_in_drain_(snapshot.down_in_drain),
       heard_before_reload_(snapshot.last_heard) {}
@@ -76,7 +75,8 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
     probes_.latency_sum += *report.latency;
   }
   const HealthState was = health_.state();
-  if (health_.snapshot().fresh_failure.empty()) peers_checked_by_ = now + 2 * GapInTrouble(check);
+  TakeEvidence(now);
+  findings_.OnProbe(report.verdict, check, now);
   const bool changed = health_.OnProbe(report.verdict, check, ever_admitted, now);
   if (listing_.intent == Intent::kDraining) {
     // A failed start-up hook reveals a restart that fell between two probes.
@@ -92,31 +92,39 @@ void TrackedBackend::OnProbe(const ProbeReport& report, const CheckOptions& chec
                          {"reason", ready ? "its probes pass" : health_.reason()}});
 }
 
-Suspicion::Case TrackedBackend::OpenCase(bool in_service, int priority) {
+void TrackedBackend::TakeEvidence(Time now) {
   const Evidence evidence = backend_.evidence().Take();
   for (size_t i = 0; i < fates_.values.size(); ++i) fates_.values[i] += evidence.fates.values[i];
-  const Health::Snapshot& health = health_.snapshot();
-  return {&suspicion_,          in_service,        priority,         evidence,
-          health.fresh_failure, health.fresh_slow, peers_checked_by_};
+  findings_.OnClients(evidence, now);
 }
 
-void TrackedBackend::CloseCase(const Suspicion::Case& judged) {
-  backend_.evidence().set_trial(judged.wants_trial);
+Judge::Case TrackedBackend::OpenCase(const CheckOptions& check,
+                                     const std::vector<std::string>& names, Time now) {
+  TakeEvidence(now);
+  findings_.ForgetStale(health_.state(), check.mode, names);
+  return {.address = backend_.address(),
+          .active = active(),
+          .votes = listing_.intent != Intent::kRemoved,
+          .priority = listing_.attributes.priority,
+          .health = health_,
+          .findings = findings_,
+          .standing = standing_};
+}
+
+void TrackedBackend::CloseCase(const Judge::Case& judged) {
+  if (judged.wants_check) backend_.RequestFreshCheck();
   if (std::exchange(announced_suspect_, suspect()) == suspect()) return;
   if (suspect()) {
-    log_.Warning("backend_suspect", {{"backend", address()}, {"reason", suspicion_.reason()}});
+    log_.Warning("backend_suspect", {{"backend", address()}, {"reason", standing_.fault}});
   } else {
     log_.Info("backend_cleared", {{"backend", address()}});
   }
 }
 
-void TrackedBackend::CompareWith(Health::Prospect best, const CheckOptions& check) {
-  last_resort_ = best != Health::Prospect::kNone && health_.prospect(check) == best;
-  health_.OverlookDistrust(best >= Health::Prospect::kUnverified);
-}
-
 void TrackedBackend::ForgetHealth(Time now) {
-  if (health_.snapshot().probed_at != kLongAgo) health_ = Health(now);
+  if (health_.snapshot().probed_at == kLongAgo) return;
+  health_ = Health(now);
+  findings_ = {};
 }
 
 bool TrackedBackend::CloseAll() {
@@ -196,7 +204,7 @@ BackendRow TrackedBackend::Row(Time now) const {
   status.health = Name(health_.state());
   status.reason = finished() ? "removed, so not probed" : health_.reason();
   status.usable = usable();
-  status.suspect = suspicion_.reason();
+  status.suspect = suspect() ? standing_.fault : "";
   status.connections = backend_.connections();
   const BackendTotals totals = backend_.totals();
   status.connections_total = totals.events[BackendEvent::kCommit];
@@ -211,13 +219,22 @@ BackendRow TrackedBackend::Row(Time now) const {
     status.restarted = down_in_drain_ && health_.state() == HealthState::kReady &&
                        health_.snapshot().failures == 0;
   }
-  return {std::move(status), true, totals, probes_, fates_, health_.snapshot().certificate_expiry};
+  return {std::move(status), true, totals, probes_, fates_, findings_.certificate.expiry};
 }
 
 BackendSnapshot TrackedBackend::Snapshot() const {
-  return {backend_.address(), listing_, health_.snapshot(), eviction_.snapshot(),  closing_,
-          backend_.totals(),  probes_,  LastHeard(),        suspicion_.snapshot(), fates_,
-          down_in_drain_};
+  return {backend_.address(),
+          listing_,
+          health_.snapshot(),
+          eviction_.snapshot(),
+          closing_,
+          backend_.totals(),
+          probes_,
+          LastHeard(),
+          findings_,
+          fates_,
+          down_in_drain_,
+          suspect()};
 }
 
 Time TrackedBackend::LastHeard() const {

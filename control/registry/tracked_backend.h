@@ -12,7 +12,7 @@
 #include "healthcheck/probe/health.h"
 #include "healthcheck/probe/verdict.h"
 #include "healthcheck/standing/eviction.h"
-#include "healthcheck/standing/suspicion.h"
+#include "healthcheck/standing/judge.h"
 
 namespace apilb {
 
@@ -45,10 +45,11 @@ struct BackendSnapshot {
   BackendTotals totals;
   ProbeTotals probes;
   Time last_heard = kLongAgo;  // When the backend last sent a byte to any client.
-  Suspicion::Snapshot suspicion;
+  Findings findings;
   Counts<Fate> fates;
   // Whether the backend was down at some time during its present drain.
   bool down_in_drain = false;
+  bool suspect = false;
 
   friend bool operator==(const BackendSnapshot&, const BackendSnapshot&) = default;
 };
@@ -60,7 +61,7 @@ struct BackendRow {
   BackendTotals totals;
   ProbeTotals probes;
   Counts<Fate> fates;
-  // When the backend's certificate expires, as in Health::Snapshot.
+  // When the backend's certificate expires, in Unix seconds. 0 if none has been seen.
   int64_t certificate_expiry = 0;
   std::string pool;  // The pool's name. Empty for the default pool.
   bool is_extra_port = false;
@@ -78,7 +79,7 @@ struct Cutter {
   std::function<Time(const Backend&)> last_heard;
 };
 
-// One backend of a Registry: its listing, its health, whether it is suspect, and the closes that
+// One backend of a Registry: its listing, its health, its standing, and the closes that
 // are planned for it. It logs each change. A BackendTable owns it, and only the pool's thread uses
 // it. The workers share only the Backend inside it.
 class TrackedBackend {
@@ -88,13 +89,11 @@ class TrackedBackend {
   // `reason` says what led to the change, for the log.
   void SetListing(const Listing& listing, std::string_view reason);
   void OnProbe(const ProbeReport& report, const CheckOptions& check, bool ever_admitted, Time now);
-  // OpenCase takes the evidence that the workers have gathered since the last round, and returns
-  // this backend's input to Suspicion::Judge. CloseCase applies and logs the result.
-  Suspicion::Case OpenCase(bool in_service, int priority);
-  void CloseCase(const Suspicion::Case& judged);
-  // Decides whether this backend is the last resort. `best` is the best prospect among the active
-  // backends of its table.
-  void CompareWith(Health::Prospect best, const CheckOptions& check);
+  // OpenCase takes the evidence that the workers have gathered, and returns this backend's part in
+  // a round of the Judge. `names` are CommonNames::hosts. CloseCase logs the result, and requests
+  // the fresh check that the Judge may want.
+  Judge::Case OpenCase(const CheckOptions& check, const std::vector<std::string>& names, Time now);
+  void CloseCase(const Judge::Case& judged);
   // Resets the health of a backend that is no longer probed, so that it does not look current.
   void ForgetHealth(Time now);
 
@@ -108,40 +107,34 @@ class TrackedBackend {
   // restart the schedule.
   void SetExternalDeadline(std::optional<Duration> deadline, Time now);
   void SetRebalance(const std::optional<CloseSchedule>& schedule) { closing_.rebalance = schedule; }
-  const Counts<Fate>& fates() const { return fates_; }
   // Closes the connections that are due, and returns when to call again.
   Time CloseDue(Alternatives alternatives, const CheckOptions& check, const Cutter& cutter,
                 Time now);
 
   bool active() const { return listing_.intent == Intent::kActive; }
-  // Whether new clients can be expected to work on this backend. A backend that is slow, or that
-  // fails apilb's CA, is usable only as the last resort.
-  bool usable() const {
-    return IsUsable(listing_.intent, health_.state()) || (active() && last_resort_);
-  }
+  bool usable() const { return standing_.usable; }
   // Whether the backend is usable and passes apilb's CA, so that apilb's own requests can go there.
   bool usable_and_trusted() const { return usable() && health_.trusted(); }
   // Whether the backend is removed and its last connection has ended.
   bool finished() const {
     return listing_.intent == Intent::kRemoved && backend_.connections() == 0;
   }
-  // Whether another round of Suspicion::Judge could change anything for this backend.
-  bool has_news() const {
-    return backend_.evidence().has_news() || suspect() || !health_.snapshot().fresh_failure.empty();
-  }
-  bool suspect() const { return suspicion_.suspect(); }
+  bool suspect() const { return standing_.suspect; }
   bool rebalancing() const { return closing_.rebalance.has_value(); }
   bool closing_all() const { return closing_.remove && backend_.connections() > 0; }
 
   Backend& backend() const { return backend_; }
   const Listing& listing() const { return listing_; }
   const Health& health() const { return health_; }
+  const Findings& findings() const { return findings_; }
+  const Standing& standing() const { return standing_; }
   BackendRow Row(Time now) const;
   BackendSnapshot Snapshot() const;
 
  private:
   Eviction::Action DecideEviction(Alternatives alternatives, const CheckOptions& check,
                                   const Cutter& cutter, Time now);
+  void TakeEvidence(Time now);
   Time LastHeard() const;
   CloseSchedule ScheduleDrain(Time deadline, Time now);
   void PlanCloses(Eviction::Action action, Time now);
@@ -154,12 +147,11 @@ class TrackedBackend {
   Eviction eviction_;
   ClosingPlan closing_;
   ProbeTotals probes_;
-  Suspicion suspicion_;
+  Findings findings_;
+  Standing standing_;
   bool announced_suspect_;
-  Time peers_checked_by_ = kLongAgo;  // Passed on to Suspicion::Case, which explains this time.
   Counts<Fate> fates_;
   bool down_in_drain_;
-  bool last_resort_ = false;
   const Time heard_before_reload_;
   // When Cutter::last_heard was last called, and (below) what it returned.
   Time confirmed_at_ = kLongAgo;

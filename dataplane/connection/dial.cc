@@ -1,12 +1,14 @@
 #include "dataplane/connection/dial.h"
 
 #include <algorithm>
+#include <iterator>
 #include <string_view>
 #include <utility>
 
 #include "dataplane/connection/backend_places.h"
 #include "dataplane/wire/client_hello.h"
 #include "dataplane/wire/proxy_header.h"
+#include "dataplane/wire/server_name.h"
 
 namespace apilb {
 namespace {
@@ -58,7 +60,6 @@ bool Dial::Drop(Context& context, Predicate predicate) {
   return 0 < std::erase_if(attempts_, [&](const Attempt& attempt) {
            if (!predicate(attempt)) return false;
            tried_.push_back(attempt.backend->address());
-           ReturnUnusedTrial(attempt);
            context.kernel.Close(attempt.peer.socket(), Ending::kReset);
            return true;
          });
@@ -70,10 +71,44 @@ bool Dial::DropFailed(Context& context) {
   });
 }
 
-// A suspect's trial is wasted on a client that never speaks, such as a health checker that only
-// connects. The trial then goes to the next client.
-void Dial::ReturnUnusedTrial(const Attempt& attempt) const {
-  if (attempt.trial && opening_->incomplete()) attempt.backend->evidence().set_trial(true);
+// Reads the name that the client will verify, once its ClientHello is whole. An attempt on a
+// backend whose certificate lacks the name is withdrawn, and that backend may still be tried last.
+void Dial::ReadName(Context& context) {
+  const std::string server_name = ServerNameIn(bytes()).value_or("");
+  const NameTag tag = TagOfName(server_name);
+  opening_->name_tag = tag;
+  const auto name = [&] { return server_name.empty() ? Destination(context).ip() : server_name; };
+  pool().asked_names().NoteAsked(tag, ThisClient(context), name);
+  if (server_name.empty() && !pool().addresses_differ()) return;
+  opening_->name = name();
+  if (attempts_.empty()) return;
+  const std::vector<Address> lacking =
+      Picker::LackingName(*SharedPool::View(pool(), context.worker), opening_->name, tried_);
+  const size_t tried = tried_.size();
+  Drop(context, [&lacking](const Attempt& each) {
+    return std::ranges::count(lacking, each.backend->address()) > 0;
+  });
+  tried_.resize(tried);
+}
+
+// The address that the client has connected to.
+Address Dial::Destination(Context& context) {
+  std::optional<Address>& destination = opening_->destination;
+  if (!destination) destination = context.kernel.OwnAddress(client_.socket());
+  return destination.value_or(Address());
+}
+
+ClientSet Dial::ThisClient(Context& context) {
+  return ClientSetOf(client_.identity.Learn(context, client_.socket()));
+}
+
+template <typename Visit>
+void Dial::ForEachThatClosedEarly(Context& context, Visit visit) {
+  if (closed_early_.empty()) return;
+  const SharedPool::View set(pool(), context.worker);
+  for (const Member& member : set->members) {
+    if (std::ranges::count(closed_early_, member.backend->address()) > 0) visit(*member.backend);
+  }
 }
 
 void Dial::Blame(Context& context, Attempt& attempt, FailoverReason reason) {
@@ -95,29 +130,24 @@ void Dial::OnClosedEarly(Context& context, Attempt& attempt) {
 
 // A backend has accepted the ClientHello, which proves that it was valid. Only now can the backends
 // that rejected, ignored or dropped it be held at fault.
-void Dial::OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client) {
-  bool news = winner.backend->evidence().NoteAnswer(context.now - winner.since, context.now);
-  const auto note = [&](Backend& backend, Fate fate) {
-    news |= backend.evidence().NoteFate(fate, client, context.now);
-  };
+void Dial::OnHelloAccepted(Context& context, const Attempt& winner) {
+  if (winner.backend->evidence().NoteAnswer(context.now - winner.since, context.now) &&
+      winner.backend->SuggestFreshCheck(context.now)) {
+    context.crew.Notify();
+  }
+  const ClientSet client = ThisClient(context);
   for (Attempt& other : attempts_) {
     if (other.state == State::kRejected) {
       other.blamed = false;
       Blame(context, other, FailoverReason::kAlert);
-      note(*other.backend, Fate::kRejected);
+      other.backend->evidence().NoteFate(Fate::kRejected, client);
     } else if (other.state == State::kConnected && other.sent > 0 && other.since < winner.since &&
                context.now >= other.since + kHedgeAfter) {
-      note(*other.backend, Fate::kIgnored);
+      other.backend->evidence().NoteFate(Fate::kIgnored, client);
     }
   }
-  if (!closed_early_.empty()) {
-    const SharedPool::View set(pool(), context.worker);
-    for (const Member& member : set->members) {
-      if (std::ranges::count(closed_early_, member.backend->address()) > 0)
-        note(*member.backend, Fate::kDropped);
-    }
-  }
-  if (news) context.crew.Notify();
+  ForEachThatClosedEarly(
+      context, [client](Backend& backend) { backend.evidence().NoteFate(Fate::kDropped, client); });
 }
 
 void Dial::OnClientInput(const Completion& done) {
@@ -129,11 +159,9 @@ void Dial::OnClientInput(const Completion& done) {
 // The header is sent as soon as the connect completes, because a backend that speaks first waits
 // for it. A new socket always has room for the whole header.
 void Dial::SendProxyHeader(Context& context, Attempt& attempt) {
-  std::optional<Address>& destination = opening_->destination;
-  if (!destination) destination = context.kernel.OwnAddress(client_.socket());
-  const std::string header = WriteProxyHeader(
-      {client_.identity.Learn(context, client_.socket()), destination.value_or(Address()),
-       client_.identity.origin() == ClientOrigin::kProxyItself});
+  const std::string header =
+      WriteProxyHeader({client_.identity.Learn(context, client_.socket()), Destination(context),
+                        client_.identity.origin() == ClientOrigin::kProxyItself});
   if (context.kernel.Send(attempt.peer.socket(), header) == std::ssize(header)) return;
   attempt.peer.Check(-EPIPE);
   OnClosedEarly(context, attempt);
@@ -151,10 +179,9 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
   }
   if (!answer.empty() && has_hello() && attempt.sent == bytes().size()) {
     if (!IsFatalAlert(answer)) {
-      OnHelloAccepted(context, attempt,
-                      ClientSetOf(client_.identity.Learn(context, client_.socket())));
+      OnHelloAccepted(context, attempt);
       Winner winner = Commit(context, attempt);
-      winner.accepted_hello = true;
+      winner.accepted_hello = opening_->name_tag.value_or(0);
       return winner;
     }
     if (replayable() &&
@@ -199,6 +226,7 @@ Dial::Progress Dial::Advance(Context& context) {
   }
   opening_->silence.Set(opening_->incomplete(), &pool());
   if (!expired_ && context.now >= give_up_at_) Expire(context);
+  if (has_hello() && !opening_->name_tag && !expired_) ReadName(context);
   for (;;) {
     if (Attempt* choice = replayable() ? nullptr : SoleChoice()) {
       return {.winner = Commit(context, *choice)};
@@ -325,6 +353,10 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
     waits_ = Picker::HasUntried(*set, excluded);
     if (!waits_) return context.now + kRaceAfter;  // A backend may yet be added.
     if (!context.dials.Admit(context.slot, client_.frontend(), &pool())) return kNever;
+    if (!opening_->name.empty()) {
+      std::ranges::copy(Picker::LackingName(*set, opening_->name, excluded),
+                        std::back_inserter(excluded));
+    }
     std::optional<Shortage> shortage;
     do {
       const Member* picked = context.picker.Pick(*set, pool().turn(), excluded, context.now);
@@ -341,7 +373,6 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
       shortage = MayBeNearlyFull(context, *set, member)
                      ? ClaimBackendPlace(context, client_, *set, member, excluded)
                      : std::nullopt;
-      if (shortage && context.picker.took_trial()) member.backend->evidence().set_trial(true);
       if (shortage) excluded.push_back(member.backend->address());
     } while (shortage == Shortage::kLimit);
     if (shortage == Shortage::kPorts) {
@@ -393,8 +424,7 @@ void Dial::Connect(Context& context, Lease<Backend> lease, int rank,
   Attempt attempt{.backend = std::move(lease),
                   .peer = Peer(socket),
                   .since = context.now,
-                  .rank = static_cast<uint8_t>(rank),
-                  .trial = context.picker.took_trial()};
+                  .rank = static_cast<uint8_t>(rank)};
   if (socket >= 0) {
     attempts_.push_back(std::move(attempt));
     return;
@@ -414,20 +444,18 @@ void Dial::Connect(Context& context, Lease<Backend> lease, int rank,
 void Dial::Expire(Context& context) {
   expired_ = true;
   if (std::exchange(waits_, false)) failure_ = CloseReason::kConnectTimeout;
-  bool ignored = false;
   for (Attempt& attempt : attempts_) {
     if (attempt.state == State::kConnecting) {
       Blame(context, attempt, FailoverReason::kConnectSlow);
     } else {
       if (attempt.state == State::kConnected && has_hello() && attempt.sent > 0 &&
           context.now >= attempt.since + kHedgeAfter) {
+        attempt.backend->evidence().NoteUnanswered(ThisClient(context));
         Blame(context, attempt, FailoverReason::kSilent);
-        ignored = true;
       }
       context.kernel.KeepAlive(attempt.peer.socket());
     }
   }
-  if (ignored) pool().CountUnanswered();
   if (Drop(context, [](const Attempt& each) { return each.state == State::kConnecting; })) {
     failure_ = CloseReason::kConnectTimeout;
   }
@@ -453,13 +481,15 @@ Dial::Progress Dial::Conclude(Context& context, Time deadline) {
       first != attempts_.end() && (hopeless || expired_)) {
     return {.winner = Commit(context, *first)};
   }
-  if (hopeless && !expired_ && has_hello() && !closed_early_.empty()) pool().CountUnanswered();
+  if (hopeless && !expired_ && has_hello()) {
+    ForEachThatClosedEarly(
+        context, [&](Backend& backend) { backend.evidence().NoteUnanswered(ThisClient(context)); });
+  }
   if (hopeless) return {.failure = failure_};
   return {.deadline = expired_ ? deadline : std::min(deadline, give_up_at_)};
 }
 
 Dial::Winner Dial::Commit(Context& context, Attempt& attempt) {
-  ReturnUnusedTrial(attempt);
   Winner winner{std::move(attempt.backend),
                 attempt.peer,
                 {.delivered = attempt.sent},

@@ -31,6 +31,8 @@ namespace apilb {
 //   whole. The dial commits if that backend answers, or if the client ends its input.
 // - Anything else: the dial commits to the first backend that gets those bytes.
 //
+// Backends whose certificates lack the name that the ClientHello asks for are tried last.
+//
 // While every suitable backend is at its limit, the dial waits for room. At --connect-timeout, that
 // wait and the attempts that are still connecting end, and no new attempt starts. Attempts that
 // have connected stay, however long their backends take to answer.
@@ -55,7 +57,8 @@ class Dial {
     Peer peer;
     FlowRecord to_backend;
     FlowRecord to_client;
-    bool accepted_hello = false;  // The backend has answered a ClientHello, and not with an alert.
+    // Set if the backend has answered a ClientHello, and not with an alert.
+    std::optional<NameTag> accepted_hello;
   };
 
   // Exactly one of: there is a winner, there is nowhere to go, or call again by the deadline.
@@ -106,9 +109,7 @@ class Dial {
     uint8_t rank = 0;
     State state = State::kConnecting;
     bool blamed = false;  // A failover has been counted against the backend, or none is to be.
-    // The backend is a suspect, and this is the one client let through to see if it has recovered.
-    bool trial = false;
-    std::string answer;  // What the backend has sent, in state kRejected.
+    std::string answer;   // What the backend has sent, in state kRejected.
   };
 
   SharedPool& pool() const { return *client_.pool(); }
@@ -122,6 +123,9 @@ class Dial {
   // whether the client may keep the place.
   bool SecurePlace(Context& context);
   void ReadClient(Context& context);
+  void ReadName(Context& context);
+  Address Destination(Context& context);
+  ClientSet ThisClient(Context& context);
   Time PatienceEnd(const Attempt& attempt) const;
   Time NextAttemptAt() const;
   Time HedgePaysAt(const BackendSet& set, Time now) const;
@@ -136,11 +140,12 @@ class Dial {
   Progress Conclude(Context& context, Time deadline);
 
   Winner Commit(Context& context, Attempt& attempt);
-  void OnHelloAccepted(Context& context, const Attempt& winner, ClientSet client);
+  void OnHelloAccepted(Context& context, const Attempt& winner);
   void OnClosedEarly(Context& context, Attempt& attempt);
   void AbandonAll(Context& context);
   bool DropFailed(Context& context);
-  void ReturnUnusedTrial(const Attempt& attempt) const;
+  template <typename Visit>
+  void ForEachThatClosedEarly(Context& context, Visit visit);
   static void Blame(Context& context, Attempt& attempt, FailoverReason reason);
   template <typename Predicate>
   bool Drop(Context& context, Predicate predicate);

@@ -10,6 +10,7 @@
 #include "dataplane/connection/peer.h"
 #include "dataplane/connection/silent_clients.h"
 #include "dataplane/shared/connection_record.h"
+#include "dataplane/shared/name_samples.h"
 #include "dataplane/wire/client_hello.h"
 
 namespace apilb {
@@ -60,8 +61,12 @@ struct Opening {
   FirstFlight flight = FirstFlight::kPartial;
   bool ended = false;  // Nothing more can be read from the client.
   // The address that the client connected to. It is known only if a PROXY header has named it, or
-  // once a PROXY header has been written for a backend.
+  // once the Dial has had a need for it.
   std::optional<Address> destination;
+  // Set once the Dial has read the ClientHello. `name` is the server name, or else the IP address
+  // that the client connected to. It stays empty if it would not affect the choice of a backend.
+  std::optional<NameTag> name_tag;
+  std::string name;
   SilenceLease silence;
 };
 

@@ -47,33 +47,11 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   const auto priority_of = [](const Member* member) { return member->attributes.priority; };
   const int priority = priority_of(std::ranges::min(members, {}, priority_of));
 
-  const auto passed_over = [&](const Member& member) {
-    return member.fitness() > fitness && member.rank == members[0]->rank && !set.IsFull(member) &&
-           tried.empty();
-  };
-
-  for (const Member& member : set.members) {
-    took_trial_ = passed_over(member) && priority_of(&member) <= priority &&
-                  member.backend->evidence().TakeTrial();
-    if (took_trial_) return &member;
-  }
-
   // A second attempt takes no turn, or the backend that failed would come round sooner.
   const auto round_robin = [&] {
     return RoundRobin(members,
                       tried.empty() ? turn.fetch_add(1, std::memory_order_relaxed) : random_());
   };
-  // If handshakes keep failing at all the preferred backends, the clients may be at fault. Only
-  // other backends can show that, so they get a share of the clients.
-  if (std::ranges::all_of(members, [&](const Member* member) {
-        return priority_of(member) != priority || member->backend->evidence().keeps_failing(now);
-      })) {
-    for (const Member& member : set.members) {
-      if (passed_over(member)) fittest[count++] = &member;
-    }
-    members = Members(fittest.data(), count);
-    return round_robin();
-  }
   members = Only(members, [&](const Member* member) { return priority_of(member) == priority; });
   if (const Member* drawn = DrawFromSlowStart(members, set.slow_start, now)) return drawn;
   if (set.balance == Balance::kRoundRobin) return round_robin();
@@ -87,6 +65,24 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   members = Only(members,
                  [in_turn](const Member* member) { return member == in_turn || !Sheds(member); });
   return LeastConnections(members);
+}
+
+std::vector<Address> Picker::LackingName(const BackendSet& set, std::string_view name,
+                                         std::span<const Address> tried) {
+  int best_rank = INT_MAX;
+  for (const Member& member : set.members) {
+    if (!IsTried(member, tried)) best_rank = std::min(best_rank, member.rank);
+  }
+  std::vector<Address> lacking;
+  bool is_offered = false;
+  for (const Member& member : set.members) {
+    if (member.rank != best_rank || IsTried(member, tried)) continue;
+    const bool has_it = member.names != nullptr && member.names->Has(name);
+    is_offered |= has_it && !set.IsFull(member);
+    if (!has_it) lacking.push_back(member.backend->address());
+  }
+  if (!is_offered) lacking.clear();
+  return lacking;
 }
 
 bool Picker::HasUntried(const BackendSet& set, std::span<const Address> tried) {
@@ -156,11 +152,10 @@ const Member* Picker::RoundRobin(Members members, uint64_t turn) {
   uint64_t stride = wheel == members.size() ? 1 : wheel * 382 / 1000;
   while (std::gcd(stride, wheel) != 1) ++stride;
 
-  // After a failed handshake, each round starts at a different point. Otherwise a scanner that
-  // connects at fixed intervals could always meet the same backend, and make that backend look
-  // faulty.
+  // After a failed handshake, each round starts at a different point. Otherwise a client that
+  // takes turns with others at a steady beat could always meet the backend that fails it.
   if (std::ranges::any_of(members, [](const Member* member) {
-        return member->backend->evidence().last_failed();
+        return member->backend->evidence().recently_failed();
       })) {
     turn += (turn / wheel * kGoldenStep) >> 40;
   }

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <random>
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "dataplane/base/address.h"
 #include "dataplane/base/clock.h"
@@ -28,9 +30,10 @@ class Picker {
   const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                      std::span<const Address> tried, Time now);
 
-  // Whether the last member picked was a suspect that had been granted a trial, which is one client
-  // let through to see whether the backend has recovered.
-  bool took_trial() const { return took_trial_; }
+  // The untried members of the best rank whose certificates lack `name`, provided that another of
+  // them has it and has room. Otherwise all are alike, since the client may not verify the name.
+  static std::vector<Address> LackingName(const BackendSet& set, std::string_view name,
+                                          std::span<const Address> tried);
   // Whether some member has not been tried. If so, a null result of Pick means a lack of room.
   static bool HasUntried(const BackendSet& set, std::span<const Address> tried);
 
@@ -43,7 +46,6 @@ class Picker {
 
   std::mt19937_64 random_;
   uint64_t lottery_ = random_();
-  bool took_trial_ = false;
 };
 
 }  // namespace apilb

@@ -23,10 +23,11 @@ RelayObserver::RelayObserver(Context& context, Lease<Backend> backend, Time behi
   context.questions.Join(*backend_);
 }
 
-void RelayObserver::OnCommit(Context& context, bool asked, bool accepted_hello) {
+void RelayObserver::OnCommit(Context& context, bool asked, std::optional<NameTag> accepted_hello) {
   backend_->Count(BackendEvent::kCommit);
   if (asked) context.questions.OnQuestion(*backend_, asker_, context.now);
   if (accepted_hello) handshake_.Begin();
+  name_tag_ = accepted_hello.value_or(0);
 }
 
 void RelayObserver::OnClientCompletion(Context& context, const ClientSide& client,
@@ -79,7 +80,8 @@ void RelayObserver::OnRestEnded(Context& context, const ClientSide& client,
 
 void RelayObserver::OnKept(Context& context, const ClientSide& client, bool lossy) {
   NoteFate(context, client, handshake_.OnKept());
-  if (backend_->evidence().NoteKept(lossy)) context.crew.Notify();
+  backend_->evidence().NoteKept();
+  if (lossy && backend_->SuggestFreshCheck(context.now)) context.crew.Notify();
 }
 
 // A close that apilb decided on says nothing about the backend.
@@ -118,7 +120,10 @@ void RelayObserver::NoteHeard(Context& context, const ClientSide& client, size_t
 
 void RelayObserver::NoteFate(Context& context, const ClientSide& client, std::optional<Fate> fate) {
   if (!fate) return;
-  if (backend_->evidence().NoteFate(*fate, ClientSetOf(client.identity.address()), context.now)) {
+  backend_->evidence().NoteFate(*fate, ClientSetOf(client.identity.address()));
+  if (*fate == Fate::kCompleted) {
+    client.pool()->asked_names().NoteServed(name_tag_);
+  } else if (backend_->SuggestFreshCheck(context.now)) {
     context.crew.Notify();
   }
 }

@@ -19,7 +19,7 @@ namespace apilb {
 
 // A Relay tells its observer what has passed, and the observer feeds the four heuristics:
 //
-//   HandshakeWatch  how the TLS handshake ended, as evidence for or against the backend
+//   HandshakeWatch  how the TLS handshake ended, which may be worth a fresh check
 //   Questions       whether the backend leaves a client waiting, which is worth a probe
 //   Gathering       whether the backend streams, so that reading it less often saves wake-ups
 //   FanOut          whether the worker is passing one event to many watches
@@ -37,7 +37,7 @@ class RelayObserver {
   Backend& backend() const { return *backend_; }
 
   // A Dial has just chosen the backend. `asked` says whether the client has sent anything.
-  void OnCommit(Context& context, bool asked, bool accepted_hello);
+  void OnCommit(Context& context, bool asked, std::optional<NameTag> accepted_hello);
   // Each takes any completion of that socket.
   void OnClientCompletion(Context& context, const ClientSide& client, const Completion& done);
   void OnBackendCompletion(Context& context, const ClientSide& client, const Completion& done);
@@ -81,6 +81,7 @@ class RelayObserver {
   [[no_unique_address]] Gathering gathering_;  // The next members fit in its padding.
   HandshakeWatch handshake_;
   Questions::Asker asker_;
+  NameTag name_tag_ = 0;
   bool after_event_ = false;  // The last thing to pass was an event, in the sense of FanOut.
 };
 

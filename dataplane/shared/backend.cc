@@ -53,7 +53,14 @@ void Backend::CountConnect(Duration latency) {
 
 bool Backend::CountFailover(FailoverReason reason) {
   failovers_.Add(reason);
-  return !fresh_check_requested_.exchange(true, std::memory_order_relaxed);
+  return RequestFreshCheck();
+}
+
+bool Backend::SuggestFreshCheck(Time now) {
+  constexpr Duration kGap = std::chrono::milliseconds(250);
+  if (now < suggested_at_.load(std::memory_order_relaxed) + kGap) return false;
+  suggested_at_.store(now, std::memory_order_relaxed);
+  return RequestFreshCheck();
 }
 
 }  // namespace apilb

@@ -65,8 +65,14 @@ class Backend {
     return fresh_check_requested_.load(std::memory_order_relaxed) ||
            probe_requested_.load(std::memory_order_relaxed);
   }
-  // Whether an attempt has failed or stalled on the backend since the last call. That is worth both
-  // a fresh check and a probe.
+  // A client that fails, stalls or gives up on the backend is worth both a fresh check and a probe.
+  // RequestFreshCheck returns whether the request is new, and TakeFreshCheckRequest clears it.
+  bool RequestFreshCheck() {
+    return !fresh_check_requested_.exchange(true, std::memory_order_relaxed);
+  }
+  // As RequestFreshCheck, but for signs that any client can cause at will. They wake the control
+  // thread only a few times a second.
+  bool SuggestFreshCheck(Time now);
   bool TakeFreshCheckRequest() {
     return fresh_check_requested_.exchange(false, std::memory_order_relaxed);
   }
@@ -123,6 +129,7 @@ class Backend {
   std::atomic<bool> fresh_check_requested_ = false;
   std::atomic<bool> probe_requested_ = false;
   std::atomic<bool> near_ = false;
+  std::atomic<Time> suggested_at_ = kLongAgo;
   EvidenceCollector evidence_;
   SharedCounts<BackendEvent> events_;
   SharedCounts<FailoverReason> failovers_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "dataplane/base/networks.h"
 #include "dataplane/shared/backend.h"
 #include "dataplane/shared/backend_attributes.h"
+#include "dataplane/shared/certified_names.h"
 
 namespace apilb {
 
@@ -22,9 +24,10 @@ struct Member {
   int rank = 1;  // From its health. Lower is better, and counts before the priority.
   BackendAttributes attributes;
   Time recovered_at = kLongAgo;  // When its slow start began.
-  // Clients fare worse at this backend than at its peers. It is picked after the others of its
-  // rank, whatever their priority.
+  // New clients would fare worse at this backend than at its peers. It is picked after the others
+  // of its rank, whatever their priority.
   bool suspect = false;
+  std::shared_ptr<const CertifiedNames> names;  // Null if it has no name at all.
 
   friend bool operator==(const Member&, const Member&) = default;
 };
@@ -47,6 +50,15 @@ struct BackendSet {
   }
   bool IsFull(const Member& member) const {
     return LimitOf(member) > 0 && member.backend->connections() >= LimitOf(member);
+  }
+
+  // Whether it matters which address a client has dialled, which takes a system call to find out.
+  bool AddressesDiffer() const {
+    const CertifiedNames* first = nullptr;
+    return std::ranges::any_of(members, [&first](const Member& member) {
+      if (first == nullptr) first = member.names.get();
+      return member.names != nullptr && member.names->addresses != first->addresses;
+    });
   }
 
   std::vector<Member> members;  // At most kMaxBackends.

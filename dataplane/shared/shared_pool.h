@@ -12,6 +12,7 @@
 #include "dataplane/base/published.h"
 #include "dataplane/shared/backend_set.h"
 #include "dataplane/shared/last_places.h"
+#include "dataplane/shared/name_samples.h"
 
 namespace apilb {
 
@@ -44,8 +45,7 @@ class SharedPool : public Published<BackendSet> {
   uint16_t extra_port() const { return extra_port_; }  // 0 for the pool's own backends.
   uint32_t connections() const { return connections_.load(std::memory_order_acquire); }
   Counts<PoolEvent> events() const { return events_.Read(); }
-  // ClientHellos that some backend was sent, and that none answered in time.
-  uint64_t unanswered() const { return unanswered_.load(std::memory_order_relaxed); }
+  NameSamples& asked_names() { return asked_names_; }
 
   // The rest is for workers.
 
@@ -57,6 +57,8 @@ class SharedPool : public Published<BackendSet> {
   // Copies of two fields of the current set, which can be read without a View.
   bool has_allow_list() const { return has_allow_list_.load(std::memory_order_relaxed); }
   bool send_proxy() const { return send_proxy_.load(std::memory_order_relaxed); }
+  // BackendSet::AddressesDiffer of the current set.
+  bool addresses_differ() const { return addresses_differ_.load(std::memory_order_relaxed); }
   // How many of the pool's clients have yet to send a whole first message (see SilenceLease), and
   // how many such clients the pool takes: half of its own limit or of its smallest backend's.
   std::atomic<uint32_t>& silent() { return silent_; }
@@ -78,7 +80,6 @@ class SharedPool : public Published<BackendSet> {
     connections_.fetch_sub(1, std::memory_order_release);
   }
   void Count(PoolEvent event) { events_.Add(event); }
-  void CountUnanswered() { unanswered_.fetch_add(1, std::memory_order_relaxed); }
   // Counts the picks of all readers, which makes round-robin exact across them.
   std::atomic<uint64_t>& turn() { return turn_; }
 
@@ -87,13 +88,14 @@ class SharedPool : public Published<BackendSet> {
   const uint16_t extra_port_;
   std::atomic<bool> has_allow_list_ = false;
   std::atomic<bool> send_proxy_ = false;
+  std::atomic<bool> addresses_differ_ = false;
   std::atomic<uint32_t> least_backend_limit_ = UINT32_MAX;
   alignas(kCacheLine) std::atomic<uint64_t> turn_ = 0;
   std::atomic<uint32_t> connections_ = 0;
   std::atomic<uint32_t> silent_ = 0;
   std::atomic<uint32_t> limit_ = UINT32_MAX;
   SharedCounts<PoolEvent> events_;
-  std::atomic<uint64_t> unanswered_ = 0;
+  NameSamples asked_names_;
   std::array<std::atomic<uint32_t>, kRoutingIndexes> by_frontend_{};
 };
 

@@ -3,23 +3,20 @@
 #include <curl/curl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
-#include <openssl/evp.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstring>
-#include <ctime>
 #include <system_error>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "dataplane/base/invariant.h"
 #include "dataplane/wire/proxy_header.h"
-#include "healthcheck/probe/certificate_fault.h"
 #include "healthcheck/probe/verdict.h"
+#include "healthcheck/probe/x509.h"
 
 namespace apilb {
 namespace {
@@ -96,16 +93,7 @@ struct CurlChannel::Callbacks {
 
   static int OnCertificate(X509_STORE_CTX* store, void* self) {
     auto& channel = *static_cast<CurlChannel*>(self);
-    const X509* leaf = X509_STORE_CTX_get0_cert(store);
-    std::tm expiry{};
-    if (leaf != nullptr && ASN1_TIME_to_tm(X509_get0_notAfter(leaf), &expiry) == 1) {
-      SeenCertificate seen{.expiry = timegm(&expiry)};
-      std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-      if (X509_digest(leaf, EVP_sha256(), digest.data(), nullptr) == 1) {
-        std::memcpy(&seen.fingerprint, digest.data(), sizeof seen.fingerprint);
-      }
-      channel.certificate_ = seen;
-    }
+    channel.certificate_ = ReadCertificate(store);
     // OpenSSL would make the same call without this callback. libcurl checks the name afterwards.
     const bool passed = X509_verify_cert(store) > 0;
     const int fault =

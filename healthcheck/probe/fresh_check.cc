@@ -10,12 +10,8 @@
 
 namespace apilb {
 
-void FreshCheck::Resume(bool failing) {
-  resumed_ = true;
-  if (failing) passes_owed_ = context_.options.rise;
-}
-
 void FreshCheck::StartSoon(Time now) {
+  requested_ = true;
   next_ = std::min(next_, std::max(now, last_started_ + GapInTrouble(context_.options)));
 }
 
@@ -29,6 +25,7 @@ Time FreshCheck::StartIfDue(Time now) {
   // The next check does not wait for this one to time out, or reaching --check-fall would take that
   // much longer.
   next_ = now + GapInTrouble(options);
+  requested_ = false;
   if (attempts_.size() == kMaxUnderWay) return next_;
   auto channel = context_.open(backend_, options.mode, context_.credentials());
   channel->SendLargeRequest();
@@ -36,21 +33,35 @@ Time FreshCheck::StartIfDue(Time now) {
                        .started = now,
                        .counts_from = now + options.connect_timeout / 2});
   last_started_ = now;
+  AskByName();
   return next_;
+}
+
+// These certificates need not come from the cluster's CA, so nothing is verified and no credentials
+// are sent. A handshake that has not ended by the next check is given up.
+void FreshCheck::AskByName() {
+  by_name_.clear();
+  if (context_.options.mode != CheckMode::kHttps) return;
+  for (const std::string& name : context_.server_names) {
+    if (name == context_.credentials()->server_name) continue;
+    by_name_[name] = context_.open(backend_, CheckMode::kHttps,
+                                   std::make_shared<Credentials>(Credentials{.server_name = name}));
+    by_name_[name]->Handshake();
+  }
 }
 
 std::optional<FreshCheck::Result> FreshCheck::TakeResult(Time answered, Time now) {
   using Kind = Outcome::Kind;
   const CheckOptions& options = context_.options;
   for (auto attempt = attempts_.begin(); attempt != attempts_.end();) {
-    if (const SeenCertificate seen = attempt->channel->TakeCertificate(); seen.expiry != 0) {
-      certificate_ = seen;
+    if (SeenCertificate seen = attempt->channel->TakeCertificate(); seen.seen()) {
+      certificates_[""] = std::move(seen);
     }
     const Duration age = now - attempt->started;
+    attempt->connected_early |= age < options.connect_timeout / 2 && attempt->channel->connected();
     if (std::optional<Outcome> outcome = attempt->channel->TakeOutcome()) {
-      if (outcome->kind == Kind::kAnswered) {
-        passes_owed_ = std::max(passes_owed_ - 1, 0);
-        if (passes_owed_ == 0) next_ = now + Gap(kShortestGap, kLongestGap);
+      if (outcome->kind == Kind::kAnswered && !requested_) {
+        next_ = now + Gap(kShortestGap, kLongestGap);
       }
       if (outcome->kind == Kind::kAnswered || outcome->kind == Kind::kRefused ||
           outcome->kind == Kind::kUntrusted) {
@@ -67,7 +78,6 @@ std::optional<FreshCheck::Result> FreshCheck::TakeResult(Time answered, Time now
     if ((attempt->failure || age >= options.connect_timeout) && answered >= attempt->counts_from) {
       Result result = Failure(*attempt);
       attempts_.erase(attempt);
-      passes_owed_ = options.rise;
       StartSoon(now);
       return result;
     }
@@ -89,7 +99,15 @@ bool FreshCheck::Overtaken(Time answered) const {
          !attempts_.back().channel->accepted();
 }
 
-SeenCertificate FreshCheck::TakeCertificate() { return std::exchange(certificate_, {}); }
+std::map<std::string, SeenCertificate> FreshCheck::TakeCertificates() {
+  std::erase_if(by_name_, [this](const auto& entry) {
+    if (SeenCertificate seen = entry.second->TakeCertificate(); seen.seen()) {
+      certificates_[entry.first] = std::move(seen);
+    }
+    return entry.second->TakeOutcome().has_value();
+  });
+  return std::exchange(certificates_, {});
+}
 
 FreshCheck::Result FreshCheck::Failure(const Attempt& attempt) const {
   using Kind = Outcome::Kind;
@@ -102,7 +120,7 @@ FreshCheck::Result FreshCheck::Failure(const Attempt& attempt) const {
                   "an old connection works, but new ones fail: " + attempt.failure->cause);
   }
   const std::string within = Within(context_.options.connect_timeout);
-  if (attempt.channel->connected()) {
+  if (attempt.connected_early) {
     return failed(Kind::kBroken, Stall::kNone,
                   "small requests are answered, but not one of 2 KB" + within +
                       "; check the MTU of the path to it");

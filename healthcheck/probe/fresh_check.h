@@ -3,8 +3,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "dataplane/base/address.h"
@@ -19,6 +21,9 @@ namespace apilb {
 // packets, so they miss faults that only new clients meet, such as a full listen queue, a replaced
 // certificate or a wrong MTU. A fresh check opens a new connection, does the TLS handshake and
 // sends a request that is larger than one packet. Any HTTP answer is a pass.
+//
+// An apiserver may show another certificate for another server name. So each check also makes a
+// bare handshake for each of ProbeContext::server_names, only to see that certificate.
 //
 // A check that times out or breaks is reported only once a later probe has been answered. That
 // shows that the fault is limited to new connections. A backend that answers nothing at all is left
@@ -44,8 +49,8 @@ class FreshCheck {
       : context_(context), backend_(backend) {}
 
   // Call this after a reload. It makes the first check start within one interval, so that frequent
-  // reloads cannot put checks off for ever. `failing` is whether checks were failing before.
-  void Resume(bool failing);
+  // reloads cannot put checks off for ever.
+  void Resume() { resumed_ = true; }
   // Makes the next check start as soon as GapInTrouble has passed since the last one started.
   void StartSoon(Time now);
   // Makes a check due at once, however recent the last one was.
@@ -56,7 +61,10 @@ class FreshCheck {
   // `answered` is the start time of the latest probe that was answered.
   std::optional<Result> TakeResult(Time answered, Time now);
   // Abandons the checks that are under way.
-  void Cancel() { attempts_.clear(); }
+  void Cancel() {
+    attempts_.clear();
+    by_name_.clear();
+  }
 
   bool busy() const { return !attempts_.empty(); }
   // Whether a check has timed out, and a new probe is needed before that can be reported.
@@ -65,8 +73,9 @@ class FreshCheck {
   // Whether the latest check still has no TCP connection, although a probe that started no earlier,
   // at `answered`, has been answered. That suggests that the backend drops SYNs.
   bool Overtaken(Time answered) const;
-  // The last certificate seen since the last call, if there was one.
-  SeenCertificate TakeCertificate();
+  // The certificates seen since the last call, by the name asked for. The name is empty for
+  // --check-server-name.
+  std::map<std::string, SeenCertificate> TakeCertificates();
 
  private:
   // How long a check that has timed out waits for a probe to be answered before it is discarded.
@@ -78,8 +87,10 @@ class FreshCheck {
     // A failure is reported once a probe that started at or after this time is answered.
     Time counts_from;
     std::optional<Outcome> failure;
+    bool connected_early = false;  // The handshake left at least half of the time for the request.
   };
 
+  void AskByName();
   Result Failure(const Attempt& attempt) const;
   // A random time between `least` and `most` intervals, multiplied by ProbeContext::crowding.
   Duration Gap(double least, double most) const;
@@ -90,9 +101,9 @@ class FreshCheck {
   Time next_ = kNever;  // When the next check is due. kNever until the first is scheduled.
   Time last_started_ = kLongAgo;
   bool resumed_ = false;
-  // How many more checks must pass before they stop coming every GapInTrouble.
-  int passes_owed_ = 0;
-  SeenCertificate certificate_;
+  bool requested_ = false;  // StartSoon has been called since the latest check began.
+  std::map<std::string, std::unique_ptr<Channel>> by_name_;  // The bare handshakes under way.
+  std::map<std::string, SeenCertificate> certificates_;
 };
 
 }  // namespace apilb

@@ -38,38 +38,15 @@ bool Health::OnProbe(const Verdict& verdict, const CheckOptions& options, bool e
   if (verdict.kind == Kind::kNote) {
     known_.memory = verdict.memory;
     known_.noted_at = now;
-    known_.certificate_expiry = verdict.certificate.expiry;
-    known_.certificate_fingerprint = verdict.certificate.fingerprint;
-  } else if (verdict.kind == Kind::kFreshPassed || verdict.kind == Kind::kFreshFailed) {
-    CountFreshCheck(verdict, options);
-  } else {
-    Judge(verdict, options, ever_admitted, now);
+  } else if (verdict.kind <= Kind::kSignOfLife) {
+    Apply(verdict, options, ever_admitted, now);
   }
-  // A reload may have brought a mode whose probes could never correct these.
-  if (options.mode != CheckMode::kHttps) {
-    known_.certificate_expiry = 0;
-    known_.certificate_fingerprint = 0;
-  }
-  if (options.mode == CheckMode::kTcp || options.mode == CheckMode::kNone)
-    known_.fresh_failure.clear();
   if (state() == before) return false;
   known_.since = now;
   return true;
 }
 
-Health::Prospect Health::prospect(const CheckOptions& options) const {
-  if (known_.certificate_invalid) return Prospect::kNone;
-  // A host that accepts no connection is gone, unless its last handshake was as slow as this one.
-  const bool may_be_slow =
-      known_.passes > 0 || known_.stall == Stall::kHandshake ||
-      (known_.stall == Stall::kConnect && known_.memory.handshake_time >= options.connect_timeout);
-  const bool slow = known_.state == HealthState::kUnreachable && may_be_slow &&
-                    known_.memory.silence < options.timeout;
-  if (!slow && Rank(known_.state) > kWorstUsableRank) return Prospect::kNone;
-  return !trusted() ? Prospect::kUnverified : slow ? Prospect::kSlow : Prospect::kGood;
-}
-
-void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted,
+void Health::Apply(const Verdict& verdict, const CheckOptions& options, bool ever_admitted,
                    Time now) {
   using Kind = Verdict::Kind;
   const HealthState before = known_.state;
@@ -119,26 +96,9 @@ void Health::Judge(const Verdict& verdict, const CheckOptions& options, bool eve
     case Kind::kSignOfLife:
     case Kind::kFreshPassed:
     case Kind::kFreshFailed:
+    case Kind::kCertificate:
     case Kind::kNote:
       break;
-  }
-}
-
-void Health::CountFreshCheck(const Verdict& verdict, const CheckOptions& options) {
-  const std::string& failure = verdict.reason;  // Empty for a pass.
-  const int needed = failure.empty() ? options.rise : options.fall;
-  // Under load a handshake may finish just before the deadline, and leave no time for the request.
-  // That looks like a broken connection, so it takes --check-fall such failures in a row to count
-  // as broken and not as slow.
-  const bool broken = !failure.empty() && !verdict.slow;
-  const bool was_broken = !known_.fresh_failure.empty() && !known_.fresh_slow;
-  broken_in_a_row_ = broken ? std::min(broken_in_a_row_ + 1, options.fall) : 0;
-  if (failure.empty() != known_.fresh_failure.empty() && known_.fresh_streak < needed - 1) {
-    ++known_.fresh_streak;
-  } else {
-    known_.fresh_failure = failure;
-    known_.fresh_slow = broken ? !was_broken && broken_in_a_row_ < options.fall : verdict.slow;
-    known_.fresh_streak = 0;
   }
 }
 

@@ -59,22 +59,12 @@ class Health {
     int failures = 0;                       // Consecutive failures, toward --check-fall.
     bool etcd_failed = false;               // The last answer named a failed etcd check.
     Duration silence{};                     // See Verdict::silence.
-    // Why fresh checks fail while probes on the kept connection are answered. Empty if they pass.
-    std::string fresh_failure;
-    bool fresh_slow = false;  // The failing fresh checks only time out in the handshake.
-    // When the last certificate seen expires, in Unix seconds. 0 if none has been seen.
-    int64_t certificate_expiry = 0;
-    // Consecutive fresh checks that passed while `fresh_failure` is set, or failed while it is
-    // empty.
-    int fresh_streak = 0;
     ProbeMemory memory;
     Time noted_at = kLongAgo;    // When `memory` was last updated.
     Stall stall = Stall::kNone;  // See Verdict::stall.
     // Why the backend's certificate fails verification, or empty. While this is set, `state` is
     // what probes without verification find.
     std::string distrust;
-    // SeenCertificate::fingerprint of the last certificate seen.
-    uint64_t certificate_fingerprint = 0;
     bool certificate_invalid = false;  // See Verdict::certificate_invalid.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
@@ -91,18 +81,8 @@ class Health {
   // 403 means that the apiserver is still starting.
   bool OnProbe(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
 
-  // What can be expected for a new client that is sent to the backend, from best to worst.
-  enum class Prospect : uint8_t {
-    kGood,  // The backend answers probes, or has not been probed yet.
-    kSlow,  // Handshakes time out, but the backend has sent a byte within --check-timeout.
-    // As kGood or kSlow, but verification fails, and apilb's settings may be the cause.
-    kUnverified,
-    kNone,
-  };
-  Prospect prospect(const CheckOptions& options) const;
-
   // While `overlook` is true, rank() and in_service() ignore a failed verification that apilb's
-  // settings could explain. The pool turns this on when none of its backends verifies, since
+  // settings could explain. The Judge turns this on when none of its backends verifies, since
   // apilb's copy of the CA is then the likely fault. An invalid certificate is never overlooked.
   void OverlookDistrust(bool overlook) { overlooks_distrust_ = overlook; }
 
@@ -135,8 +115,7 @@ class Health {
     const bool overlooked = overlooks_distrust_ && !known_.certificate_invalid;
     return trusted() || overlooked ? known_.state : HealthState::kUntrusted;
   }
-  void Judge(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
-  void CountFreshCheck(const Verdict& verdict, const CheckOptions& options);
+  void Apply(const Verdict& verdict, const CheckOptions& options, bool ever_admitted, Time now);
   void Pass(int rise, Time now);
   void Fail(std::string_view reason, int fall, Time now);
   void Enter(HealthState state, std::string_view reason, Time now);
@@ -144,7 +123,6 @@ class Health {
   Snapshot known_;
   Time answered_at_ = kLongAgo;
   bool overlooks_distrust_ = false;
-  int broken_in_a_row_ = 0;  // Consecutive fresh checks that failed other than by a slow handshake.
 };
 
 }  // namespace apilb

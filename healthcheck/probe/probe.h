@@ -6,6 +6,7 @@
 #include <random>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "dataplane/base/address.h"
 #include "healthcheck/probe/callbacks.h"
@@ -29,6 +30,8 @@ struct ProbeContext {
   double crowding = 1;
   // Since when at least one backend has been answering. kNever while none is.
   Time answered_since = kLongAgo;
+  // The server names that clients send most, whose certificates fresh checks ask for.
+  std::vector<std::string> server_names;
 };
 
 // Sends the health request to one backend, one probe at a time, over a connection that it keeps.

@@ -23,10 +23,8 @@ ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
       fresh_(context, backend),
       silence_(known.memory),
       reported_silence_(known.silence),
-      certificate_{known.certificate_expiry, known.certificate_fingerprint},
-      last_note_{.memory = known.memory,
-                 .certificate = {known.certificate_expiry, known.certificate_fingerprint}} {
-  if (known.probed_at != kLongAgo) fresh_.Resume(!known.fresh_failure.empty());
+      reported_memory_(known.memory) {
+  if (known.probed_at != kLongAgo) fresh_.Resume();
   // The next reload may come before this probe is late, and the backend may be merely slow.
   if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
 }
@@ -247,7 +245,7 @@ bool ProbePolicy::HasWaitedEnough(Duration age, bool accepted) const {
 
 void ProbePolicy::FollowFreshChecks(Time now) {
   while (const auto result = fresh_.TakeResult(last_answered_, now)) OnFreshResult(*result, now);
-  OnCertificate(fresh_.TakeCertificate());
+  for (auto& [name, seen] : fresh_.TakeCertificates()) OnCertificate(std::move(seen), name);
 }
 
 void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
@@ -259,7 +257,8 @@ void ProbePolicy::OnFreshResult(const FreshCheck::Result& result, Time now) {
     case Kind::kAnswered:
       OnSignOfLife();
       OnNewConnection(result.took);
-      reports_.push_back({.backend = backend_, .verdict = {.kind = Verdict::Kind::kFreshPassed}});
+      reports_.push_back({.backend = backend_,
+                          .verdict = {.kind = Verdict::Kind::kFreshPassed, .took = result.took}});
       return;
     case Kind::kUntrusted:
       // Reconnect the probe. It will meet the same certificate, and then ask without verifying.
@@ -286,8 +285,13 @@ void ProbePolicy::OnNewConnection(Duration took) {
   no_way_in_.clear();
 }
 
-void ProbePolicy::OnCertificate(const SeenCertificate& seen) {
-  if (seen.expiry != 0) certificate_ = seen;
+void ProbePolicy::OnCertificate(SeenCertificate seen, const std::string& server_name) {
+  if (!seen.seen()) return;
+  seen.checked = !context_.credentials()->ca.empty();
+  reports_.push_back({.backend = backend_,
+                      .verdict = {.kind = Verdict::Kind::kCertificate,
+                                  .certificate = std::move(seen),
+                                  .server_name = server_name}});
 }
 
 void ProbePolicy::ReportLongSilence(Time now) {
@@ -308,9 +312,9 @@ void ProbePolicy::ReportLongSilence(Time now) {
 // A reload may come at any moment, and hands over only what has been reported.
 void ProbePolicy::ReportMemory(Time now) {
   const ProbeMemory memory = silence_.Memory(kLateAfter + LongestWait(), now);
-  if (memory == last_note_.memory && certificate_ == last_note_.certificate) return;
-  last_note_ = {.kind = Verdict::Kind::kNote, .memory = memory, .certificate = certificate_};
-  reports_.push_back({.backend = backend_, .verdict = last_note_});
+  if (std::exchange(reported_memory_, memory) == memory) return;
+  reports_.push_back(
+      {.backend = backend_, .verdict = {.kind = Verdict::Kind::kNote, .memory = memory}});
 }
 
 void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {

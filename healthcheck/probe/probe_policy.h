@@ -93,7 +93,7 @@ class ProbePolicy {
   void FollowFreshChecks(Time now);
   void OnFreshResult(const FreshCheck::Result& result, Time now);
   void OnNewConnection(Duration took);
-  void OnCertificate(const SeenCertificate& seen);
+  void OnCertificate(SeenCertificate seen, const std::string& server_name = "");
 
   void ReportLongSilence(Time now);
   void ReportMemory(Time now);
@@ -131,13 +131,10 @@ class ProbePolicy {
 
   Silence silence_;
   Duration reported_silence_;
+  ProbeMemory reported_memory_;
   std::string unreachable_reason_;  // The reason of the last verdict, if that was kUnreachable.
   // apilb itself could not make the last probe, and has warned of that.
   bool in_trouble_ = false;
-
-  SeenCertificate certificate_;
-  // The last kNote verdict, kept so that only changes are reported.
-  Verdict last_note_;
 };
 
 }  // namespace apilb

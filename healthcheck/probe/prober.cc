@@ -60,6 +60,7 @@ struct Prober::Shared {
   std::map<Address, Health::Snapshot> newcomers;
   std::set<Address> in_use;
   bool backends_changed = false;  // One of the three above has changed since the job last looked.
+  std::vector<std::string> server_names;
   std::set<Address> fresh_check_requests;
   std::set<Address> probe_requests;
   bool reload_announced = false;
@@ -161,6 +162,7 @@ class Prober::Job {
 
   // Passes the owner's requests on to the policies. The mutex must be held.
   void TakeRequests(Time now) {
+    context_.server_names = shared_->server_names;
     for (const Address& backend : std::exchange(shared_->fresh_check_requests, {})) {
       if (!backends_.contains(backend)) continue;
       Probed& probed = backends_.at(backend);
@@ -271,6 +273,15 @@ void Prober::SetInUse(std::set<Address> backends) {
   if (shared_->in_use.empty()) thread_->Wake(job_, Urgency::kNormal);
   shared_->in_use = std::move(backends);
   shared_->backends_changed = true;
+}
+
+void Prober::SetServerNames(std::vector<std::string> names) {
+  const std::lock_guard lock(shared_->mutex);
+  const bool has_new = !std::ranges::includes(shared_->server_names, names);
+  shared_->server_names = std::move(names);
+  if (!thread_ || !has_new) return;
+  shared_->fresh_check_requests = shared_->backends;
+  thread_->Wake(job_, Urgency::kLow);
 }
 
 void Prober::RequestFreshCheck(const Address& backend) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -49,6 +50,9 @@ class Prober {
                    const std::map<Address, Health::Snapshot>& known = {});
   // Says which backends have clients.
   void SetInUse(std::set<Address> backends);
+  // Sets the server names whose certificates fresh checks ask for. They must be sorted. A new
+  // name brings a check forward.
+  void SetServerNames(std::vector<std::string> names);
   // Asks for a fresh check and a probe ahead of schedule, because a client's attempt to connect
   // failed or stalled. Each is started at most once per GapInTrouble.
   void RequestFreshCheck(const Address& backend);

@@ -12,7 +12,8 @@
 
 namespace apilb {
 
-// What one probe or fresh check found. ProbePolicy produces verdicts, and Health consumes them.
+// What one probe or fresh check found. ProbePolicy produces verdicts, and Health and Findings
+// consume them.
 struct Verdict {
   enum class Kind : uint8_t {
     kReady,         // 200.
@@ -27,7 +28,8 @@ struct Verdict {
     // The remaining kinds change no HealthState either.
     kFreshPassed,  // A new connection's large request was answered.
     kFreshFailed,  // A fresh check failed while the kept connection works.
-    kNote,         // No finding. It only carries new values of `memory` and `certificate`.
+    kCertificate,  // A handshake has shown `certificate`.
+    kNote,         // No finding. It only carries a new value of `memory`.
   };
 
   Kind kind = Kind::kReady;
@@ -47,9 +49,11 @@ struct Verdict {
   // expired. apilb's settings cannot be the cause, so clients fail too.
   bool certificate_invalid = false;
 
-  // These two are set only with kNote.
-  ProbeMemory memory;
-  SeenCertificate certificate;  // The last certificate that the backend presented.
+  Duration took{};     // With kFreshPassed: the time from the connect to the answer.
+  ProbeMemory memory;  // With kNote.
+  SeenCertificate certificate;
+  // With kCertificate: the clients' name that was asked for, or empty for --check-server-name.
+  std::string server_name;
 };
 
 // A verdict, and the backend that it is about.

@@ -1,1 +1,1 @@
-apilb_test(simulation apilb_fake apilb_healthcheck gflags)
+apilb_test(simulation apilb_fake apilb_control gflags)

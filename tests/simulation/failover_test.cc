@@ -22,14 +22,22 @@ TEST_F(FailoverTest, RefusedOrFailedConnectMovesOnAtOnce) {
   EXPECT_FALSE(backends_[2].TakeFreshCheckRequest());
 }
 
-TEST_F(FailoverTest, AClientThatSendsNothingDoesNotUseUpATrial) {
+TEST_F(FailoverTest, AClientLeavesABackendThatLacksItsNameAndReturnsIfNoOtherAnswers) {
   Start({1, 1});
-  published_.Publish({{{.backend = &backends_[0], .suspect = true}, {.backend = &backends_[1]}}});
-  backends_[0].evidence().set_trial(true);
-  Close(ConnectClient(""), Ending::kOrderly);
-  Close(ConnectClient(""), Ending::kReset);
-  ConnectClient(hello_);
-  ConnectClient(hello_);
+  const auto names = std::make_shared<CertifiedNames>(CertifiedNames{.hosts = {"*.example"}});
+  published_.Publish({{{.backend = &backends_[0]},
+                       {.backend = &backends_[1], .attributes = {.priority = 1}, .names = names}}});
+  const std::string hello = MakeHelloFor("api.example");
+  FakeSocket& client = ConnectClient(hello.substr(0, 20));
+  Accept(0);
+  Send(client, hello.substr(20));
+  FakeSocket& named = Accept(1);
+  EXPECT_EQ(named.Read(), hello);
+  EXPECT_EQ(backends_[0].totals().failovers, apilb::Counts<FailoverReason>());
+  Close(named, Ending::kReset);
+  EXPECT_EQ(Accept(0).Read(), hello);
+
+  ConnectClient(MakeHelloFor("api.other"));
   EXPECT_EQ(Attempts(), (Counts{3, 1}));
 }
 
@@ -260,7 +268,7 @@ TEST_F(FailoverTest, ClientHelloThatAllRejectGetsItsAlertAfterTwoReplaysAndNobod
   EXPECT_EQ(Attempts(), (Counts{1, 1, 1, 0}));
   for (Backend& backend : backends_) {
     EXPECT_EQ(backend.totals().failovers, apilb::Counts<FailoverReason>());
-    EXPECT_EQ(backend.evidence().Take().failed(), 0);
+    EXPECT_EQ(backend.evidence().Take().fates, apilb::Counts<Fate>());
   }
 }
 

@@ -58,7 +58,8 @@ Handover SmallHandover() {
           .connections = {{relaying, 0, 0}, {dialling, 0, {}, {0, 1}}}};
 }
 
-// What the sample of version 2 holds: no field of its time has its default everywhere.
+// What the sample of version 2 holds, apart from retired tags. No field of its time has its default
+// everywhere.
 Handover SampleOfVersion2() {
   Handover handover = SmallHandover();
   handover.state_file = {"/var/lib/apilb/state.json", true};
@@ -70,12 +71,8 @@ Handover SampleOfVersion2() {
                          {{{first, 50}}, Time(51s), {first}, {second}, 2, 53, {{second, 54}}}};
   BackendSnapshot other = registry.backends[0];
   other.health.recovered_at = Time(40s);
-  other.health.fresh_failure = "new ones fail";
-  other.health.certificate_expiry = 60;
-  other.health.fresh_streak = 3;
   other.health.memory = {61ms, 62ms, Stall::kHandshake};
   other.health.noted_at = Time(63s);
-  other.suspicion = {"it is slow", true, 4, Time(64s), Suspicion::kSlowness};
   other.fates = {{65, 66, 67, 68, 69, 70}};
   other.down_in_drain = true;
   other.eviction.alone_since = Time(41s);
@@ -103,7 +100,14 @@ TEST(Handover, ReadsBackEveryField) {
   other.registry.saved.added[{"cp-1", 6443}].max_connections = 5;
   other.settings = {{"check", "tcp"}, {"kubeconfig", ""}};
   other.events = {{80, 81, 82}};
-  other.registry.backends[0].health.fresh_slow = true;
+  const SeenCertificate certificate{100, 101, 102, {"cp-1", "::1"}, "/CN=ca", "key", true};
+  other.registry.backends[0].suspect = true;
+  other.registry.backends[0].findings = {certificate,
+                                         {{"cp", certificate}},
+                                         {103, 104, 105, 106, 107, Time(108s)},
+                                         {Time(109s), 110ms, Time(111s), 112, 113, Time(114s), true,
+                                          "why", 115ms, true, 116, 117, 118}};
+  other.registry.common_names = {{{"cp", 119, 120, Time(121s), Time(122s)}}, Time(123s)};
   handover.fleet = {"space/orders", {"then", "later"}, "/lease", {"/former"}};
   other.registry.saved.external_drains = {{{"cp-1", 1}, std::nullopt}, {{"cp-2", 2}, 0s}};
   other.registry.saved.endpoints = {{{"10.0.0.1", 3}, {.priority = 2}}};

@@ -17,7 +17,8 @@ class AliasesTest : public RegistryTest {
   static constexpr const char* kTwo6 = "[2001:db8::2]:1";
 
   void ReadyWith(const char* address, uint64_t certificate) {
-    Probe(address, {.kind = Found::kNote, .certificate = {.fingerprint = certificate}});
+    Probe(address,
+          {.kind = Found::kCertificate, .certificate = {.fingerprint = certificate, .expiry = 1}});
     Probe(address, {Found::kReady});
   }
   void StartWithOneName(uint64_t first, uint64_t second) {

@@ -62,10 +62,11 @@ class RebalancerTest : public RegistryTest {
     Probe(address, {Found::kRefused});
     for (; BackendAt(address).connections() > 0; Connect()) BackendAt(address).Release();
   }
-  void ReloadWithSuspicion(size_t index, const char* reason) {
+  void ReloadWithSuspicion(size_t index, bool suspect) {
     const Loads before = loads();
     RegistrySnapshot snapshot = registry_->Snapshot();
-    snapshot.backends[index].suspicion.reason = reason;
+    snapshot.backends[index].findings.certificate = {.fingerprint = 1,
+                                                     .expiry = suspect ? 1 : INT64_MAX};
     registry_.emplace(
         options_, 1,
         Locality{[](const Address&) { return false; }, [](const Address&) { return false; }}, log_,
@@ -147,14 +148,14 @@ TEST_F(RebalancerTest, WaitOutgrowsAFlappingBackend) {
 
 TEST_F(RebalancerTest, PausesWhileAnyBackendIsSuspect) {
   StartWith({90, 0, 0});
-  ReloadWithSuspicion(2, "it fails clients");
+  ReloadWithSuspicion(2, true);
   Live(10min);
   EXPECT_EQ(closed(), 0U);
-  ReloadWithSuspicion(2, "");
+  ReloadWithSuspicion(2, false);
   Live(90s);
   const size_t so_far = closed();
   EXPECT_GT(so_far, 0U);
-  ReloadWithSuspicion(2, "it fails clients");
+  ReloadWithSuspicion(2, true);
   Live(10min);
   EXPECT_EQ(closed(), so_far);
 }
@@ -163,7 +164,7 @@ TEST_F(RebalancerTest, ReloadsDoNotRestartTheWait) {
   StartWith({90, 0, 0});
   for (int reload = 0; reload < 8; ++reload) {
     Live(20s);
-    ReloadWithSuspicion(0, "");
+    ReloadWithSuspicion(0, false);
   }
   EXPECT_EQ(loads(), Loads({30, 30, 30}));
 }

@@ -27,7 +27,7 @@ class RecoveryTest : public RegistryTest {
 
   std::string Warned(std::string Warning::*part = &Warning::kind) const {
     Warnings warnings;
-    AddBackendWarnings(*registry_, std::chrono::system_clock::from_time_t(kToday), warnings);
+    AddBackendWarnings(*registry_, std::chrono::system_clock::from_time_t(kToday), now_, warnings);
     std::string text;
     for (const Warning& warning : warnings.all) text += warning.*part;
     return text;
@@ -121,7 +121,8 @@ TEST_F(RecoveryTest, CertificateWarnsFourteenDaysAhead) {
   Start({kA});
   const auto with_expiry = [this](int64_t expiry) {
     RegistrySnapshot snapshot = registry_->Snapshot();
-    snapshot.backends[0].health.certificate_expiry = expiry;
+    snapshot.backends[0].findings.certificate = {.fingerprint = static_cast<uint64_t>(expiry),
+                                                 .expiry = expiry};
     Start({kA}, snapshot);
     EXPECT_EQ(registry_->Rows(now_)[0].certificate_expiry, expiry);
     return Warned(&Warning::message);

@@ -31,7 +31,8 @@ class RegistryTest : public testing::Test {
     options_.backend_port = 1;
     const Locality locality{
         .is_local = [](const Address& address) { return address == At(kC); },
-        .is_frontend = [this](const Address& address) { return address == own_; }};
+        .is_frontend = [this](const Address& address) { return address == own_; },
+        .date = [this] { return date_; }};
     registry_.emplace(options_, 1, locality, log_, snapshot, now_, drain_issuer_);
     CloseDue();
   }
@@ -79,7 +80,7 @@ class RegistryTest : public testing::Test {
                               return count;
                             },
                         .last_heard = [this](const Backend&) { return unread_at_; }};
-    registry_->ReviewExternalDrains(0, now_);
+    registry_->ReviewExternalDrains(now_);
     registry_->RecallDropped(now_);
     const Time next = registry_->CloseDue(cutter, now_);
     registry_->ForgetFinished(now_);
@@ -115,6 +116,7 @@ class RegistryTest : public testing::Test {
   std::atomic<int> lines_ = 0;
   Log log_{LogFormat::kText, [this](std::string_view) { ++lines_; }};
   Time now_ = Time(std::chrono::seconds(1000));
+  int64_t date_ = 0;
   Time unread_at_ = kLongAgo;
   std::map<CloseReason, size_t> closed_;
   std::optional<Registry> registry_;

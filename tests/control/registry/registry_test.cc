@@ -90,13 +90,12 @@ TEST_F(RegistryTest, OrderMayNotLeaveOnlyWorseBackends) {
   }
 }
 
-TEST_F(RegistryTest, SuspectBackendIsNoReplacementForAWellOne) {
+TEST_F(RegistryTest, BackendThatFailsNewClientsIsNoReplacementForAWellOne) {
   Start({kA, kB});
   Probe(kA, {Found::kReady});
   Probe(kB, {Found::kReady});
-  RegistrySnapshot snapshot = registry_->Snapshot();
-  snapshot.backends[1].suspicion.reason = "it drops clients";
-  Start({kA, kB}, snapshot);
+  Probe(kB, {.kind = Found::kFreshFailed, .reason = "it drops clients"});
+  Reload();
   EXPECT_TRUE(absl::IsFailedPrecondition(Give({OrderKind::kDrain}, {{kA}}).status()));
   EXPECT_TRUE(Do(OrderKind::kDrain, kB));
 }
@@ -132,7 +131,7 @@ TEST_F(RegistryTest, OldAddressOutlastsItsRestartWhileNoNewOneWorks) {
 TEST_F(RegistryTest, DeadAddressesOfANameDoNotPileUpOrPushOutOneThatWorked) {
   Start({"cp"});
   Resolve("cp", {kA});
-  Probe(kA, {.kind = Found::kNote, .certificate = {.fingerprint = 1}});
+  Probe(kA, {.kind = Found::kCertificate, .certificate = {.fingerprint = 1, .expiry = 1}});
   Probe(kA, {Found::kRefused});
   for (int i = 1; i <= 20; ++i) {
     const std::string dead = absl::StrCat("10.0.0.", i, ":1");

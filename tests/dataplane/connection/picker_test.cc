@@ -150,40 +150,55 @@ TEST_P(PickerTest, AMemberThatShedsGetsOnlyItsTurnUntilItKeepsAClient) {
   for (int i = 0; i < 3; ++i) Add();
   Spread(300, true);
   for (int i = 0; i < 100; ++i) backends_[0].Release();
-  backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
+  backends_[0].evidence().NoteFate(Fate::kAborted, 1);
   EXPECT_EQ(Spread(90, false)[0], 30);
-  backends_[0].evidence().NoteFate(Fate::kCompleted, 1, kNow);
+  backends_[0].evidence().NoteFate(Fate::kCompleted, 1);
   for (int i = 0; i < 40; ++i) backends_[0].evidence().NoteBrief(false);
   EXPECT_EQ(Spread(90, false)[0], 30);
-  backends_[0].evidence().NoteKept(false);
+  backends_[0].evidence().NoteKept();
   EXPECT_EQ(Spread(90, true)[0], GetParam() == Balance::kRoundRobin ? 30 : 90);
 }
 
-TEST_P(PickerTest, ASuspectComesAfterBackupsButBeforeAWorseRankAndGetsEachTrialOnce) {
+TEST_P(PickerTest, ASuspectComesAfterBackupsButBeforeAWorseRank) {
   Add({.suspect = true});
   Add({.attributes = {.priority = 1}});
   Add({.rank = 2});
   EXPECT_EQ(Spread(10, false), (Counts{0, 10, 0}));
   const std::vector<Address> tried = {backends_[1].address()};
   EXPECT_EQ(picker_.Pick(set_, turn_, tried, kNow), set_.members.data());
-  backends_[0].evidence().set_trial(true);
-  EXPECT_EQ(Spread(10, false), (Counts{1, 9, 0}));
 }
 
-TEST_P(PickerTest, BackupsGetATurnOnlyWhileTheBestPriorityKeepsFailing) {
+TEST_P(PickerTest, FailedHandshakesSendNobodyToABackupOrASuspect) {
   Add();
   Add({.attributes = {.priority = 1}});
-  for (int i = 0; i < 100; ++i) backends_[0].evidence().NoteFate(Fate::kUnused, 1, kNow);
-  EXPECT_EQ(Spread(10, false), (Counts{10, 0}));
-  for (int i = 0; i < 4; ++i) backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
-  EXPECT_EQ(Spread(10, false), (Counts{5, 5}));
-  EXPECT_EQ(Spread(10, false, kNow + std::chrono::minutes(1)), (Counts{10, 0}));
+  Add({.suspect = true});
+  for (int i = 0; i < 100; ++i) backends_[0].evidence().NoteFate(Fate::kAborted, 1);
+  EXPECT_EQ(Spread(10, false), (Counts{10, 0, 0}));
+}
+
+TEST_P(PickerTest, ThoseThatLackANameArePassedOverOnlyForOneOfTheirRankWithRoom) {
+  const auto names = std::make_shared<CertifiedNames>(CertifiedNames{
+      .hosts = {"*.example"}, .addresses = {"192.0.2.10"}, .except = {"old.example"}});
+  Add();
+  Add({.names = names});
+  Add({.rank = 2, .names = names});
+  const std::vector<Address> first = {backends_[0].address()}, second = {backends_[1].address()};
+  for (const char* name : {"api.example", "192.0.2.10"}) {
+    EXPECT_EQ(Picker::LackingName(set_, name, {}), first);
+    EXPECT_TRUE(Picker::LackingName(set_, name, second).empty());
+  }
+  for (const char* name : {"old.example", "example", "a.b.example", "192.0.2.1"}) {
+    EXPECT_TRUE(Picker::LackingName(set_, name, {}).empty()) << name;
+  }
+  set_.max_connections = 1;
+  backends_[1].Hold();
+  EXPECT_TRUE(Picker::LackingName(set_, "api.example", {}).empty());
 }
 
 TEST_P(PickerTest, WhileHandshakesFailNoSteadyBeatKeepsMeetingOneMember) {
   for (int i = 0; i < 3; ++i) {
     Add();
-    backends_[i].evidence().NoteFate(Fate::kAborted, 1, kNow);
+    backends_[i].evidence().NoteFate(Fate::kAborted, 1);
   }
   for (const int period : {3, 6, 9, 12, 15, 30}) {
     Counts met(3);
@@ -194,13 +209,6 @@ TEST_P(PickerTest, WhileHandshakesFailNoSteadyBeatKeepsMeetingOneMember) {
     EXPECT_GE(*std::min_element(met.begin(), met.end()), 10) << period;
   }
   EXPECT_EQ(Spread(300, false), (Counts{100, 100, 100}));
-}
-
-TEST_P(PickerTest, ASuspectGetsATurnWhileTheOthersKeepFailing) {
-  Add();
-  Add({.suspect = true});
-  for (int i = 0; i < 4; ++i) backends_[0].evidence().NoteFate(Fate::kAborted, 1, kNow);
-  EXPECT_EQ(Spread(10, false), (Counts{5, 5}));
 }
 
 TEST_P(PickerTest, AFullMemberGivesWayToBackupsButNotToASuspect) {

@@ -30,6 +30,18 @@ TEST(HandshakeWatchTest, TellsARefusalFromAFinishedAndARequest) {
   EXPECT_EQ(HandshakeWatch().OnEnd(), std::nullopt);
 }
 
+TEST(HandshakeWatchTest, AClientCertificateIsNoRequest) {
+  const auto record = [](size_t size) {
+    return std::string{23, 3, 3, static_cast<char>(size >> 8), static_cast<char>(size)} +
+           Noise(size);
+  };
+  const std::string certified = record(900) + record(280) + record(53);
+  EXPECT_EQ(FateAfter({certified, record(19)}), Fate::kUnused);
+  EXPECT_EQ(FateAfter({certified, record(100)}), Fate::kCompleted);
+  EXPECT_EQ(FateAfter({certified}, true), Fate::kCompleted);
+  EXPECT_EQ(FateAfter({record(53) + record(1500)}), Fate::kCompleted);
+}
+
 TEST(HandshakeWatchTest, ASecondClientHelloIsNoFinished) {
   const std::string again = std::string("\x14\3\3\0\1\1", 6) + MakeClientHello(1500);
   EXPECT_EQ(FateAfter({again.substr(0, 1400), again.substr(1400), Noise(24)}), Fate::kAborted);

@@ -63,7 +63,8 @@ class FakeBackend::FakeChannel final : public Channel {
   }
   SeenCertificate TakeCertificate() override {
     Connect();
-    return {.expiry = std::exchange(expiry_, 0)};
+    const int64_t expiry = std::exchange(expiry_, 0);
+    return {.fingerprint = static_cast<uint64_t>(expiry), .expiry = expiry};
   }
   bool TakeProgress() override {
     return std::exchange(shook_hands_, false) || std::exchange(backend_.trickles, false);

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "healthcheck/standing/standing.h"
 #include "tests/healthcheck/probe/simulated_probes.h"
 
 namespace apilb {
@@ -18,9 +19,7 @@ class FreshCheckTest : public testing::Test, protected SimulatedProbes {
  protected:
   FreshCheckTest() { Pass(20s); }
 
-  bool Blames(const char* words) const {
-    return known().fresh_failure.find(words) != std::string::npos;
-  }
+  bool Blames(const char* words) const { return fresh_failure().find(words) != std::string::npos; }
 };
 
 TEST_F(FreshCheckTest, ComesEveryFewIntervalsWithJitter) {
@@ -53,9 +52,9 @@ TEST_F(FreshCheckTest, LargePacketsThatAreDroppedAreFoundUnaskedAndSoonerWhenACl
     ASSERT_TRUE(Blames("MTU")) << round;
     ASSERT_EQ(Count(verdicts, Kind::kReady), std::ssize(verdicts));
     backend_.drops_large_packets = false;
-    Pass(3s);
-    ASSERT_EQ(known().fresh_failure, "");
-    Pass(round * 130ms);
+    Pass(11s);
+    ASSERT_EQ(fresh_failure(), "");
+    Pass(Findings::kRelapseWithin + round * 130ms);
   }
 }
 
@@ -65,18 +64,18 @@ TEST_F(FreshCheckTest, AFailureAndItsRepairAreSeenAcrossReloads) {
   EXPECT_TRUE(Blames("MTU"));
   EXPECT_EQ(known().state, HealthState::kReady);
   backend_.drops_large_packets = false;
-  PassWithReloads(4s, 2s);
-  EXPECT_EQ(known().fresh_failure, "");
+  PassWithReloads(12s, 2s);
+  EXPECT_EQ(fresh_failure(), "");
 }
 
 TEST_F(FreshCheckTest, AReloadToAModeWithoutThemForgetsWhatTheyFound) {
   backend_.drops_large_packets = true;
   Pass(20s);
-  ASSERT_NE(known().fresh_failure, "");
+  ASSERT_NE(fresh_failure(), "");
   options_.mode = CheckMode::kTcp;
-  PassWithReloads(1s, 1s);
-  EXPECT_EQ(known().fresh_failure, "");
-  EXPECT_EQ(known().certificate_expiry, 0);
+  PassWithReloads(9s, 1s);
+  EXPECT_EQ(fresh_failure(), "");
+  EXPECT_EQ(findings_.certificate.expiry, 0);
 }
 
 TEST_F(FreshCheckTest, AlertsAndUnansweredHandshakesLeaveTheHealthAlone) {
@@ -110,7 +109,7 @@ TEST_F(FreshCheckTest, ABadCertificateDoesNotFlapAndHidesNoOtherFault) {
   PassWithReloads(1min, 20s);
   EXPECT_EQ(health_.state(), HealthState::kUntrusted);
   EXPECT_EQ(health_.since(), since);
-  EXPECT_EQ(health_.prospect(options_), Health::Prospect::kUnverified);
+  EXPECT_EQ(FitnessOf(health_, options_), Fitness::kUnverified);
 
   backend_.status = 500;
   Pass(3s);
@@ -141,12 +140,12 @@ TEST_F(FreshCheckTest, StallsAndSlowAnswersAreNotItsBusiness) {
     Pass(round * 100ms);
     backend_.frozen = false;
     Pass(300ms);
-    ASSERT_EQ(known().fresh_failure, "") << round;
+    ASSERT_EQ(fresh_failure(), "") << round;
     Pass(10s);
   }
   backend_.answer_time = 4s;
   Pass(1min);
-  EXPECT_EQ(known().fresh_failure, "");
+  EXPECT_EQ(fresh_failure(), "");
 }
 
 TEST_F(FreshCheckTest, AFailureCountsWithoutWaitingForALongInterval) {
@@ -159,13 +158,30 @@ TEST_F(FreshCheckTest, AFailureCountsWithoutWaitingForALongInterval) {
 }
 
 TEST_F(FreshCheckTest, SeesANewCertificate) {
-  EXPECT_EQ(known().certificate_expiry, 1000);
+  EXPECT_EQ(findings_.certificate.expiry, 1000);
   backend_.certificate_expiry = 2000;
   Pass(10s);
-  EXPECT_EQ(known().certificate_expiry, 2000);
+  EXPECT_EQ(findings_.certificate.expiry, 2000);
   backend_.frozen = true;
   PassWithReloads(10s, 1s);
-  EXPECT_EQ(known().certificate_expiry, 2000);
+  EXPECT_EQ(findings_.certificate.expiry, 2000);
+}
+
+TEST_F(FreshCheckTest, AsksForTheNamesThatClientsSend) {
+  context_.server_names = {"api.example"};
+  Pass(10s);
+  EXPECT_EQ(findings_.by_name.at("api.example").expiry, 1000);
+  EXPECT_EQ(backend_.open_channels, 1);
+  context_.server_names.clear();
+  Pass(10s);
+  EXPECT_TRUE(findings_.by_name.empty());
+}
+
+TEST_F(FreshCheckTest, AHandshakeThatLeavesNoTimeForTheRequestIsSlowAndNotBroken) {
+  backend_.handshake_time = 1900ms;
+  backend_.drops_large_packets = true;
+  Pass(20s);
+  EXPECT_EQ(findings_.checks.delay, options_.connect_timeout);
 }
 
 }  // namespace

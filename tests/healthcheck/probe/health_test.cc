@@ -35,25 +35,6 @@ TEST_F(HealthTest, NewBackendIsReadyOnItsFirstPassWithoutSlowStart) {
 
 TEST_F(HealthTest, NewBackendIsUnreadyOnItsFirstFailure) { EXPECT_EQ(HearNoEtcd(), kUnready); }
 
-TEST_F(HealthTest, FreshChecksCountAsBrokenOnlyAfterFallInARow) {
-  options.fall = options.rise = 2;
-  const Verdict pass{.kind = Kind::kFreshPassed};
-  const Verdict slow{.kind = Kind::kFreshFailed, .reason = "no handshake", .slow = true};
-  const Verdict broken{.kind = Kind::kFreshFailed, .reason = "no answer"};
-  const auto after = [&](std::initializer_list<Verdict> verdicts) -> std::string_view {
-    for (const Verdict& each : verdicts) health.OnProbe(each, options, true, now);
-    if (health.snapshot().fresh_slow) return "slow";
-    return health.snapshot().fresh_failure.empty() ? "fine" : "broken";
-  };
-  EXPECT_EQ(after({slow}), "fine");
-  EXPECT_EQ(after({broken}), "slow");
-  EXPECT_EQ(after({slow, broken}), "slow");
-  EXPECT_EQ(after({broken}), "broken");
-  EXPECT_EQ(after({pass, broken}), "broken");
-  EXPECT_EQ(after({pass, pass}), "fine");
-  EXPECT_EQ(after({broken, broken}), "broken");
-}
-
 TEST_F(HealthTest, FallCountsFailuresInARow) {
   options.fall = 3;
   for (const Kind kind :

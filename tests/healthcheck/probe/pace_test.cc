@@ -104,14 +104,14 @@ TEST_F(PaceTest, A403IsTroubleOnlyIfProbesHaveBeenLetIn) {
   EXPECT_EQ(ProbesIn(1min), 2);
 }
 
-TEST_F(PaceTest, AFaultOfNewConnectionsIsConfirmedAndClearedWithinSeconds) {
+TEST_F(PaceTest, AFaultOfNewConnectionsIsConfirmedAndClearedAtThePaceOfTrouble) {
   backend_.drops_large_packets = true;
   policy_->RequestFreshCheck(now_);
   Pass(13s);
-  EXPECT_NE(known().fresh_failure, "");
+  EXPECT_NE(fresh_failure(), "");
   backend_.drops_large_packets = false;
-  Pass(11s);
-  EXPECT_EQ(known().fresh_failure, "");
+  Pass(46s);
+  EXPECT_EQ(fresh_failure(), "");
 }
 
 TEST_F(PaceTest, AnIntervalOfASecondIsNeverShortened) {

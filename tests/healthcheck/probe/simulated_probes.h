@@ -10,6 +10,7 @@
 
 #include "healthcheck/probe/health.h"
 #include "healthcheck/probe/probe_policy.h"
+#include "healthcheck/standing/findings.h"
 #include "tests/healthcheck/probe/fake_backend.h"
 
 namespace apilb {
@@ -31,9 +32,13 @@ class SimulatedProbes {
       const Time next = policy_->Advance(now_);
       for (const ProbeReport& report : std::exchange(reports_, {})) {
         health_.OnProbe(report.verdict, options_, true, now_);
+        findings_.OnProbe(report.verdict, options_, now_);
+        findings_.ForgetStale(health_.state(), options_.mode, context_.server_names);
         longest_silence_ = std::max(longest_silence_, known().silence);
         if (report.verdict.kind < Kind::kFreshPassed) verdicts.push_back(report.verdict);
       }
+      // The Judge asks for fresh checks until the debt is paid.
+      if (findings_.checks.debt > 0) policy_->RequestFreshCheck(now_);
       now_ = std::min(next, end);
       if (next > end) return verdicts;
     }
@@ -51,6 +56,9 @@ class SimulatedProbes {
   }
 
   const Health::Snapshot& known() const { return health_.snapshot(); }
+  std::string fresh_failure() const {
+    return findings_.checks.failing ? findings_.checks.failure : "";
+  }
   bool ever_evictable() const { return longest_silence_ >= options_.evict_after; }
   static int Count(const std::vector<Verdict>& verdicts, Kind kind) {
     return static_cast<int>(std::ranges::count(verdicts, kind, &Verdict::kind));
@@ -67,6 +75,7 @@ class SimulatedProbes {
   ProbeContext context_{backend_.opener(), options_, current_, warn_, random_};
   std::vector<ProbeReport> reports_;
   Health health_{now_};
+  Findings findings_;
   Duration longest_silence_{};
   std::optional<ProbePolicy> policy_;
 };

@@ -1,8 +1,14 @@
+// What probes learn from a backend's certificate during OpenSSL's verification of it.
 #pragma once
 
 #include <openssl/types.h>
 
+#include "healthcheck/probe/seen_certificate.h"
+
 namespace apilb {
+
+// Reads the certificates that the backend has sent. The result is not seen() if they are malformed.
+SeenCertificate ReadCertificate(X509_STORE_CTX* store);
 
 // Takes a verification of a backend's certificate that has failed, and looks for a fault that would
 // remain whichever CA apilb trusted, such as the certificate's own dates. Clients meet such a fault

@@ -1,4 +1,6 @@
 // Whether a backend whose probes time out can still be expected to serve clients.
+#include "healthcheck/standing/standing.h"
+
 #include <gtest/gtest.h>
 
 #include <chrono>
@@ -10,11 +12,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class ProspectTest : public testing::Test, protected SimulatedProbes {
+class FitnessTest : public testing::Test, protected SimulatedProbes {
  protected:
-  ProspectTest() { Pass(3s); }
+  FitnessTest() { Pass(3s); }
 
-  bool serves() const { return health_.prospect(options_) != Health::Prospect::kNone; }
+  bool serves() const { return FitnessOf(health_, options_) != Fitness::kUnusable; }
 
   // Returns `limit` if it serves all that time.
   Duration ServesFor(Duration limit) {
@@ -24,7 +26,7 @@ class ProspectTest : public testing::Test, protected SimulatedProbes {
   }
 };
 
-TEST_F(ProspectTest, BackendThatAnswersWithinTheTimeoutAlwaysServes) {
+TEST_F(FitnessTest, BackendThatAnswersWithinTheTimeoutAlwaysServes) {
   for (const Duration delay : {1500ms, 2500ms, 4000ms, 6500ms, 8500ms}) {
     backend_.handshake_time = backend_.answer_time = delay;
     EXPECT_EQ(ServesFor(1min), 1min) << delay.count();
@@ -33,7 +35,7 @@ TEST_F(ProspectTest, BackendThatAnswersWithinTheTimeoutAlwaysServes) {
   }
 }
 
-TEST_F(ProspectTest, FrozenBackendServesOnlyUntilTheTimeout) {
+TEST_F(FitnessTest, FrozenBackendServesOnlyUntilTheTimeout) {
   backend_.frozen = true;
   EXPECT_LE(ServesFor(1min), options_.interval + options_.timeout + 200ms);
   for (int second = 0; second < 600; ++second) {
@@ -43,12 +45,12 @@ TEST_F(ProspectTest, FrozenBackendServesOnlyUntilTheTimeout) {
   }
 }
 
-TEST_F(ProspectTest, VanishedHostServesOnlyUntilItIsUnreachable) {
+TEST_F(FitnessTest, VanishedHostServesOnlyUntilItIsUnreachable) {
   backend_.frozen = backend_.drops_syns = true;
   EXPECT_LE(ServesFor(1min), 4200ms);
 }
 
-TEST_F(ProspectTest, BackendThatFailsItsHandshakesDoesNotServe) {
+TEST_F(FitnessTest, BackendThatFailsItsHandshakesDoesNotServe) {
   backend_.connect_failure = Outcome::Kind::kHandshakeFailed;
   Reload();
   EXPECT_LE(ServesFor(1min), 200ms);

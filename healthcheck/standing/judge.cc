@@ -1,0 +1,228 @@
+#include "healthcheck/standing/judge.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace apilb {
+namespace {
+
+using Case = Judge::Case;
+
+// Whether a CA has vouched for the backend. Verification alone then decides on its issuer.
+bool IsVerified(const Case& each) {
+  return each.findings.certificate.checked && each.health.trusted();
+}
+
+// The delay that new clients can expect. A backend that fails some checks is rated by the failures.
+Duration DelayOf(const Case& each) {
+  const Findings::Checks& checks = each.findings.checks;
+  return checks.failing ? std::max(checks.delay, checks.failure_delay) : checks.delay;
+}
+
+std::string InMilliseconds(Duration span) {
+  return absl::StrCat(std::chrono::round<std::chrono::milliseconds>(span).count(), " ms");
+}
+
+// Returns a certificate of the issuer that more than half of the backends have. The result is null
+// if there is none, or if most clients give up on those backends, which are then the strangers. A
+// client that has only ever given up on the other backends too says nothing about either.
+const SeenCertificate* AcceptedMajority(std::span<const Case> cases) {
+  const auto votes = [](const Case& each) {
+    return each.votes && each.findings.certificate.seen();
+  };
+  // This is Boyer and Moore's majority vote. The second loop confirms its candidate.
+  const SeenCertificate* candidate = nullptr;
+  int lead = 0;
+  for (const Case& each : cases) {
+    if (!votes(each)) continue;
+    if (lead == 0) candidate = &each.findings.certificate;
+    lead += MayShareIssuer(*candidate, each.findings.certificate) ? 1 : -1;
+  }
+  lead = 0;
+  ClientSet served = 0, gave_up = 0, served_by_others = 0, gave_up_on_others = 0;
+  for (const Case& each : cases) {
+    if (!votes(each)) continue;
+    const bool agrees = MayShareIssuer(*candidate, each.findings.certificate);
+    lead += agrees ? 1 : -1;
+    if (!each.active) continue;
+    const Voices& voices = each.findings.voices;
+    (agrees ? served : served_by_others) |= agrees ? voices.served() : voices.ever_served;
+    (agrees ? gave_up : gave_up_on_others) |= voices.gave_up();
+  }
+  const ClientSet against = gave_up & ~served & (served_by_others | ~gave_up_on_others);
+  return lead > 0 && std::popcount(against) <= std::popcount(served) ? candidate : nullptr;
+}
+
+// Why every client that verifies would refuse the backend's certificate, or else empty.
+std::string CertificateFault(const Case& each, const SeenCertificate* majority, int64_t date) {
+  const SeenCertificate& certificate = each.findings.certificate;
+  if (!certificate.seen()) return "";
+  if (date >= certificate.expiry) return "its certificate has expired";
+  if (date < certificate.valid_from) return "its certificate is not valid yet";
+  if (majority == nullptr || IsVerified(each) || MayShareIssuer(certificate, *majority)) return "";
+  return AsReason(
+      "its certificate's issuer differs from that of most backends, so it may belong "
+      "to another cluster: " +
+      certificate.issuer + (certificate.issuer == majority->issuer ? " with another key" : ""));
+}
+
+// Decides which backends are usable, and returns the best rank among them. When no backend answers
+// under apilb's CA, those that are only slow stand in, and then those that only fail that CA.
+int FindUsable(std::span<Case> cases, const CheckOptions& check) {
+  const auto tier = [&check](const Case& each) {
+    const Fitness fitness = AtBest(FitnessOf(each.health, check));
+    if (fitness == Fitness::kUnverifiedAiling) return Fitness::kUnverified;
+    return fitness == Fitness::kAiling ? Fitness::kWell : fitness;
+  };
+  Fitness best = Fitness::kUnusable;
+  for (const Case& each : cases) best = each.active ? std::min(best, tier(each)) : best;
+  int best_rank = kWorstUsableRank;
+  for (Case& each : cases) {
+    each.standing.usable = each.active && best != Fitness::kUnusable && tier(each) == best;
+    each.health.OverlookDistrust(best >= Fitness::kUnverified);
+    if (each.active) best_rank = std::min(best_rank, each.health.rank());
+  }
+  return best_rank;
+}
+
+// The peers whose certificates clients would accept, which a backend with a fault is compared with.
+class Peers {
+ public:
+  void Add(Case& peer) { all_.push_back(&peer); }
+  bool empty() const { return all_.empty(); }
+
+  // The median delay of the other peers of its priority, or zero without any. A backup may well be
+  // far away, so other priorities are left out.
+  Duration UsualDelay(const Case& judged) const {
+    std::vector<Duration> delays;
+    for (const Case* peer : all_) {
+      if (peer != &judged && peer->priority == judged.priority) delays.push_back(DelayOf(*peer));
+    }
+    if (delays.empty()) return Findings::kBroken;
+    const auto median = delays.begin() + std::ssize(delays) / 2;
+    std::ranges::nth_element(delays, median);
+    return *median;
+  }
+
+  // Whether a peer has been clearly quicker since the backend's trouble began. An older check would
+  // miss an overload of all, so without such a peer the others are checked anew.
+  bool HasBetterThan(const Case& judged, bool backups_count) {
+    const auto is_current = [&judged](const Case* peer) {
+      return peer->findings.checks.checked_at >= judged.findings.checks.bad_since;
+    };
+    const bool found = std::ranges::any_of(all_, [&](const Case* peer) {
+      return (backups_count || peer->priority <= judged.priority) && is_current(peer) &&
+             DelayOf(*peer) * Judge::kClearlyQuicker < DelayOf(judged);
+    });
+    for (Case* peer : all_) peer->wants_check |= !found && !is_current(peer);
+    return found;
+  }
+
+ private:
+  std::vector<Case*> all_;
+};
+
+// Judges a backend whose certificate is in order by its fresh checks.
+void JudgeChecks(Case& judged, bool is_peer, Peers& peers, int fall) {
+  const Findings::Checks& checks = judged.findings.checks;
+  Standing& standing = judged.standing;
+  const Duration usual =
+      is_peer && checks.slow_in_a_row > 0 ? peers.UsualDelay(judged) : checks.delay;
+  const bool lags = checks.delay > usual * Judge::kClearlyQuicker;
+  // Nothing that clients do may move other clients to a backup, and neither does mere slowness.
+  const bool better_peer = is_peer && (lags || checks.debt > 0) &&
+                           peers.HasBetterThan(judged, checks.failing && !checks.by_clients);
+  judged.wants_check |= checks.debt > 0 || (lags && checks.slow_in_a_row < fall);
+  if (checks.failing) {
+    // After an overload of all, the last backend to pay its debt has done nothing new.
+    const bool fails_now = checks.by_clients || checks.delay >= checks.failure_delay;
+    standing.suspect = better_peer && (standing.suspect || fails_now);
+    standing.fault = checks.failure;
+  } else {
+    standing.suspect = better_peer && lags && checks.slow_in_a_row >= fall;
+    standing.fault = standing.suspect
+                         ? absl::StrCat("its handshakes are slow: a new connection takes ",
+                                        InMilliseconds(checks.delay), ", and ",
+                                        InMilliseconds(usual), " elsewhere")
+                         : "";
+  }
+}
+
+std::shared_ptr<const CertifiedNames> NamesOf(const Findings& findings,
+                                              const std::set<Address>& backends, int64_t date) {
+  auto names = std::make_shared<CertifiedNames>();
+  for (const std::string& name : findings.certificate.names) {
+    const std::optional<Address> address = Address::FromIp(name, 0);
+    if (!address) names->hosts.push_back(name);
+    if (address && !address->is_loopback() && !backends.contains(*address)) {
+      names->addresses.push_back(name);
+    }
+  }
+  std::ranges::sort(names->addresses);
+  for (const auto& [name, certificate] : findings.by_name) {
+    const auto matches = [&asked = name](const std::string& each) {
+      return MatchesName(each, asked);
+    };
+    const bool valid =
+        certificate.IsValidAt(date) && std::ranges::any_of(certificate.names, matches);
+    (valid ? names->hosts : names->except).push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+void Judge::Round(std::span<Case> cases, int64_t date) {
+  const int best_rank = FindUsable(cases, check_);
+  const auto is_peer = [best_rank](const Case& each) {
+    return each.active && each.health.rank() == best_rank;
+  };
+  const SeenCertificate* majority = AcceptedMajority(cases);
+  std::vector<bool> refused;
+  Peers peers;
+  for (Case& each : cases) {
+    each.standing.fault = CertificateFault(each, majority, date);
+    refused.push_back(!each.standing.fault.empty());
+    if (is_peer(each) && !refused.back()) peers.Add(each);
+  }
+  for (size_t i = 0; i < cases.size(); ++i) {
+    Case& each = cases[i];
+    if (refused[i]) {
+      each.standing.suspect = is_peer(each) && !peers.empty();
+    } else {
+      JudgeChecks(each, is_peer(each), peers, check_.fall);
+    }
+    each.standing.fitness = FitnessOf(each.health, check_, !each.standing.fault.empty());
+  }
+  UpdateNames(cases, refused, date);
+}
+
+// The names seldom change and cost far more than the rest of a round, so they are kept while
+// everything that they depend on is the same.
+void Judge::UpdateNames(std::span<Case> cases, const std::vector<bool>& refused, int64_t date) {
+  uint64_t digest = 0;
+  const auto mix = [&digest](uint64_t part) { digest = (digest + part) * 0x9e3779b97f4a7c15 + 1; };
+  for (size_t i = 0; i < cases.size(); ++i) {
+    mix(cases[i].address.HashOfIp());
+    mix(cases[i].findings.certificate.fingerprint + refused[i]);
+    mix(cases[i].standing.names != nullptr);  // The backend may have been removed and added again.
+    for (const auto& [name, certificate] : cases[i].findings.by_name) {
+      mix(std::hash<std::string>()(name) + certificate.fingerprint + certificate.IsValidAt(date));
+    }
+  }
+  if (std::exchange(names_digest_, digest) == digest) return;
+  std::set<Address> backends;
+  for (const Case& each : cases) backends.insert(each.address.WithPort(0));
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const bool has_names = cases[i].findings.certificate.seen() && !refused[i];
+    cases[i].standing.names = has_names ? NamesOf(cases[i].findings, backends, date) : nullptr;
+  }
+}
+
+}  // namespace apilb
