@@ -317,6 +317,28 @@ paths:
         "500": {description: It failed and apilb serves as before., content: *error}
         "501": {description: This apilb is a library in another program., content: *error}
         "503": {description: apilb is stopping or out of descriptors., content: *error}
+  /v1/virtual-ip/release:
+    post:
+      operationId: releaseVirtualIp
+      summary: Begin to move the virtual IP from this instance to a peer.
+      description: The move takes up to a second. The status shows the new holder.
+      parameters: [{$ref: "#/components/parameters/pool"}]
+      responses:
+        "200":
+          description: The move has begun, or this instance does not hold the address.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [changed]
+                properties:
+                  changed: {type: boolean, description: False if it does not hold the address.}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NoPool"}
+        "409":
+          description: There is no `--virtual-ip`, or no admitted peer would take it and serve as well.
+          content: *error
+        "413": {$ref: "#/components/responses/TooLarge"}
   /v1/pools:
     get:
       operationId: listPools
@@ -577,6 +599,39 @@ components:
           description: Only if there is another than `default`.
           items: {$ref: "#/components/schemas/Pool"}
         fleet: {$ref: "#/components/schemas/Fleet"}
+        virtual_ip: {$ref: "#/components/schemas/VirtualIp"}
+    VirtualIp:
+      type: object
+      description: Only with `--virtual-ip`.
+      required: [addresses, interface, state, holder, peers, since, reason, router_id, takeovers]
+      properties:
+        addresses: {type: array, items: {type: string}, description: Without ports. IPv4 comes first.}
+        interface: {type: string}
+        state:
+          enum: [holding, standby, blocked]
+          description: It is `blocked` while something other than apilb has one of the addresses.
+        holder:
+          type: string
+          description: The own IP address of the instance that holds them. Empty if none is heard.
+        peers:
+          type: array
+          description: The other instances that were heard in the last 5 s.
+          items: {$ref: "#/components/schemas/Peer"}
+        since: {type: string, format: date-time, description: When `state` last changed.}
+        reason: {type: string, description: Why the instance is in that state.}
+        router_id: {type: integer, minimum: 0, maximum: 255, description: 0 if none can be used.}
+        takeovers:
+          $ref: "#/components/schemas/Count"
+          description: How often this instance has taken the addresses.
+    Peer:
+      type: object
+      required: [address, mac, state, admitted, can_serve]
+      properties:
+        address: {type: string, description: Its machine's own IP address.}
+        mac: {type: string}
+        state: {enum: [holding, standby]}
+        admitted: {type: boolean, description: Whether it is known to belong to this cluster.}
+        can_serve: {type: boolean, description: Whether it has a backend to relay to.}
     Fleet:
       type: object
       description: Only with `--fleet`.

@@ -55,13 +55,14 @@ def test_example_config_is_valid(tmp_path):
 
 def test_command_table_has_every_command_and_flag():
     page = (ROOT / "docs/control-api.md").read_text().split("## Commands")[1].split("\n## ")[0]
+    command = "((?:virtual-ip )?[a-z]+)"
     documented = {name: set(re.findall(r"--[a-z-]+", rest))
-                  for name, rest in re.findall(r"^\| `([a-z]+)(.*?)` \|", page, re.MULTILINE)}
+                  for name, rest in re.findall(rf"^\| `{command}(.*?)` \|", page, re.MULTILINE)}
     # Those of pools and of a fleet have their own pages.
     assert documented == {
         name: set(re.findall(r"\n  (--(?!control-socket|pool=|fleet=)[a-z-]+)(?:=\S+)?\n"
-                             r"(?! +With --fleet:)", run(APILBCTL, "help", name).stdout))
-        for name in re.findall(r"^  (?!pool)([a-z]+) ", run(APILBCTL, "--help").stdout, re.M)}
+                             r"(?! +With --fleet:)", run(APILBCTL, "help", *name.split()).stdout))
+        for name in re.findall(rf"^  (?!pool){command}\s", run(APILBCTL, "--help").stdout, re.M)}
 
 
 @pytest.mark.parametrize("page", ["apilb.8", "apilbctl.1"])
@@ -82,6 +83,8 @@ def test_completion_offers_flags_values_commands_and_backends(start_apilb, tcp_b
     assert completions(APILB, "--log") == ["--log-format=", "--log-connections"]
     assert completions(APILB, "--workers=1 --engine=") == ["auto", "io_uring", "epoll"]
     assert completions(APILBCTL, "re") == ["remove", "reset", "rebalance", "readyz", "reload"]
+    assert completions(APILBCTL, "v") == ["virtual-ip"]
+    assert completions(APILBCTL, "virtual-ip ") == ["release"]
     assert completions(APILBCTL, "drain cp-1 --d") == ["--deadline="]
     assert completions(APILBCTL, "--fleet=a/b undrain cp-1 --e") == ["--expect="]
     assert completions(APILBCTL, "--f") == ["--fleet="]

@@ -18,8 +18,9 @@ from rig.wait import wait_until
 
 METHODS = ("get", "put", "post", "delete", "patch")
 DOCUMENT = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
-# The first takes 5 s and the second another program, so each is seen in a test of its own.
-SEEN_ELSEWHERE = {("get", "/livez", 503), ("post", "/v1/reload", 501)}
+# These take 5 s, another program and a network, so each is seen in a test of its own.
+SEEN_ELSEWHERE = {("get", "/livez", 503), ("post", "/v1/reload", 501),
+                  ("post", "/v1/virtual-ip/release", 200)}
 
 
 def resolved(node):
@@ -120,6 +121,7 @@ def test_every_documented_reply_happens_and_fits(start_apilb, tcp_backend, other
         check.expect(409, apilb, method, path, real)
     check.expect(409, apilb, "put", "/v1/backends", body=members())
     check.expect(409, start_apilb("--balance=round-robin"), "post", "/v1/rebalance")
+    check.expect(409, apilb, "post", "/v1/virtual-ip/release")
 
     body = {"backends": [{"address": real, "weight": 1, "priority": 0, "max_connections": 9},
                          {"address": other}]}

@@ -28,6 +28,8 @@ NOT_UNDER_QEMU = (
     "(test_one_address_never_gets_the_last_local_ports and not old_kernel)",
     # Nor does it pass on the netlink request that finds a listening socket.
     "test_apiserver_at_two_addresses_of_this_host", "test_replicas_on_this_host",
+    # Nor the packet sockets, filters and netlink attributes of a virtual IP.
+    "(virtual_ip and not test_bad_flags and not test_without_the_flag)",
     # The process is qemu's, and its posix_spawn cannot say why an exec failed.
     "test_sighup_upgrades_under_the_same_pid_and_name", "(test_unusable_binary and empty)",
     # They need the machine's root, and not that of a user namespace.

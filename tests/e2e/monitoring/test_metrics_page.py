@@ -59,8 +59,8 @@ def test_pools_and_extra_ports_add_what_the_page_says(start_apilb, tcp_backend, 
     wait_until(lambda: is_reset(apilb.frontend("a")) and apilb.status()["warnings"])
     text = scrape(apilb)
 
-    expected = documented(PAGE)
-    for name, kind, *labels in documented(PAGE):
+    expected = documented(PAGE.split("\n## A virtual IP\n")[0])
+    for name, kind, *labels in list(expected):
         if labels[:1] in (["frontend"], ["backend"], ["kind"]):
             expected.add((name, kind, labels[0], "pool", *labels[1:]))
         if labels[:1] == ["backend"]:
