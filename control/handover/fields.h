@@ -55,7 +55,8 @@ inline constexpr auto kFields<ListenerRecord> = std::tuple(
     Field(1, &ListenerRecord::role),
     Field(2, &ListenerRecord::name),
     Field(3, &ListenerRecord::requested),
-    Field(4, &ListenerRecord::socket));
+    Field(4, &ListenerRecord::socket),
+    Field(5, &ListenerRecord::steering_link));
 
 template <>
 inline constexpr auto kFields<FrontendSnapshot> = std::tuple(

@@ -98,7 +98,10 @@ absl::StatusOr<Handover> DecodeHandover(std::string_view bytes) {
 std::vector<int> SocketsOf(const Handover& handover) {
   std::vector<int> sockets = handover.replies;
   sockets.insert(sockets.end(), handover.queued.begin(), handover.queued.end());
-  for (const ListenerRecord& listener : handover.listeners) sockets.push_back(listener.socket);
+  for (const ListenerRecord& listener : handover.listeners) {
+    sockets.push_back(listener.socket);
+    if (listener.steering_link) sockets.push_back(*listener.steering_link);
+  }
   for (const HandedConnection& connection : handover.connections) {
     sockets.push_back(connection.record.client_socket);
     if (connection.backend) sockets.push_back(connection.record.backend_socket);

@@ -11,6 +11,7 @@
 #include "control/config/pool_settings.h"
 #include "control/listen/control_socket.h"
 #include "control/listen/own_frontend.h"
+#include "control/listen/steered_ports.h"
 #include "dataplane/kernel/listen.h"
 #include "dataplane/kernel/socket_options.h"
 
@@ -20,6 +21,7 @@ namespace {
 Descriptor DuplicateSocket(int socket) { return Descriptor(fcntl(socket, F_DUPFD_CLOEXEC, 0)); }
 
 bool ListenerFits(const ListenerRecord& old, const ListenerRecord& wanted) {
+  if (old.steering_link) return false;
   const bool same_use = old.role == wanted.role && old.name == wanted.name;
   // A socket that was asked for by path, by systemd's name or with port 0 is reused only for the
   // same role and name. A socket on a fixed address may pass to another frontend or role.
@@ -83,20 +85,23 @@ absl::Status Listeners::OpenFrontends(const Options& options,
                                       std::multimap<std::string, Descriptor>& activated,
                                       std::vector<ListenerRecord>& previous) {
   APILB_ASSIGN_OR_RETURN(plan_, PlanFrontends(options));
-  for (const auto& [spec, pool, extra_port] : plan_) {
-    if (extra_port != 0) continue;
-    APILB_RETURN_IF_ERROR(InPool(
-        pool, OpenFrontend({Role::kFrontend, spec.name, spec.address}, activated, previous)));
+  const auto open = [&](const PlannedFrontend& frontend) {
+    const ListenerRecord wanted{Role::kFrontend, frontend.spec.name, frontend.spec.address};
+    return IsSteered(options, frontend) ? OpenSteered(wanted, previous)
+                                        : OpenFrontend(wanted, activated, previous);
+  };
+  for (const PlannedFrontend& frontend : plan_) {
+    if (frontend.extra_port == 0) APILB_RETURN_IF_ERROR(InPool(frontend.pool, open(frontend)));
   }
   std::multimap<std::string, Address> from_systemd;
   for (const Opened& opened : opened_) {
     if (!opened.record.requested) from_systemd.emplace(opened.record.name, opened.bound);
   }
   APILB_ASSIGN_OR_RETURN(plan_, PlanFrontends(options, from_systemd));
-  for (const auto& [spec, pool, extra_port] : plan_) {
+  for (const PlannedFrontend& frontend : plan_) {
+    const auto& [spec, pool, extra_port] = frontend;
     if (extra_port == 0) continue;
-    const absl::Status status =
-        OpenFrontend({Role::kFrontend, spec.name, spec.address}, activated, previous);
+    const absl::Status status = open(frontend);
     if (status.ok()) continue;
     return InPool(
         pool, {status.code(), absl::StrCat("--extra-ports: ", status.message(),
@@ -111,6 +116,20 @@ absl::Status Listeners::OpenFrontend(const ListenerRecord& wanted,
   if (!wanted.requested) return OpenActivated(wanted.name, activated, previous);
   auto lent = activated.extract(wanted.requested->ToString());
   return lent ? Keep(wanted, std::move(lent.mapped())) : OpenOne(wanted, previous);
+}
+
+absl::Status Listeners::OpenSteered(const ListenerRecord& wanted,
+                                    std::vector<ListenerRecord>& previous) {
+  const auto old = std::ranges::find_if(previous, [&wanted](const ListenerRecord& record) {
+    return record.steering_link && record.requested == wanted.requested;
+  });
+  APILB_ASSIGN_OR_RETURN(Descriptor socket, old != previous.end()
+                                                ? DuplicateSocket(old->socket)
+                                                : ListenForSteering(*wanted.requested));
+  if (old != previous.end()) previous.erase(old);
+  APILB_RETURN_IF_ERROR(Keep(wanted, std::move(socket)));
+  opened_.back().is_steered = true;
+  return absl::OkStatus();
 }
 
 absl::Status Listeners::OpenOne(const ListenerRecord& wanted,
@@ -181,6 +200,7 @@ std::multimap<std::string, Descriptor> Listeners::Supersede(
     const std::vector<ListenerRecord>& previous) {
   std::multimap<std::string, Descriptor> waiting;
   for (const ListenerRecord& old : previous) {
+    if (old.steering_link) close(*old.steering_link);
     const Address bound = LocalAddress(old.socket).value_or(Address());
     if (old.role == Role::kFrontend && std::ranges::count(opened_, bound, &Opened::bound) == 0) {
       for (int room = SOMAXCONN; room > 0; --room) {
@@ -212,6 +232,20 @@ std::vector<ListenerRecord> Listeners::records() const {
   return records;
 }
 
+std::vector<ListenerRecord> Listeners::steered() const {
+  std::vector<ListenerRecord> records;
+  for (const Opened& opened : opened_) {
+    if (opened.is_steered) records.push_back(opened.record);
+  }
+  return records;
+}
+
+void Listeners::SetSteeringLink(int socket, int link) {
+  for (Opened& opened : opened_) {
+    if (opened.record.socket == socket) opened.record.steering_link = link;
+  }
+}
+
 int Listeners::SocketOf(Role role) const {
   for (const Opened& opened : opened_) {
     if (opened.record.role == role) return opened.socket.get();
@@ -223,20 +257,20 @@ std::string Listeners::AddressOf(Role role, std::string_view name) const {
   std::string text;
   for (const Opened& opened : opened_) {
     if (opened.record.role != role || opened.record.name != name) continue;
-    absl::StrAppend(&text, text.empty() ? "" : ",", opened.bound.ToString());
+    absl::StrAppend(&text, text.empty() ? "" : ",", opened.dialled().ToString());
   }
   return text;
 }
 
 bool Listeners::IsFrontend(const Address& address, LocalAddresses& local) const {
   return std::ranges::any_of(opened_, [&](const Opened& opened) {
-    return opened.record.role == Role::kFrontend && Reaches(address, opened.bound, local);
+    return opened.record.role == Role::kFrontend && Reaches(address, opened.dialled(), local);
   });
 }
 
 bool Listeners::IsAny(const Address& address, LocalAddresses& local) const {
   return std::ranges::any_of(opened_, [&](const Opened& opened) {
-    return opened.record.role != Role::kControl && Reaches(address, opened.bound, local);
+    return opened.record.role != Role::kControl && Reaches(address, opened.dialled(), local);
   });
 }
 

@@ -22,6 +22,8 @@ struct ListenerRecord {
   std::string name;                  // The name of the frontend, or the path of the control socket.
   std::optional<Address> requested;  // Empty for the control socket and for NAME=systemd.
   int socket = -1;
+  // Set if the socket is bound elsewhere, and this BPF link steers `requested` to it.
+  std::optional<int> steering_link;
 
   friend bool operator==(const ListenerRecord&, const ListenerRecord&) = default;
 };
@@ -43,13 +45,17 @@ class Listeners {
   // Starts the sockets that share a port with one of the `previous`. They take clients from then
   // on, so this is the last step of a reload that may fail, and no rehearsal makes it.
   absl::Status ListenBeside(const std::vector<ListenerRecord>& previous);
-  // Closes the `previous`, once there is no way back. Returns the clients that waited on a socket
-  // which is gone now, by the name of its frontend.
+  // Closes the `previous`, and their steering links, once there is no way back. Returns the clients
+  // that waited on a socket which is gone now, by the name of its frontend.
   std::multimap<std::string, Descriptor> Supersede(const std::vector<ListenerRecord>& previous);
   // New clients are refused from here on.
   void CloseFrontends();
 
   std::vector<ListenerRecord> records() const;
+  // The frontends that get no client until a PortSteering is attached; see steered_ports.h.
+  std::vector<ListenerRecord> steered() const;
+  // Notes the link of a steered `socket` in its record. The caller keeps owning the link.
+  void SetSteeringLink(int socket, int link);
   const std::vector<PlannedFrontend>& plan() const { return plan_; }
   // Returns the socket of `role`, or -1 if there is none.
   int SocketOf(Role role) const;
@@ -65,6 +71,9 @@ class Listeners {
     ListenerRecord record;
     Descriptor socket;
     Address bound;
+    bool is_steered = false;
+
+    const Address& dialled() const { return is_steered ? *record.requested : bound; }
   };
 
   absl::Status OpenFrontends(const Options& options,
@@ -73,6 +82,7 @@ class Listeners {
   absl::Status OpenFrontend(const ListenerRecord& wanted,
                             std::multimap<std::string, Descriptor>& activated,
                             std::vector<ListenerRecord>& previous);
+  absl::Status OpenSteered(const ListenerRecord& wanted, std::vector<ListenerRecord>& previous);
   absl::Status OpenOne(const ListenerRecord& wanted, std::vector<ListenerRecord>& previous);
   absl::Status OpenActivated(const std::string& name,
                              std::multimap<std::string, Descriptor>& activated,

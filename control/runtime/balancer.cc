@@ -83,6 +83,7 @@ void Balancer::Begin() { Launch({}); }
 
 absl::Status Balancer::Adopt(Handover& handover) {
   APILB_RETURN_IF_ERROR(parts_.listeners.ListenBeside(handover.listeners));
+  if (parts_.virtual_ip) APILB_RETURN_IF_ERROR(parts_.virtual_ip->SteerInherited());
   parts_.totals = handover.totals;
   std::vector<ConnectionRecord> connections = TakeConnections(parts_, handover);
   for (auto& [name, client] : parts_.listeners.Supersede(handover.listeners)) {

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 
 #include "control/base/result.h"
 #include "control/config/client_rules.h"
@@ -20,7 +22,7 @@ namespace {
 constexpr size_t kDescriptorsPerBackend = 4;
 constexpr size_t kBackendsInReserve = 16;
 
-absl::Status StartDataPlane(Parts& parts) {
+absl::Status StartDataPlane(Parts& parts, const std::shared_ptr<NewClients>& new_clients) {
   const Options& options = parts.options;
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -35,6 +37,8 @@ absl::Status StartDataPlane(Parts& parts) {
          {"reason", "--max-connections does not fit; raise LimitNOFILE or ulimit -n"}});
   }
   APILB_ASSIGN_OR_RETURN(parts.sources, SourceAddresses(options));
+  std::function<void(int)> on_accept;
+  if (new_clients) on_accept = std::bind_front(&NewClients::OnAccept, new_clients);
   APILB_ASSIGN_OR_RETURN(
       parts.data_plane,
       DataPlane::Start(options.engine,
@@ -47,7 +51,8 @@ absl::Status StartDataPlane(Parts& parts) {
                         .fast_paths = options.fast_paths,
                         .source_addresses = parts.sources,
                         .log_connections = options.log_connections,
-                        .notify = std::bind_front(&Pools::OnWorkerNews, parts.pools.get())}));
+                        .notify = std::bind_front(&Pools::OnWorkerNews, parts.pools.get()),
+                        .on_accept = std::move(on_accept)}));
   if (!parts.data_plane->fallback_reason().empty()) {
     parts.log.Warning("engine_fallback", {{"engine", Name(parts.data_plane->engine())},
                                           {"reason", parts.data_plane->fallback_reason()}});
@@ -147,7 +152,11 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
                                                         .notify = wake,
                                                         .state_file = parts.state_file.get(),
                                                         .supervisor = parts.fleet.get()});
-  APILB_RETURN_IF_ERROR(StartDataPlane(parts));
+  std::shared_ptr<NewClients> new_clients;
+  if (!virtual_ips.empty()) {
+    APILB_ASSIGN_OR_RETURN(new_clients, NewClients::Open(virtual_ips));
+  }
+  APILB_RETURN_IF_ERROR(StartDataPlane(parts, new_clients));
   APILB_RETURN_IF_ERROR(StartPools(parts, previous));
   FitConnections(parts);
   APILB_ASSIGN_OR_RETURN(parts.rules, RulesOfFrontends(parts.options, parts.listeners.plan()));
@@ -160,7 +169,7 @@ absl::Status OpenParts(Parts& parts, std::multimap<std::string, Descriptor> acti
   if (virtual_ips.empty()) return absl::OkStatus();
   APILB_ASSIGN_OR_RETURN(parts.virtual_ip,
                          VirtualIp::Open({parts.options, parts.log, parts.listeners, *parts.pools,
-                                          parts.frontends, *parts.data_plane},
+                                          parts.frontends, *parts.data_plane, new_clients},
                                          inherited.virtual_ip));
   return absl::OkStatus();
 }

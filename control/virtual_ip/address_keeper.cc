@@ -90,9 +90,9 @@ AddressKeeper::AddressKeeper(const Options& options, const VirtualIpMemory& memo
       report_{.interface = memory.interface, .since = memory.since},
       state_(memory.state) {}
 
-absl::StatusOr<std::unique_ptr<AddressKeeper>> AddressKeeper::Open(const Options& options,
-                                                                   const VirtualIpMemory& memory,
-                                                                   Log& log) {
+absl::StatusOr<std::unique_ptr<AddressKeeper>> AddressKeeper::Open(
+    const Options& options, const VirtualIpMemory& memory, Listeners& listeners,
+    std::shared_ptr<NewClients> new_clients, Log& log) {
   const bool continues = memory.addresses == AddressesWithoutPorts(options);
   std::unique_ptr<AddressKeeper> self(
       new AddressKeeper(options, continues ? memory : VirtualIpMemory(), log));
@@ -113,6 +113,12 @@ absl::StatusOr<std::unique_ptr<AddressKeeper>> AddressKeeper::Open(const Options
   if (absl::Status status = self->LookAtInterface(); !status.ok() && !keeps_interface) {
     return status;
   }
+  APILB_ASSIGN_OR_RETURN(self->shared_ports_, SharedPorts::Open(listeners));
+  const auto send = [&link = self->link_](const Address& peer, std::string_view message) {
+    if (link) link->SendToPeer(peer, PeerMessage::Kind::kClients, message);
+  };
+  APILB_ASSIGN_OR_RETURN(self->freeing_,
+                         ClientFreeing::Open(self->addresses_, std::move(new_clients), send));
   self->LookAtAddresses();
   self->report_ = self->Describe(Clock::now());
   self->report_.holds = self->facts_.presence == MachineFacts::Presence::kOwn;
@@ -137,6 +143,10 @@ void AddressKeeper::Tell(const std::function<void(Time)>& call) {
   const std::lock_guard lock(mutex_);
   call(Clock::now());
   Wake();
+}
+
+absl::Status AddressKeeper::SteerInherited() {
+  return facts_.presence == MachineFacts::Presence::kOwn ? shared_ports_.Take() : absl::OkStatus();
 }
 
 void AddressKeeper::Start(Hooks hooks) {
@@ -200,7 +210,7 @@ void AddressKeeper::Run() {
 }
 
 void AddressKeeper::Sleep(Time until) {
-  std::vector<int> sockets = {wakeup_.get()};
+  std::vector<int> sockets = {wakeup_.get(), freeing_->wake_socket()};
   for (const HeldAddress& held : held_) sockets.push_back(held.news_socket());
   if (link_) until = std::min(until, link_->AddSockets(sockets));
   std::vector<pollfd> waits;
@@ -230,18 +240,30 @@ Time AddressKeeper::Turn(Time now) {
   Receive(now);
   const bool had_address = HasAddress(election_.role());
   ElectionSteps steps = election_.Advance(facts_, now);
+  const bool holds = HasAddress(election_.role());
   const uint8_t router_id = election_.router_id(now);
   const std::vector<Address> unicast = UnicastTargets(now);
   lock.unlock();
 
-  ChangeAddresses(steps, now);
+  ChangeAddresses(steps, holds, now);
   if (steps.add && !hold_failure_.empty()) steps = {};
   if (steps.add && !had_address) ++takeovers_;
   if (link_) Send(steps, router_id, unicast);
+  // The prods follow the announcement, so that clients answer them to this machine. A loss is noted
+  // before the report, which makes the control thread close the connections.
+  if (holds && !had_address) freeing_->OnTaken(now);
+  if (had_address && !holds) freeing_->OnLost();
 
   lock.lock();
   Publish(now);
-  return std::min(election_.next(), look_at_);
+  const Time election_at = election_.next();
+  const bool is_held_elsewhere = !holds && (report_.other_holder || report_.stranger);
+  std::vector<Address> peers = AdmittedPeers(now);
+  lock.unlock();
+
+  freeing_->SetPeers(std::move(peers));
+  if (is_held_elsewhere) freeing_->OnHeldElsewhere(now);
+  return std::min({election_at, look_at_, freeing_->Advance(Clock::now())});
 }
 
 // Finds the interface, and opens the sockets anew if it has changed.
@@ -296,6 +318,7 @@ void AddressKeeper::LookAtAddresses() {
 void AddressKeeper::Receive(Time now) {
   if (!link_) return;
   const auto on_peer = [&](const Address& from, const PeerMessage& message) {
+    if (message.kind == PeerMessage::Kind::kClients) freeing_->OnMessage(from, message.body, now);
     if (message.kind != PeerMessage::Kind::kHello || HasIp(addresses_, from)) return;
     if (const auto hello = DecodeHello(message.body)) election_.OnHello(from, *hello, now);
   };
@@ -307,10 +330,12 @@ void AddressKeeper::Receive(Time now) {
       now);
 }
 
-void AddressKeeper::ChangeAddresses(const ElectionSteps& steps, Time now) {
-  absl::Status status;
+void AddressKeeper::ChangeAddresses(const ElectionSteps& steps, bool holds, Time now) {
+  // The ports are steered for as long as the addresses are here, and at no other time.
+  absl::Status status = holds ? shared_ports_.Take() : absl::OkStatus();
+  if (steps.add || steps.renew) shared_ports_.Renew();
   for (size_t i = 0; i < on_link_.size(); ++i) {
-    if (steps.add) status.Update(held_[i].Add(on_link_[i].interface));
+    if (steps.add && status.ok()) status.Update(held_[i].Add(on_link_[i].interface));
     // The next look shows the election why a renewal has failed.
     if (steps.renew && !held_[i].Renew(on_link_[i].interface).ok()) look_at_ = now;
   }
@@ -318,9 +343,18 @@ void AddressKeeper::ChangeAddresses(const ElectionSteps& steps, Time now) {
   for (HeldAddress& held : held_) {
     if (steps.remove) held.Remove().IgnoreError();
   }
+  if (!holds) shared_ports_.Leave();
   if (steps.add || steps.remove) LookAtAddresses();
-  if (steps.add) hold_failure_ = std::string(status.message());
+  if (steps.add || !status.ok()) hold_failure_ = std::string(status.message());
   if (!status.ok()) Tell([this](Time at) { election_.OnCannotHold(at); });
+}
+
+std::vector<Address> AddressKeeper::AdmittedPeers(Time now) const {
+  std::vector<Address> admitted;
+  for (const ElectionPeer& peer : election_.peers().all()) {
+    if (peer.admitted && peer.present(now)) admitted.push_back(peer.address);
+  }
+  return admitted;
 }
 
 // Returns the peers to send to one by one, or none for multicast. A listed peer that has not been
@@ -370,6 +404,7 @@ ElectionReport AddressKeeper::Describe(Time now) const {
       .foreign_here = foreign_here_,
       .failure =
           !link_failure_.empty() || !election_.has_failed(now) ? link_failure_ : hold_failure_,
+      .guard_failure = shared_ports_.guard_failure(),
       .router_id = election_.router_id(now),
       .misses_adverts = election_.misses_adverts(now),
       .misses_hellos = election_.misses_hellos(now),

@@ -13,10 +13,12 @@
 #include "absl/status/statusor.h"
 #include "control/base/log.h"
 #include "control/options.h"
+#include "control/virtual_ip/clients/client_freeing.h"
 #include "control/virtual_ip/election/election.h"
 #include "control/virtual_ip/election_report.h"
 #include "control/virtual_ip/held_address.h"
 #include "control/virtual_ip/link.h"
+#include "control/virtual_ip/shared_ports.h"
 #include "control/virtual_ip/virtual_ip_memory.h"
 #include "dataplane/base/descriptor.h"
 
@@ -37,12 +39,15 @@ class AddressKeeper {
 
   // Checks that this machine can hold the addresses, and fails with the remedy if not. It sends
   // nothing and changes nothing, so a rehearsal may call it. `log` must outlive the keeper.
-  static absl::StatusOr<std::unique_ptr<AddressKeeper>> Open(const Options& options,
-                                                             const VirtualIpMemory& memory,
-                                                             Log& log);
+  static absl::StatusOr<std::unique_ptr<AddressKeeper>> Open(
+      const Options& options, const VirtualIpMemory& memory, Listeners& listeners,
+      std::shared_ptr<NewClients> new_clients, Log& log);
   // Gives up the addresses at once, if Start was called. A reload execs without calling it.
   ~AddressKeeper();
 
+  // Steers the shared ports if the addresses are still on this machine. A reload calls it before
+  // Start, and before it closes the previous process's steering links.
+  absl::Status SteerInherited();
   // Joins the election. Call it once.
   void Start(Hooks hooks);
 
@@ -67,8 +72,9 @@ class AddressKeeper {
   absl::Status LookAtInterface();
   void LookAtAddresses();
   void Receive(Time now);
-  void ChangeAddresses(const ElectionSteps& steps, Time now);
+  void ChangeAddresses(const ElectionSteps& steps, bool holds, Time now);
   void Send(const ElectionSteps& steps, uint8_t router_id, const std::vector<Address>& unicast);
+  std::vector<Address> AdmittedPeers(Time now) const;
   std::vector<Address> UnicastTargets(Time now) const;
   ElectionReport Describe(Time now) const;
   void Publish(Time now);
@@ -89,6 +95,8 @@ class AddressKeeper {
   std::vector<AddressOnLink> on_link_;  // The same, or empty while the interface is missing.
   std::unique_ptr<Link> link_;          // Null while `on_link_` is empty.
   Time look_at_ = kLongAgo;             // When to ask the kernel again without any news.
+  SharedPorts shared_ports_;
+  std::optional<ClientFreeing> freeing_;  // Always set once Open has succeeded.
   MachineFacts facts_;
   std::string foreign_here_;
   std::string link_failure_;

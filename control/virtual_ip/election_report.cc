@@ -129,6 +129,9 @@ void AddElectionWarnings(const ElectionReport& report, Warnings& warnings) {
     warnings.Add(WarningKind::kVirtualIpFailing,
                  "this machine cannot hold " + JoinedIps(report.addresses) + ": " + report.failure);
   }
+  if (!report.guard_failure.empty()) {
+    warnings.Add(WarningKind::kVirtualIpDegraded, report.guard_failure);
+  }
   WarnOfOthersWithAddress(report, warnings);
   WarnOfPeers(report, warnings);
 }

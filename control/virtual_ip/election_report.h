@@ -43,6 +43,7 @@ struct ElectionReport {
   // What is on this machine and is not apilb's, such as "192.0.2.10 is on kube-ipvs0". Or empty.
   std::string foreign_here;
   std::string failure;  // Why this machine cannot hold the address, with the remedy. Or empty.
+  std::string guard_failure;  // Why a WildcardGuard is missing, with the remedy. Or empty.
   uint8_t router_id = 0;
   bool misses_adverts = false;
   bool misses_hellos = false;

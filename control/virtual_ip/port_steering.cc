@@ -18,7 +18,6 @@
 #include "control/base/result.h"
 #include "control/virtual_ip/clients/prod.h"
 #include "control/virtual_ip/wildcard_guard.h"
-#include "dataplane/kernel/listen.h"
 
 namespace apilb {
 namespace {
@@ -119,10 +118,6 @@ absl::Status CannotSteer(const Address& address, const char* step) {
 }
 
 }  // namespace
-
-absl::StatusOr<Descriptor> ListenForSteering(const Address& address) {
-  return Listen(*Address::FromIp(address.family() == AF_INET ? "127.0.0.1" : "::1", 0));
-}
 
 PortSteering::PortSteering(int listener, Descriptor map, Descriptor link,
                            std::unique_ptr<WildcardGuard> guard)

@@ -11,11 +11,6 @@ namespace apilb {
 
 class WildcardGuard;
 
-// Opens the listener of a frontend whose port is steered. It is bound to a free port of the
-// loopback address, so that the apiserver can bind the frontend's port before or after apilb does.
-// The sockets that it accepts have the address and the port that their clients dialled.
-absl::StatusOr<Descriptor> ListenForSteering(const Address& address);
-
 // Has the kernel hand apilb the connections to one virtual address and port, although an apiserver
 // listens on that port of every address. It attaches an sk_lookup BPF program to the network
 // namespace, which the kernel detaches when the last descriptor of its link is closed. One thread

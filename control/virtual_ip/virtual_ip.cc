@@ -18,7 +18,8 @@ VirtualIp::VirtualIp(const Host& host, std::unique_ptr<AddressKeeper> keeper)
 
 absl::StatusOr<std::unique_ptr<VirtualIp>> VirtualIp::Open(const Host& host,
                                                            const VirtualIpMemory& memory) {
-  auto keeper = AddressKeeper::Open(host.options, memory, host.log);
+  auto keeper =
+      AddressKeeper::Open(host.options, memory, host.listeners, host.new_clients, host.log);
   if (keeper.ok()) return std::unique_ptr<VirtualIp>(new VirtualIp(host, *std::move(keeper)));
   const std::string cause(keeper.status().message());
   return absl::FailedPreconditionError(cause.starts_with("--") ? cause : "--virtual-ip: " + cause);

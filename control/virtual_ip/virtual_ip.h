@@ -30,10 +30,11 @@ class VirtualIp {
   struct Host {
     const Options& options;
     Log& log;
-    const Listeners& listeners;
+    Listeners& listeners;
     Pools& pools;
     const std::list<Frontend>& frontends;
     DataPlane& data_plane;
+    std::shared_ptr<NewClients> new_clients;  // The data plane must report to it.
   };
 
   // Fails, with the remedy, if this machine cannot hold the addresses. It sends nothing and changes
@@ -43,6 +44,8 @@ class VirtualIp {
   // Once started, it resets the addresses' clients and gives the addresses up at once.
   ~VirtualIp();
 
+  // See AddressKeeper::SteerInherited.
+  absl::Status SteerInherited() { return keeper_->SteerInherited(); }
   // Joins the election. The workers must be accepting clients.
   void Start(bool can_serve);
   // Call this in every turn of the control thread. Returns when to call again at the latest.

@@ -223,6 +223,13 @@ TEST(Handover, NamesAVersionThatItCannotReadAndTheRemedy) {
                                      "version 2; restart apilb instead"));
 }
 
+TEST(Handover, PassesOnASteeringLink) {
+  Handover handover = SmallHandover();
+  handover.listeners[0].steering_link = 7;
+  EXPECT_EQ(DecodeHandover(EncodeHandover(handover)).value(), handover);
+  EXPECT_EQ(SocketsOf(handover), (std::vector{3, 4, 5, 7, 6, 10, 11, 12, 13, 14}));
+}
+
 TEST(Handover, ListsEverySocket) {
   EXPECT_EQ(SocketsOf(SmallHandover()), (std::vector{3, 4, 5, 6, 10, 11, 12, 13, 14}));
 }

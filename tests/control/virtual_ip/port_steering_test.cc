@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "control/listen/steered_ports.h"
 #include "dataplane/kernel/listen.h"
 #include "gmock/gmock.h"
 #include "tests/control/virtual_ip/machines.h"
