@@ -13,6 +13,8 @@ constexpr Duration Millis(int count) { return std::chrono::milliseconds(count); 
 constexpr Duration kHelloInterval = Millis(250);
 // A hello that says something new is sent early, but no sooner than this after the one before.
 constexpr Duration kLeastHelloGap = Millis(20);
+// A claim and a rivalry are decided within moments, so their hellos are repeated against loss.
+constexpr Duration kPressingHelloGap = Millis(50);
 
 // How long an instance listens after it has come onto the link. Other VRRP groups usually advertise
 // once a second, so it then knows their IDs.
@@ -27,8 +29,9 @@ constexpr Duration kFadingSilence = Millis(130);
 // How much longer an instance waits if it cannot serve.
 constexpr Duration kHandicap = Millis(150);
 constexpr int kMostJitterMillis = 30;
-constexpr int kClaimProbes = 4;
-constexpr Duration kClaimProbeGap = Millis(50);
+// So many probes that even a lossy link is unlikely to lose every one of them or its answer.
+constexpr int kClaimProbes = 8;
+constexpr Duration kClaimProbeGap = Millis(25);
 // A standby asks who has the address while advertisements have been missing for kAdvertsMissing.
 constexpr Duration kAdvertsMissing = Millis(220);
 constexpr Duration kQuestionGap = Millis(100);
@@ -374,9 +377,8 @@ void Election::SayHello(Time now, ElectionSteps& steps) {
                     .would_take = MayTake() && !has_failed(now),
                     .advertises = router_id(now) != 0,
                     .stake = has_rival ? std::optional(stake_) : std::nullopt};
-  // A claim and a rivalry are decided within moments, so those hellos are repeated against loss.
   const bool pressing = role_ == ElectionRole::kClaiming || has_rival;
-  const Duration gap = pressing ? kClaimProbeGap : kHelloInterval;
+  const Duration gap = pressing ? kPressingHelloGap : kHelloInterval;
   // The last hello of a holder cannot wait, since the process may be about to exit.
   if (steps.remove || IsDue(hello_sent_at_ + (hello != last_hello_ ? kLeastHelloGap : gap), now)) {
     steps.hello = last_hello_ = hello;
