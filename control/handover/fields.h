@@ -26,7 +26,14 @@ inline constexpr auto kFields<Handover> = std::tuple(
     Field(8, &Handover::pools),
     Field(9, &Handover::connections),
     Field(10, &Handover::fleet),
-    Field(11, &Handover::virtual_ip));
+    Field(11, &Handover::virtual_ip),
+    Field(12, &Handover::probe_sockets));
+
+template <>
+inline constexpr auto kFields<HandedProbeSocket> = std::tuple(
+    Field(1, &HandedProbeSocket::pool),
+    Field(2, &HandedProbeSocket::backend),
+    Field(3, &HandedProbeSocket::socket));
 
 template <>
 inline constexpr auto kFields<VirtualIpMemory> = std::tuple(

@@ -61,6 +61,9 @@ const char* FindInconsistency(const Handover& handover) {
   for (const HandedConnection& connection : handover.connections) {
     if (!IsSound(connection, handover, backends)) return "a connection is unsound";
   }
+  for (const HandedProbeSocket& probe : handover.probe_sockets) {
+    if (probe.pool >= handover.pools.size()) return "a pool is missing";
+  }
   std::vector<int> sockets = SocketsOf(handover);
   std::ranges::sort(sockets);
   if (!sockets.empty() && sockets.front() < 0) return "a socket is missing";
@@ -108,6 +111,7 @@ std::vector<int> SocketsOf(const Handover& handover) {
     for (const AttemptRecord& attempt : connection.record.attempts)
       sockets.push_back(attempt.socket);
   }
+  for (const HandedProbeSocket& probe : handover.probe_sockets) sockets.push_back(probe.socket);
   return sockets;
 }
 

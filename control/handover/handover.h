@@ -44,6 +44,15 @@ struct HandedConnection {
   friend bool operator==(const HandedConnection&, const HandedConnection&) = default;
 };
 
+// The socket of the connection that a backend's probes were using. See OldConnection.
+struct HandedProbeSocket {
+  uint32_t pool = 0;  // An index into Handover::pools.
+  Address backend;
+  int socket = -1;
+
+  friend bool operator==(const HandedProbeSocket&, const HandedProbeSocket&) = default;
+};
+
 // Everything that the next process needs to take over. Sockets appear as descriptor numbers, which
 // stay valid across an exec. A Handover does not own them.
 struct Handover {
@@ -60,6 +69,7 @@ struct Handover {
   std::vector<HandedConnection> connections;
   FleetMemory fleet;
   VirtualIpMemory virtual_ip;
+  std::vector<HandedProbeSocket> probe_sockets;
 
   friend bool operator==(const Handover&, const Handover&) = default;
 };

@@ -30,11 +30,15 @@ KubeServer AsKubeServer(const TrackedBackend& tracked, bool has_cluster_list) {
 }  // namespace
 
 void Observers::Probes::Follow(const std::vector<const TrackedBackend*>& backends) {
+  if (!prober) return;
   std::vector<Address> wanted;
+  std::set<Address> in_use;
   for (const TrackedBackend* tracked : backends) {
+    if (tracked->backend().connections() > 0) in_use.insert(tracked->backend().address());
     if (!tracked->finished()) wanted.push_back(tracked->backend().address());
   }
-  if (!prober || wanted == probed) return;
+  prober->SetInUse(std::move(in_use));
+  if (wanted == probed) return;
   probed = std::move(wanted);
   std::map<Address, Health::Snapshot> known;
   for (const TrackedBackend* tracked : backends) {
@@ -61,8 +65,9 @@ Observers::Observers(const PoolOptions& options, Log& log, Notify notify, Thread
 absl::Status Observers::StartProbes(Probes& probes, CheckOptions check,
                                     CurrentCredentials credentials) {
   if (probes.prober) return absl::OkStatus();
-  APILB_ASSIGN_OR_RETURN(probes.prober, Prober::Start(std::move(check), std::move(credentials),
-                                                      notify_, WarnAs("probe"), &threads_.probes));
+  APILB_ASSIGN_OR_RETURN(probes.prober,
+                         Prober::Start(std::move(check), std::move(credentials), notify_,
+                                       WarnAs("probe"), &threads_.probes, kept_sockets_));
   return absl::OkStatus();
 }
 
@@ -91,10 +96,6 @@ absl::Status Observers::Start(CredentialWatch::FirstRead first_read) {
   }
   running_ = true;
   return absl::OkStatus();
-}
-
-void Observers::BeforeReload() {
-  if (backends_.prober) backends_.prober->BeforeReload();
 }
 
 void Observers::Stop() {
@@ -173,6 +174,13 @@ Time Observers::Follow(Registry& registry, std::set<std::string> more_names, Tim
   if (backends_.prober) backends_.prober->SetServerNames(registry.common_names().hosts());
   for (const TrackedBackend* tracked : backends) backends_.PassOnRequest(*tracked);
   for (const TrackedBackend* port : registry.ports().All()) extra_ports_.PassOnRequest(*port);
+  if (running_) {
+    kept_sockets_->CloseIf([this](const Address& address) {
+      return options_.check.mode == CheckMode::kNone ||
+             (std::ranges::count(backends_.probed, address) == 0 &&
+              std::ranges::count(extra_ports_.probed, address) == 0);
+    });
+  }
   if (client_) client_->SetServers(std::move(servers));
   return supervisor_ ? supervisor_->Report(registry, now) : kNever;
 }
@@ -190,6 +198,13 @@ void Observers::AddWarnings(const Registry& registry, Warnings& warnings) const 
   if (supervisor_) supervisor_->AddWarnings(registry, warnings);
   if (!backends_.prober) return;
   const Prober::Troubles troubles = backends_.prober->troubles();
+  if (troubles.late || (extra_ports_.prober && extra_ports_.prober->troubles().late)) {
+    warnings.Add(
+        WarningKind::kProbesLate,
+        "probes start over 1s late, so faults may be noticed late; give apilb more CPU, or "
+        "the pools a longer --check-interval, and look for backends that close each "
+        "probe's connection");
+  }
   for (const Address& address : troubles.cannot_probe) {
     warnings.Add(WarningKind::kProbesFailing,
                  "cannot probe " + address.ToString() +

@@ -37,10 +37,9 @@ class Observers {
 
   // Starts the observers. They have nothing to observe until Follow is called.
   absl::Status Start(CredentialWatch::FirstRead first_read);
-  // Announces a reload to the probes. Call it a moment before Stop.
-  void BeforeReload();
   // Ends probes and watches. Once every pool has done so, the shared threads close their
-  // descriptors. A reload needs that, since some of those would survive an exec.
+  // descriptors, except those that they leave in kept_sockets(). A reload needs that, since some of
+  // those would survive an exec.
   void Stop();
   // Call this when the pool's options change, so that Restart reads the credentials that the new
   // options name.
@@ -48,6 +47,8 @@ class Observers {
   // Starts the observers again if they have stopped. Returns when to retry, or kNever if they run.
   Time Restart(Time now);
   bool running() const { return running_; }
+  // The sockets that stopped probes have left for the next ones.
+  KeptSockets& kept_sockets() const { return *kept_sockets_; }
 
   // Replaces the backends that --discover-peers has found. Report treats them as discovered.
   void SetPeers(std::vector<Address> peers) { peers_ = std::move(peers); }
@@ -88,6 +89,7 @@ class Observers {
   Threads own_threads_;
   Threads& threads_;
   std::unique_ptr<CredentialWatch> credentials_;
+  const std::shared_ptr<KeptSockets> kept_sockets_ = std::make_shared<KeptSockets>();
   Probes backends_;
   Probes extra_ports_;
   std::unique_ptr<KubeClient> client_;  // For discovery and the supervisor.

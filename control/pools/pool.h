@@ -139,7 +139,7 @@ class Pool {
   absl::Status CheckTransparent(Time give_up);
 
   // Announces a reload to the probes. Call it a moment before StopObservers.
-  void BeforeReload() { observers_.BeforeReload(); }
+  KeptSockets& kept_sockets() const { return observers_.kept_sockets(); }
   // Stops probes and watches. Advance starts them again, and keeps trying if it cannot.
   void StopObservers() { observers_.Stop(); }
   std::vector<CredentialExpiry> expiries() const { return observers_.expiries(); }

@@ -85,6 +85,7 @@ absl::Status Balancer::Adopt(Handover& handover) {
   APILB_RETURN_IF_ERROR(parts_.listeners.ListenBeside(handover.listeners));
   if (parts_.virtual_ip) APILB_RETURN_IF_ERROR(parts_.virtual_ip->SteerInherited());
   parts_.totals = handover.totals;
+  TakeProbeSockets(parts_, handover);
   std::vector<ConnectionRecord> connections = TakeConnections(parts_, handover);
   for (auto& [name, client] : parts_.listeners.Supersede(handover.listeners)) {
     const Time now = Clock::now();
@@ -215,11 +216,6 @@ void Balancer::AwaitStopped() {
   thread_.turned().wait(lock, [this] { return parts_.stop.over(); });
 }
 
-void Balancer::AnnounceHandOver() {
-  const ControlThread::Lock lock = thread_.lock();
-  for (const auto& [name, pool] : parts_.pools->all()) pool->BeforeReload();
-}
-
 absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& leave) {
   ControlThread::Lock lock = thread_.lock();
   api_.set_accepting(false);
@@ -232,6 +228,7 @@ absl::Status Balancer::HandOver(const std::function<absl::Status(Handover&)>& le
   parts_.log.Flush();
 
   Handover handover = DescribeParts(parts_, parts_.data_plane->Quiesce());
+  handover.probe_sockets = ListProbeSockets(parts_);
   LogClosedConnections(parts_);
   parts_.log.Flush(kLastLinesPatience);
   absl::Status failure = leave(handover);

@@ -47,9 +47,6 @@ class Balancer {
   void BeginStop();
   void AwaitStopped();
 
-  // Tells the probes that a HandOver is coming, so that they can finish the checks that need their
-  // present connections. Call it at least one round trip earlier.
-  void AnnounceHandOver();
   // Pauses traffic and gives everything to `leave`, which should exec. If it returns, traffic goes
   // on as before, and the result is its error.
   absl::Status HandOver(const std::function<absl::Status(Handover&)>& leave);

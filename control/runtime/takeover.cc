@@ -100,6 +100,25 @@ Frontend& FrontendForNewClient(Parts& parts, FrontendSnapshot old) {
   return FrontendForNewClient(parts, std::move(old));
 }
 
+std::vector<HandedProbeSocket> ListProbeSockets(const Parts& parts) {
+  std::vector<HandedProbeSocket> sockets;
+  uint32_t index = 0;
+  for (const auto& [name, pool] : parts.pools->all()) {
+    for (const auto& [backend, socket] : pool->kept_sockets().List()) {
+      sockets.push_back({index, backend, socket});
+    }
+    ++index;
+  }
+  return sockets;
+}
+
+void TakeProbeSockets(Parts& parts, const Handover& handover) {
+  for (const HandedProbeSocket& probe : handover.probe_sockets) {
+    const Pool& pool = *parts.pools->all().at(handover.pools[probe.pool].name);
+    pool.kept_sockets().Put(probe.backend, Descriptor(probe.socket));
+  }
+}
+
 std::vector<ConnectionRecord> TakeConnections(Parts& parts, Handover& handover) {
   std::vector<Backend*> backends;
   std::vector<Pool*> pools;

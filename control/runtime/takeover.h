@@ -28,4 +28,10 @@ absl::Status CheckTakeover(Parts& parts, const Handover& handover, bool rehearsi
 // `parts`.
 std::vector<ConnectionRecord> TakeConnections(Parts& parts, Handover& handover);
 
+// Lists the sockets that the probes have left, for Handover::probe_sockets. The probes must have
+// stopped. The pools still own the sockets, and use them again if the reload fails.
+std::vector<HandedProbeSocket> ListProbeSockets(const Parts& parts);
+// Makes the pools own those sockets. Call it before the probes are given their backends.
+void TakeProbeSockets(Parts& parts, const Handover& handover);
+
 }  // namespace apilb

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "dataplane/base/address.h"
+#include "dataplane/base/descriptor.h"
 #include "healthcheck/probe/check_options.h"
 #include "healthcheck/probe/credentials.h"
 #include "healthcheck/probe/seen_certificate.h"
@@ -69,6 +70,14 @@ class Channel {
   virtual bool TakeProgress() = 0;
   // Returns the outcome of a request that has ended, once.
   virtual std::optional<Outcome> TakeOutcome() = 0;
+
+  // Makes TakeClosed report if the backend closes the kept connection before the next request. The
+  // channel must not be busy.
+  virtual void WatchForClose() = 0;
+  virtual bool TakeClosed() = 0;
+  // Gives up the socket of an established connection without a word to the backend. The result is
+  // empty if there is none. The channel cannot be used afterwards.
+  virtual Descriptor Detach() = 0;
 };
 
 // Makes a Channel, which connects when it is given its first request.

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -74,18 +75,30 @@ struct CurlChannel::Callbacks {
     channel.opened_ = true;
     channel.valid_under_some_ca_ = false;
     channel.owes_header_ = channel.send_proxy_;
-    channel.connected_ = false;
+    channel.connected_ = channel.established_ = false;
     if (channel.socket_ >= 0 && channel.padding_ == nullptr) {
       setsockopt(channel.socket_, IPPROTO_TCP, TCP_MAXSEG, &kSmallSegment, sizeof(kSmallSegment));
     }
     return channel.socket_;
   }
 
+  static int OnClose(void* self, curl_socket_t socket) {
+    auto& channel = *static_cast<CurlChannel*>(self);
+    if (socket == channel.socket_) {
+      channel.socket_ = -1;
+      channel.established_ = false;
+    }
+    channel.transfers_.UnwatchIdle(socket);
+    return close(socket);
+  }
+
   // CURLOPT_CERTINFO would show nothing of a certificate that fails, as an expired one does.
   static CURLcode OnTlsContext(CURL* /*easy*/, void* context, void* self) {
-    static_cast<CurlChannel*>(self)->SendProxyHeader();
-    static const bool understood = CurlSharesOurOpenSsl();
-    if (!understood) return CURLE_OK;
+    auto& channel = *static_cast<CurlChannel*>(self);
+    channel.SendProxyHeader();
+    if (channel.tls_ == nullptr) return CURLE_OK;
+    channel.tls_failure_ = channel.tls_->ApplyTo(static_cast<SSL_CTX*>(context));
+    if (!channel.tls_failure_.empty()) return CURLE_SSL_CERTPROBLEM;
     SSL_CTX_set_cert_verify_callback(static_cast<SSL_CTX*>(context), OnCertificate, self);
     SSL_CTX_set_mode(static_cast<SSL_CTX*>(context), SSL_MODE_RELEASE_BUFFERS);
     return CURLE_OK;
@@ -107,7 +120,7 @@ struct CurlChannel::Callbacks {
                          int /*own_port*/) {
     auto& channel = *static_cast<CurlChannel*>(self);
     channel.SendProxyHeader();
-    channel.connected_ = true;
+    channel.connected_ = channel.established_ = true;
     if (channel.opened_) channel.on_news_();
     return CURL_PREREQFUNC_OK;
   }
@@ -149,6 +162,7 @@ CurlChannel::CurlChannel(Transfers& transfers, const Address& backend, CheckMode
 }
 
 CurlChannel::~CurlChannel() {
+  transfers_.UnwatchIdle(socket_);
   if (running_) curl_multi_remove_handle(transfers_.multi_, easy_);
   curl_easy_cleanup(easy_);
   curl_share_cleanup(share_);
@@ -168,6 +182,8 @@ void CurlChannel::ConfigureHttp() {
   curl_easy_setopt(easy_, CURLOPT_BUFFERSIZE, kReceiveBufferSize);
   curl_easy_setopt(easy_, CURLOPT_OPENSOCKETFUNCTION, Callbacks::OnOpen);
   curl_easy_setopt(easy_, CURLOPT_OPENSOCKETDATA, this);
+  curl_easy_setopt(easy_, CURLOPT_CLOSESOCKETFUNCTION, Callbacks::OnClose);
+  curl_easy_setopt(easy_, CURLOPT_CLOSESOCKETDATA, this);
   curl_easy_setopt(easy_, CURLOPT_PREREQFUNCTION, Callbacks::OnConnected);
   curl_easy_setopt(easy_, CURLOPT_PREREQDATA, this);
   curl_easy_setopt(easy_, CURLOPT_HEADERFUNCTION, Callbacks::OnHeader);
@@ -192,9 +208,16 @@ void CurlChannel::ConfigureTls() {
   const bool verified = !credentials_->ca.empty();
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYPEER, verified ? 1L : 0L);
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYHOST, verified ? 2L : 0L);
-  SetPem(easy_, CURLOPT_CAINFO_BLOB, credentials_->ca);
-  SetPem(easy_, CURLOPT_SSLCERT_BLOB, credentials_->cert);
-  SetPem(easy_, CURLOPT_SSLKEY_BLOB, credentials_->key);
+  static const bool shares_our_openssl = CurlSharesOurOpenSsl();
+  if (shares_our_openssl) {
+    tls_ = transfers_.tls_settings_.Get(credentials_->ca, credentials_->cert, credentials_->key);
+    // Given no CA of its own, some builds of libcurl would load the system's roots for nothing.
+    if (verified) curl_easy_setopt(easy_, CURLOPT_CAPATH, "/dev/null");
+  } else {
+    SetPem(easy_, CURLOPT_CAINFO_BLOB, credentials_->ca);
+    SetPem(easy_, CURLOPT_SSLCERT_BLOB, credentials_->cert);
+    SetPem(easy_, CURLOPT_SSLKEY_BLOB, credentials_->key);
+  }
   if (verified && !credentials_->token.empty()) {
     curl_easy_setopt(easy_, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(easy_, CURLOPT_XOAUTH2_BEARER, credentials_->token.c_str());
@@ -263,7 +286,9 @@ void CurlChannel::Get(const std::string& path, size_t max_body) {
                           backend_.port());
   }
   curl_easy_setopt(easy_, CURLOPT_URL, (origin + path).c_str());
-  connected_ = false;
+  transfers_.UnwatchIdle(socket_);
+  connected_ = closed_ = false;
+  tls_failure_.clear();
   socket_errno_ = 0;
   header_size_ = 0;
   max_body_ = max_body;
@@ -286,6 +311,19 @@ bool CurlChannel::TakeProgress() {
   socklen_t size = sizeof(info);
   if (!running_ || getsockopt(socket_, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
   return std::exchange(bytes_received_, info.tcpi_bytes_received) < info.tcpi_bytes_received;
+}
+
+void CurlChannel::WatchForClose() {
+  if (established_) transfers_.WatchIdle(socket_, *this);
+}
+
+void CurlChannel::OnClosedWhileIdle() {
+  closed_ = true;
+  on_news_();
+}
+
+Descriptor CurlChannel::Detach() {
+  return std::exchange(established_, false) ? transfers_.TakeFromCurl(socket_) : Descriptor();
 }
 
 void CurlChannel::Finish(int result) {
@@ -311,6 +349,7 @@ void CurlChannel::Finish(int result) {
   } else {
     outcome_ = Failure(result);
     socket_ = -1;
+    established_ = false;
   }
   curl_multi_remove_handle(transfers_.multi_, easy_);
   running_ = false;
@@ -320,6 +359,7 @@ void CurlChannel::Finish(int result) {
 Outcome CurlChannel::Failure(int result) const {
   using Kind = Outcome::Kind;
   if (socket_errno_ != 0) return ConnectFailure(socket_errno_, backend_.family());
+  if (!tls_failure_.empty()) return FailedAs(Kind::kOwnTrouble, tls_failure_);
   const std::string detail =
       error_[0] != '\0' ? error_.data() : curl_easy_strerror(static_cast<CURLcode>(result));
   switch (result) {

@@ -10,6 +10,7 @@
 
 #include "healthcheck/probe/channel.h"
 #include "healthcheck/probe/transfers.h"
+#include "healthcheck/transport/tls_settings.h"
 
 struct curl_slist;
 
@@ -18,8 +19,8 @@ namespace apilb {
 // A Channel on libcurl. Used only on the thread of its Transfers.
 class CurlChannel final : public HttpChannel {
  public:
-  // `on_news` is called from Transfers::Turn, when a request connects and when it ends. With
-  // `send_proxy`, each connection begins with a PROXY header that says LOCAL.
+  // `on_news` is called from Transfers::Turn, when a request connects and when it ends, and for
+  // TakeClosed. With `send_proxy`, each connection begins with a PROXY header that says LOCAL.
   CurlChannel(Transfers& transfers, const Address& backend, CheckMode mode,
               std::shared_ptr<const Credentials> credentials, std::function<void()> on_news,
               bool send_proxy);
@@ -40,6 +41,9 @@ class CurlChannel final : public HttpChannel {
   SeenCertificate TakeCertificate() override { return std::exchange(certificate_, {}); }
   bool TakeProgress() override;
   std::optional<Outcome> TakeOutcome() override { return std::exchange(outcome_, std::nullopt); }
+  void WatchForClose() override;
+  bool TakeClosed() override { return std::exchange(closed_, false); }
+  Descriptor Detach() override;
 
  private:
   friend class Transfers;
@@ -50,6 +54,7 @@ class CurlChannel final : public HttpChannel {
   void AskForOptions();
   void SendProxyHeader();
   void Finish(int result);
+  void OnClosedWhileIdle();
   Outcome Failure(int result) const;
 
   Transfers& transfers_;
@@ -66,6 +71,9 @@ class CurlChannel final : public HttpChannel {
   curl_slist* padding_ = nullptr;
   curl_slist* headers_ = nullptr;  // The headers of the last HttpCall.
   std::array<char, 256> error_{};
+  // Null without TLS, or if libcurl uses another TLS library and so must be given the PEM text.
+  std::shared_ptr<TlsSettings> tls_;
+  std::string tls_failure_;  // Why `tls_` could not be applied to the last connection.
 
   bool running_ = false;
   bool streams_ = false;
@@ -75,6 +83,8 @@ class CurlChannel final : public HttpChannel {
   // The PROXY header has yet to be sent on this connection.
   bool owes_header_ = false;
   bool connected_ = false;
+  bool established_ = false;  // `socket_` is open, and has got past connecting and TLS.
+  bool closed_ = false;       // See TakeClosed.
   SeenCertificate certificate_;
   bool valid_under_some_ca_ = false;  // FaultUnderAnyCa passed this connection's certificate.
   int socket_ = -1;                   // libcurl owns the socket.

@@ -94,11 +94,6 @@ bool FreshCheck::NeedsProbe(Time last_probe, Time now) const {
   });
 }
 
-bool FreshCheck::Overtaken(Time answered) const {
-  return busy() && attempts_.back().started <= answered && !attempts_.back().failure &&
-         !attempts_.back().channel->accepted();
-}
-
 std::map<std::string, SeenCertificate> FreshCheck::TakeCertificates() {
   std::erase_if(by_name_, [this](const auto& entry) {
     if (SeenCertificate seen = entry.second->TakeCertificate(); seen.seen()) {

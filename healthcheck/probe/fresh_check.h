@@ -53,8 +53,6 @@ class FreshCheck {
   void Resume() { resumed_ = true; }
   // Makes the next check start as soon as GapInTrouble has passed since the last one started.
   void StartSoon(Time now);
-  // Makes a check due at once, however recent the last one was.
-  void StartNow(Time now) { next_ = now; }
   // Starts a check if one is due, and returns when the next is.
   Time StartIfDue(Time now);
   // Returns the result of a check that has passed or failed. Call it until it returns nothing.
@@ -70,9 +68,6 @@ class FreshCheck {
   // Whether a check has timed out, and a new probe is needed before that can be reported.
   // `last_probe` is the start time of the latest probe.
   bool NeedsProbe(Time last_probe, Time now) const;
-  // Whether the latest check still has no TCP connection, although a probe that started no earlier,
-  // at `answered`, has been answered. That suggests that the backend drops SYNs.
-  bool Overtaken(Time answered) const;
   // The certificates seen since the last call, by the name asked for. The name is empty for
   // --check-server-name.
   std::map<std::string, SeenCertificate> TakeCertificates();

@@ -81,7 +81,9 @@ void Health::Apply(const Verdict& verdict, const CheckOptions& options, bool eve
     case Kind::kLate:
       // What the last answer said is more telling than that the next one is late.
       if (before == HealthState::kStopping) break;
-      Fail(before == HealthState::kUnready && known_.etcd_failed ? known_.reason : verdict.reason,
+      Fail(before == HealthState::kUnready && known_.reason.starts_with(kFailedChecks)
+               ? known_.reason
+               : verdict.reason,
            options.fall, now);
       break;
     case Kind::kStopping:

@@ -9,7 +9,7 @@ void Probe::Start() {
   if (current != credentials_) {
     credentials_ = std::move(current);
     rejected_ = false;
-    Disconnect();
+    old_ = OldConnection(TakeSocket());
   }
   const CheckOptions& options = context_.options;
   if (!channel_) {
@@ -28,6 +28,23 @@ void Probe::Disconnect() {
   channel_.reset();
   anonymous_channel_.reset();
   kept_ = false;
+}
+
+void Probe::WatchForClose() {
+  if (!busy() && kept_channel() != nullptr) kept_channel()->WatchForClose();
+}
+
+Descriptor Probe::TakeSocket() {
+  Descriptor socket = channel_ ? channel_->Detach() : Descriptor();
+  if (!socket.valid() && anonymous_channel_) socket = anonymous_channel_->Detach();
+  Disconnect();
+  return socket.valid() ? std::move(socket) : old_.Release();
+}
+
+bool Probe::TakeNewConnection() {
+  const bool is_new = busy() && asked_->TakeNewConnection();
+  if (is_new) old_ = OldConnection();
+  return is_new;
 }
 
 std::optional<Outcome> Probe::TakeOutcome() {

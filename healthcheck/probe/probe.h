@@ -13,6 +13,7 @@
 #include "healthcheck/probe/channel.h"
 #include "healthcheck/probe/check_options.h"
 #include "healthcheck/probe/credentials.h"
+#include "healthcheck/transport/old_connection.h"
 
 namespace apilb {
 
@@ -44,13 +45,15 @@ class Probe {
  public:
   static constexpr size_t kMaxBodySize = 64 * 1024;  // The rest of an answer is not read.
 
-  // The last two arguments are what earlier probes found, as in Verdict.
+  // `distrust` and `certificate_invalid` are what earlier probes found, as in Verdict. `old_socket`
+  // is what their TakeSocket returned, or empty.
   Probe(const ProbeContext& context, const Address& backend, std::string distrust,
-        bool certificate_invalid)
+        bool certificate_invalid, Descriptor old_socket)
       : context_(context),
         backend_(backend),
         distrust_(std::move(distrust)),
-        certificate_invalid_(certificate_invalid) {}
+        certificate_invalid_(certificate_invalid),
+        old_(std::move(old_socket)) {}
 
   void Start();
   // Gives up the probe under way, if any. The next one makes a new connection.
@@ -58,11 +61,22 @@ class Probe {
   // Whether the next probe will reuse a verified connection on which an earlier one was answered.
   bool kept() const { return kept_; }
 
+  // Until the next probe, watches whether the backend closes the kept connection.
+  void WatchForClose();
+  bool TakeClosed() { return kept_channel() != nullptr && kept_channel()->TakeClosed(); }
+
+  // The last kept connection that apilb had to give up for reasons of its own: a reload, or new
+  // settings or credentials. It stays open until a probe has made a new connection.
+  OldConnection& old_connection() { return old_; }
+  const OldConnection& old_connection() const { return old_; }
+  // Disconnects, and returns the socket of the kept connection, or else of the old one, if any.
+  Descriptor TakeSocket();
+
   // These forward to the Channel of the probe under way.
   bool busy() const { return asked_ != nullptr; }
   bool accepted() const { return busy() && asked_->accepted(); }
   bool connected() const { return busy() && asked_->connected(); }
-  bool TakeNewConnection() { return busy() && asked_->TakeNewConnection(); }
+  bool TakeNewConnection();
   SeenCertificate TakeCertificate() {
     return busy() ? asked_->TakeCertificate() : SeenCertificate();
   }
@@ -75,6 +89,7 @@ class Probe {
   bool certificate_invalid() const { return certificate_invalid_; }
 
  private:
+  Channel* kept_channel() const { return (channel_ ? channel_ : anonymous_channel_).get(); }
   void OnCredentialsRejected();
   // Repeats the probe without credentials. An empty `ca` verifies nothing.
   void AskAnonymously(const std::string& ca);
@@ -86,6 +101,7 @@ class Probe {
   std::unique_ptr<Channel> anonymous_channel_;
   std::string distrust_;
   bool certificate_invalid_;
+  OldConnection old_;
   // The channel of the probe under way, which is one of the two above, or null.
   Channel* asked_ = nullptr;
   bool kept_ = false;

@@ -13,18 +13,21 @@ Time NextMultiple(Duration gap, Time now) { return now - now.time_since_epoch() 
 }  // namespace
 
 ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
-                         std::vector<ProbeReport>& reports, const Health::Snapshot& known)
+                         std::vector<ProbeReport>& reports, const Health::Snapshot& known,
+                         Descriptor old_socket)
     : context_(context),
       backend_(backend),
       reports_(reports),
       health_(known),
       admitted_(known.state == HealthState::kReady),
-      probe_(context, backend, known.distrust, known.certificate_invalid),
+      probe_(context, backend, known.distrust, known.certificate_invalid, std::move(old_socket)),
       fresh_(context, backend),
       silence_(known.memory),
       reported_silence_(known.silence),
       reported_memory_(known.memory) {
   if (known.probed_at != kLongAgo) fresh_.Resume();
+  // What the old connection shows will be more recent than any earlier finding.
+  if (probe_.old_connection().open()) silence_.Excuse(Stall::kNone);
   // The next reload may come before this probe is late, and the backend may be merely slow.
   if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
 }
@@ -41,25 +44,15 @@ void ProbePolicy::RequestProbe() {
   next_probe_ = std::min(next_probe_, probe_started_ + GapWhileAwaited(context_.options));
 }
 
-void ProbePolicy::BeforeReload(Time now) {
-  if (context_.crowding > 1) {
-    // There are too many backends to check before the reload. Assume that each one that answers may
-    // be dropping SYNs, so that its clients are not evicted by mistake.
-    if (answers(now) && silence_.Memory({}, now).stall == Stall::kNone)
-      silence_.Excuse(Stall::kConnect);
-    return;
-  }
-  fresh_.StartNow(now);
-  reload_announced_at_ = next_probe_ = now;
-}
-
 Time ProbePolicy::Advance(Time now) {
   const size_t first_report = reports_.size();
+  FollowOldConnection(now);
   FollowProbe(now);
   FollowHandshakes(now);
   FollowFreshChecks(now);
   ReportLongSilence(now);
   FollowVerdicts(first_report, now);
+  FollowKeptConnection(now);
 
   if (!probe_.busy() && (now >= next_probe_ || fresh_.NeedsProbe(probe_started_, now))) {
     StartProbe(now);
@@ -77,14 +70,17 @@ Time ProbePolicy::Advance(Time now) {
 void ProbePolicy::StartProbe(Time now) {
   probe_.Start();
   previous_started_ = std::exchange(probe_started_, now);
-  probe_overdue_ = false;
+  probe_overdue_ = probe_reconnected_ = false;
   silence_.OnAsked(now);
   next_handshake_ = std::min(next_handshake_, now + kLateAfter);
 }
 
 void ProbePolicy::FollowProbe(Time now) {
   OnCertificate(probe_.TakeCertificate());
-  if (probe_.TakeNewConnection()) OnNewConnection(now - probe_started_);
+  if (probe_.TakeNewConnection()) {
+    probe_reconnected_ = true;
+    OnNewConnection(now - probe_started_);
+  }
   if (const auto outcome = probe_.TakeOutcome()) return FinishProbe(*outcome, now);
   if (!probe_.busy()) return;
   if (probe_.TakeProgress()) OnSignOfLife();
@@ -125,19 +121,18 @@ void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
   in_trouble_ = false;
   silence_.OnHeard();
   last_answered_ = probe_started_;
-  if (probe_started_ < reload_announced_at_) {
-    next_probe_ = now;
-  } else if (std::exchange(reload_announced_at_, kLongAgo) != kLongAgo &&
-             fresh_.Overtaken(last_answered_)) {
-    silence_.Excuse(Stall::kConnect);
-  }
+  const CheckOptions& options = context_.options;
+  const bool rested =
+      probe_started_ >= previous_started_ + options.interval - GapWhileAwaited(options);
+  if (rested && !probe_reconnected_) closes_ = 0;
+  if (options.interval > GapWhileAwaited(options)) probe_.WatchForClose();
   if (!no_way_in_.empty()) {
     // The answer shows that the backend is alive, but no new client could reach it.
     return Report({.kind = Verdict::Kind::kUnreachable, .reason = no_way_in_},
                   now - probe_started_);
   }
-  Report(context_.options.mode == CheckMode::kTcp ? Verdict{.kind = Verdict::Kind::kReady}
-                                                  : JudgeAnswer(outcome.status, outcome.body),
+  Report(options.mode == CheckMode::kTcp ? Verdict{.kind = Verdict::Kind::kReady}
+                                         : JudgeAnswer(outcome.status, outcome.body),
          now - probe_started_);
 }
 
@@ -162,6 +157,42 @@ Duration ProbePolicy::Gap() const {
   if (found.passes > 0) return GapWhileAwaited(context_.options);
   return health_.in_service() && found.failures == 0 ? context_.options.interval
                                                      : GapInTrouble(context_.options);
+}
+
+// A backend that stops or restarts closes the kept connection, so a close brings the next probe
+// forward. A backend that closes every connection, at once or when it is idle, costs only the first
+// few such probes.
+void ProbePolicy::FollowKeptConnection(Time now) {
+  constexpr int kMostCloses = 3;
+  const bool closed = probe_.TakeClosed();
+  if (!health_.in_service()) {
+    closes_ = 0;  // Its probes come every GapInTrouble anyway.
+  } else if (closed && closes_ < kMostCloses) {
+    if (closes_++ == 0) next_probe_ = now;
+    RequestProbe();
+  }
+}
+
+// The old connection can answer only once, so it is asked only when an eviction draws near.
+void ProbePolicy::FollowOldConnection(Time now) {
+  OldConnection& old = probe_.old_connection();
+  const Duration evict_after = context_.options.evict_after;
+  if (evict_after == Duration::zero() || silence_.Length(now) < evict_after / 2) return;
+  old.Ask(now);
+  if (!old.TakeAnswer()) return;
+  const bool accepted =
+      probe_.accepted() || std::ranges::any_of(handshakes_, [](const Handshake& each) {
+        return each.channel->accepted();
+      });
+  OnSignOfLife();
+  silence_.Excuse(probe_.busy() && !accepted ? Stall::kConnect : Stall::kHandshake);
+}
+
+// A silence proves nothing until the old connection, if there is one, has had time to answer.
+Duration ProbePolicy::ProvenSilence(Time now) const {
+  const OldConnection& old = probe_.old_connection();
+  const bool awaited = old.open() && old.asked_at() > now - context_.options.evict_after / 4;
+  return awaited ? Duration::zero() : silence_.Proven(now);
 }
 
 // Whether an eviction of this backend's clients may still lie ahead. When apilb's own network comes
@@ -302,8 +333,7 @@ void ProbePolicy::ReportLongSilence(Time now) {
         silence_.Length(now) >= kLateAfter + options.connect_timeout) {
       OnOverdue(probe_.accepted(), probe_started_, now);
     }
-  } else if (reported_silence_ < options.evict_after &&
-             silence_.Proven(now) >= options.evict_after) {
+  } else if (reported_silence_ < options.evict_after && ProvenSilence(now) >= options.evict_after) {
     // Eviction waits for this report, so it must not wait for the next handshake to time out.
     ReportUnreachable(unreachable_reason_, health_.snapshot().stall, now);
   }
@@ -324,6 +354,9 @@ void ProbePolicy::OnFailure(const Outcome& outcome, Time now) {
   if (outcome.kind != Kind::kNoRoute) OnSignOfLife();
   switch (outcome.kind) {
     case Kind::kRefused:
+      // Whatever was known of the process that listened there is out of date.
+      silence_.Excuse(Stall::kNone);
+      probe_.old_connection() = OldConnection();
       return Report({.kind = Verdict::Kind::kRefused, .reason = outcome.cause});
     case Kind::kBroken:
       return Report({.kind = Verdict::Kind::kUnready, .reason = outcome.cause});
@@ -358,7 +391,7 @@ void ProbePolicy::OnSignOfLife() {
 void ProbePolicy::ReportUnreachable(std::string reason, Stall stall, Time now) {
   Report({.kind = Verdict::Kind::kUnreachable,
           .reason = std::move(reason),
-          .silence = silence_.Proven(now),
+          .silence = ProvenSilence(now),
           .stall = stall});
 }
 

@@ -26,6 +26,9 @@ namespace apilb {
 // these connections. While probes are answered, a FreshCheck looks for the faults that their kept
 // connection would hide.
 //
+// A reload loses the kept connection, but for its socket. If no new connection works afterwards,
+// that OldConnection decides whether the backend is dead or only stalls new connections.
+//
 // Only a healthy backend waits a whole --check-interval for its next probe; pace.h has the shorter
 // gaps.
 //
@@ -38,9 +41,10 @@ class ProbePolicy {
   static constexpr Duration kTick = std::chrono::milliseconds(100);
 
   // Verdicts are appended to `reports`, which must outlive the policy. `known` is what earlier
-  // probes found, as before a reload.
+  // probes found, as before a reload, and `old_socket` is what their TakeSocket returned.
   ProbePolicy(const ProbeContext& context, const Address& backend,
-              std::vector<ProbeReport>& reports, const Health::Snapshot& known);
+              std::vector<ProbeReport>& reports, const Health::Snapshot& known,
+              Descriptor old_socket = {});
 
   // Asks for a fresh check and a probe ahead of schedule, because a client's attempt to connect
   // failed or stalled. Each is started at most once per GapInTrouble.
@@ -48,18 +52,20 @@ class ProbePolicy {
   // Asks for a probe ahead of schedule, because somebody needs to know whether the backend is
   // alive. It starts GapWhileAwaited after the previous one did, unless a probe is under way.
   void RequestProbe();
-  // Starts a probe and a fresh check at once, because a reload is about to close the kept
-  // connection. Only while that connection exists can a backend that drops SYNs be told from one
-  // that is gone.
-  void BeforeReload(Time now);
   // Does all that is due, and returns when to call again at the latest.
   Time Advance(Time now);
+  // Returns the socket that the next policy for this backend should get, if there is one. This
+  // policy must not be used afterwards.
+  Descriptor TakeSocket() { return probe_.TakeSocket(); }
 
   // Whether the backend answered its last probe, and the next probe is not yet late.
   bool answers(Time now) const {
     return last_answered_ >= probe_started_ || (last_answered_ >= previous_started_ &&
                                                 probe_.busy() && now < probe_started_ + kLateAfter);
   }
+
+  // Whether the backend has yet to answer a probe, and its silence may soon lead to an eviction.
+  bool in_doubt(Time now) const { return silence_.running() && silence_.Length(now) <= Patience(); }
 
   // Whether each of the two troubles that are reported through ProbeContext::warn still lasts.
   bool cannot_probe() const { return in_trouble_; }
@@ -81,6 +87,9 @@ class ProbePolicy {
   void ScheduleProbe(Time now);
   void FollowVerdicts(size_t first, Time now);
   Duration Gap() const;
+  void FollowKeptConnection(Time now);
+  void FollowOldConnection(Time now);
+  Duration ProvenSilence(Time now) const;
 
   bool MayYetBeEvicted(Time now) const;
   void StartHandshake(Time now);
@@ -120,8 +129,9 @@ class ProbePolicy {
   Time last_extra_probe_ = kLongAgo;
   Time last_answered_ = kLongAgo;  // When the last probe that got an answer began.
 
-  // When BeforeReload was called. Reset once a probe that started later is answered.
-  Time reload_announced_at_ = kLongAgo;
+  bool probe_reconnected_ = false;  // The latest probe has made a new connection.
+  // How many kept connections the backend has closed since one last stayed open for an interval.
+  int closes_ = 0;
 
   FreshCheck fresh_;
   std::string no_way_in_;  // Why fresh checks get no TCP connection. Empty if they do.

@@ -52,6 +52,7 @@ struct Prober::Shared {
 
   const CheckOptions options;
   const CurrentCredentials credentials;
+  const std::shared_ptr<KeptSockets> kept;  // May be null.
 
   std::mutex mutex;  // Guards the rest.
   Notify notify;     // `notify` and `warn` are empty once the Prober is gone.
@@ -63,7 +64,6 @@ struct Prober::Shared {
   std::vector<std::string> server_names;
   std::set<Address> fresh_check_requests;
   std::set<Address> probe_requests;
-  bool reload_announced = false;
   std::vector<ProbeReport> reports;
   Troubles troubles;
   // When the job should next have a turn, and until when it counts as late in any case. These are
@@ -81,7 +81,12 @@ class Prober::Job {
         context_{std::move(open), shared_->options, shared_->credentials, warn_, random_} {}
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
-  ~Job() { probed_in_all_ -= std::ssize(backends_); }
+  ~Job() {
+    probed_in_all_ -= std::ssize(backends_);
+    if (shared_->kept == nullptr) return;
+    for (auto& [backend, probed] : backends_)
+      shared_->kept->Put(backend, probed.policy.TakeSocket());
+  }
 
   TransferThread::Next Advance(const TransferThread::Call& call) {
     const Time now = call.now + phase_;
@@ -129,11 +134,12 @@ class Prober::Job {
   // A backend's policy, and what decides when it gets attention.
   struct Probed {
     Probed(const ProbeContext& context, const Address& backend, std::vector<ProbeReport>& reports,
-           const Health::Snapshot& known, Time now)
-        : policy(context, backend, reports, known), due(now) {}
+           const Health::Snapshot& known, Descriptor old_socket, Time now)
+        : policy(context, backend, reports, known, std::move(old_socket)), due(now) {}
 
     Urgency UrgencyAt(Time now) const {
-      if (now < requested_at + kUrgentFor) return Urgency::kHigh;
+      if (now < requested_at + kUrgentFor || (in_use && policy.in_doubt(now)))
+        return Urgency::kHigh;
       return in_use ? Urgency::kNormal : Urgency::kLow;
     }
 
@@ -154,7 +160,8 @@ class Prober::Job {
     });
     for (const auto& [backend, known] : newcomers) {
       if (!shared_->backends.contains(backend)) continue;
-      backends_.try_emplace(backend, context_, backend, reports_, known, now);
+      backends_.try_emplace(backend, context_, backend, reports_, known,
+                            shared_->kept ? shared_->kept->Take(backend) : Descriptor(), now);
     }
     for (auto& [backend, probed] : backends_) probed.in_use = shared_->in_use.contains(backend);
     probed_in_all_ += std::ssize(backends_) - before;
@@ -175,11 +182,6 @@ class Prober::Job {
       probed.policy.RequestProbe();
       probed.due = std::min(probed.due, now);
       probed.requested_at = now;
-    }
-    if (!std::exchange(shared_->reload_announced, false)) return;
-    for (auto& [backend, probed] : backends_) {
-      probed.policy.BeforeReload(now);
-      probed.due = std::min(probed.due, now);
     }
   }
 
@@ -216,10 +218,12 @@ class Prober::Job {
 absl::StatusOr<std::unique_ptr<Prober>> Prober::Start(CheckOptions options,
                                                       CurrentCredentials credentials, Notify notify,
                                                       Warn warn,
-                                                      std::weak_ptr<TransferThread>* common) {
+                                                      std::weak_ptr<TransferThread>* common,
+                                                      std::shared_ptr<KeptSockets> kept) {
   std::unique_ptr<Prober> prober(new Prober());
   prober->shared_.reset(new Shared{.options = std::move(options),
                                    .credentials = std::move(credentials),
+                                   .kept = std::move(kept),
                                    .notify = std::move(notify),
                                    .warn = std::move(warn)});
   if (prober->shared_->options.mode == CheckMode::kNone) return prober;
@@ -298,13 +302,6 @@ void Prober::RequestProbe(const Address& backend) {
   if (shared_->backends.contains(backend) && shared_->probe_requests.insert(backend).second) {
     thread_->Wake(job_, Urgency::kHigh);
   }
-}
-
-void Prober::BeforeReload() {
-  if (!thread_) return;
-  const std::lock_guard lock(shared_->mutex);
-  shared_->reload_announced = true;
-  thread_->Wake(job_);
 }
 
 std::vector<ProbeReport> Prober::TakeReports() {

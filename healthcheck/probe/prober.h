@@ -16,6 +16,7 @@
 #include "healthcheck/probe/health.h"
 #include "healthcheck/probe/transfer_thread.h"
 #include "healthcheck/probe/verdict.h"
+#include "healthcheck/transport/kept_sockets.h"
 
 namespace apilb {
 
@@ -38,10 +39,12 @@ class Prober {
   static constexpr Duration kLate = std::chrono::seconds(1);
 
   // No probe starts while `credentials` returns null. `notify` is called when there are reports to
-  // take. Probers that are given the same `common` share one thread.
+  // take. Probers that are given the same `common` share one thread. With `kept`, the Prober begins
+  // with the sockets that an earlier one has left there, and leaves its own there by the time that
+  // its thread ends or runs a later Prober.
   static absl::StatusOr<std::unique_ptr<Prober>> Start(
       CheckOptions options, CurrentCredentials credentials, Notify notify, Warn warn,
-      std::weak_ptr<TransferThread>* common = nullptr);
+      std::weak_ptr<TransferThread>* common = nullptr, std::shared_ptr<KeptSockets> kept = nullptr);
   ~Prober();
 
   // Replaces the set of backends. A new one is probed at once, starting from its entry in `known`
@@ -59,8 +62,6 @@ class Prober {
   // Asks for a probe ahead of schedule, because somebody needs to know whether the backend is
   // alive. At most one is started per GapWhileAwaited.
   void RequestProbe(const Address& backend);
-  // Starts a probe and a fresh check of every backend, while the kept connections still exist.
-  void BeforeReload();
   // Returns the queued reports, oldest first. Some may be about a backend that has just been
   // dropped. If more than kMaxReports pile up, the older half is discarded.
   std::vector<ProbeReport> TakeReports();

@@ -17,7 +17,7 @@ void Silence::OnHandshake(Duration took) {
 }
 
 void Silence::OnStall(Stall stall, Time started) {
-  if (before_.stall == Stall::kNone || before_.stall == stall) return;
+  if (before_.stall != Stall::kConnect || stall != Stall::kHandshake) return;
   before_.stall = Stall::kNone;
   before_.silence = {};
   since_ = std::max(since_, started);

@@ -27,14 +27,15 @@ class Silence {
   // A new connection got through its handshake.
   void OnHandshake(Duration took);
 
-  // Records that new connections hang at `stall` while the kept one is answered, which excuses any
+  // Records that new connections hang at `stall` while an older one is answered, which excuses any
   // silence that follows. Stall::kNone withdraws the excuse.
   void Excuse(Stall stall) { before_.stall = stall; }
-  // A connection that was opened at `started` has timed out. If it hangs at another step than the
-  // excused one, the backend has a new fault: the excuse ends, and the silence is counted from
-  // `started`.
+  // A connection that was opened at `started` has timed out. If connects were excused and now a
+  // handshake hangs, the backend has a new fault: the excuse ends, and the silence is counted from
+  // `started`. The reverse is no new fault, since handshakes that hang fill the listen queue.
   void OnStall(Stall stall, Time started);
 
+  bool running() const { return since_ != kNever; }
   // Whether the silence began before a reload, and this process has since waited long enough to
   // confirm it.
   bool inherited(Time now) const;

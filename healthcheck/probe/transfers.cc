@@ -1,9 +1,11 @@
 #include "healthcheck/probe/transfers.h"
 
 #include <curl/curl.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -78,6 +80,10 @@ bool Transfers::Turn(Duration limit) {
   for (int i = 0; i < ready; ++i) {
     if (eventfd_t rings = 0; events[i].data.fd == doorbell_.get()) {
       eventfd_read(doorbell_.get(), &rings);
+    } else if (const auto idle = idle_.find(events[i].data.fd); idle != idle_.end()) {
+      CurlChannel& channel = *idle->second;
+      UnwatchIdle(events[i].data.fd);
+      channel.OnClosedWhileIdle();
     } else {
       curl_multi_socket_action(multi_, events[i].data.fd, 0, &count);
     }
@@ -125,6 +131,24 @@ bool Transfers::Bind(int socket, int family, uint16_t port) const {
   if (has_source) return false;
   return port == 0 ||
          BindSource(socket, *Address::FromIp(family == AF_INET ? "0.0.0.0" : "::", port));
+}
+
+void Transfers::WatchIdle(int socket, CurlChannel& channel) {
+  if (Callbacks::Watch(*this, socket, EPOLLRDHUP)) idle_[socket] = &channel;
+}
+
+void Transfers::UnwatchIdle(int socket) {
+  if (idle_.erase(socket) > 0) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
+}
+
+// If libcurl kept the socket, it would end the TLS session before closing it, and the backend would
+// then close too.
+Descriptor Transfers::TakeFromCurl(int socket) {
+  idle_.erase(socket);
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
+  Descriptor copy(fcntl(socket, F_DUPFD_CLOEXEC, 0));
+  if (!copy.valid() || dup3(doorbell_.get(), socket, O_CLOEXEC) < 0) return {};
+  return copy;
 }
 
 void Transfers::FillReserve() {

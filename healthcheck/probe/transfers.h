@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -9,8 +10,11 @@
 #include "dataplane/base/address.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/descriptor.h"
+#include "healthcheck/transport/tls_settings.h"
 
 namespace apilb {
+
+class CurlChannel;
 
 // An event loop on libcurl's multi interface, which drives any number of CurlChannels and must
 // outlive them. One thread uses the loop and its channels, and that thread must block SIGPIPE.
@@ -39,12 +43,19 @@ class Transfers {
   int OpenSocket(int family, bool outside_range);
   bool Bind(int socket, int family, uint16_t port) const;
   void FillReserve();
+  // libcurl does not watch a connection between requests. These do, for its end only.
+  void WatchIdle(int socket, CurlChannel& channel);
+  void UnwatchIdle(int socket);
+  // Takes a socket away from libcurl, and leaves a harmless descriptor under its number.
+  Descriptor TakeFromCurl(int socket);
 
   void* const multi_;  // A CURLM.
   const std::vector<Address> sources_;
   Descriptor epoll_;
   Descriptor doorbell_;
-  Time timeout_at_ = kNever;  // When libcurl wants to be called.
+  Time timeout_at_ = kNever;          // When libcurl wants to be called.
+  std::map<int, CurlChannel*> idle_;  // By socket.
+  TlsSettings::Cache tls_settings_;
   uint16_t spare_ports_used_ = 0;
   // Spare descriptors, closed one by one to make room when clients have taken all the others.
   std::array<Descriptor, 4> reserve_;

@@ -39,7 +39,7 @@ Verdict JudgeAnswer(int status, std::string_view body) {
   if (failed.empty()) return {.kind = Kind::kUnready, .reason = absl::StrCat("answered ", status)};
 
   Verdict verdict{.kind = Kind::kUnready,
-                  .reason = AsReason(absl::StrCat("failed checks: ", absl::StrJoin(failed, ", "))),
+                  .reason = AsReason(absl::StrCat(kFailedChecks, absl::StrJoin(failed, ", "))),
                   .admitted = true};
   for (const absl::string_view name : failed) {
     // Only these two checks are about the main etcd. Each further cluster, which

@@ -64,6 +64,8 @@ struct ProbeReport {
 };
 
 inline constexpr size_t kMaxReasonSize = 240;
+// How the reason begins if the answer names the checks that failed.
+inline constexpr const char* kFailedChecks = "failed checks: ";
 
 // Judges an HTTP answer. The body may be anything, and may be cut short.
 Verdict JudgeAnswer(int status, std::string_view body);

@@ -177,7 +177,6 @@ absl::Status Reloader::Replace(Server& server, const std::vector<Descriptor>& cl
   const Succession succession{
       .old_binary = old_binary.get(), .new_binary = new_binary.get(), .path = path_};
 
-  server.balancer().AnnounceHandOver();
   const Handover without_connections =
       server.balancer().With([](Parts& parts) { return DescribeParts(parts, {}); });
   const auto proceed = [&server] {

@@ -14,7 +14,8 @@ from typing import Iterator
 # Each may include itself and those before it.
 LIBRARIES = (
     "dataplane/base", "dataplane/kernel", "dataplane/wire", "dataplane/shared",
-    "dataplane/heuristics", "dataplane/connection", "dataplane/worker", "healthcheck/probe",
+    "dataplane/heuristics", "dataplane/connection", "dataplane/worker", "healthcheck/transport",
+    "healthcheck/probe",
     "healthcheck/standing", "control", "control/base", "control/config", "control/credentials",
     "control/listen", "control/kubernetes", "control/sources", "control/state", "control/registry",
     "control/pools", "control/fleet", "control/services", "control/virtual_ip/clients",

@@ -121,6 +121,7 @@ TEST(Handover, ReadsBackEveryField) {
   handover.connections[1].record.origin = ClientOrigin::kHeader;
   handover.connections[1].record.client = Address::FromIp("203.0.113.9", 87);
   handover.connections[1].record.destination = Address::FromIp("2001:db8::1", 88);
+  handover.probe_sockets = {{1, other.registry.backends[0].address, 89}};
   handover.connections.push_back({.record = {.client_socket = 86}, .awaits_pool = true});
   EXPECT_TRUE(DecodeHandover(EncodeHandover(handover)).value() == handover);
   handover.connections[0].pool = 2;

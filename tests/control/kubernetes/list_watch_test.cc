@@ -29,6 +29,9 @@ class PlayedChannel final : public HttpChannel {
   void Send(const HttpCall& call) override { *request_ = {.path = call.path}; }
   int status() const override { return request_->status; }
   std::string TakeBody() override { return std::exchange(request_->body, {}); }
+  void WatchForClose() override {}
+  bool TakeClosed() override { return false; }
+  Descriptor Detach() override { return {}; }
   bool busy() const override { return !request_->path.empty(); }
   std::optional<Outcome> TakeOutcome() override {
     return request_->outcome ? std::exchange(*request_, {}).outcome : std::nullopt;

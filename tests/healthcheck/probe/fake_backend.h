@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/socket.h>
+
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,6 +19,13 @@ struct FakeBackend {
 
   explicit FakeBackend(const Time& clock) : now(clock) {}
   OpenChannel opener();
+  // Closes each detached connection that apilb has shut down, as a server does that runs.
+  void ServeDetached() {
+    std::erase_if(detached, [this](const Descriptor& socket) {
+      char byte = 0;
+      return !frozen && recv(socket.get(), &byte, 1, MSG_DONTWAIT) == 0;
+    });
+  }
 
   const Time& now;
   bool frozen = false;  // Nothing comes on any connection, until it thaws.
@@ -29,11 +39,14 @@ struct FakeBackend {
   int status = 200;
   int status_with_credentials = 200;
   bool trickles = false;  // One byte comes for whoever asks next.
+  Duration idle_timeout =
+      std::chrono::hours(1000);  // It closes a connection that is idle this long.
 
   int connects = 0;
   int requests = 0;
   std::vector<Time> large_requests;
   int open_channels = 0;
+  std::vector<Descriptor> detached;  // The backend's ends of the sockets that Detach has returned.
 };
 
 class FakeBackend::FakeChannel final : public Channel {
@@ -84,7 +97,20 @@ class FakeBackend::FakeChannel final : public Channel {
     return Outcome{.status = anonymous_ ? backend_.status : backend_.status_with_credentials};
   }
 
+  void WatchForClose() override { watched_ = true; }
+  bool TakeClosed() override { return IdledOut() && std::exchange(watched_, false); }
+  Descriptor Detach() override {
+    std::array<int, 2> ends{};
+    if (!connected_ || socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) return {};
+    backend_.detached.emplace_back(ends[0]);
+    return Descriptor(ends[1]);
+  }
+
  private:
+  bool IdledOut() const {
+    return connected_ && !busy_ && backend_.now >= since_ + backend_.idle_timeout;
+  }
+
   std::optional<Outcome::Kind> failure() const {
     return verifies_ && backend_.fails_verification ? Outcome::Kind::kUntrusted
                                                     : backend_.connect_failure;
@@ -101,7 +127,9 @@ class FakeBackend::FakeChannel final : public Channel {
   }
 
   void Start(bool asks) {
+    if (IdledOut()) connected_ = false;
     if (!connected_) ++backend_.connects;
+    watched_ = false;
     busy_ = true;
     asks_ = asks;
     since_ = backend_.now;
@@ -113,6 +141,7 @@ class FakeBackend::FakeChannel final : public Channel {
   bool busy_ = false;
   bool asks_ = false;
   bool large_ = false;
+  bool watched_ = false;
   bool connected_ = false;
   bool is_new_ = false;
   bool shook_hands_ = false;

@@ -68,15 +68,18 @@ TEST_F(ProbePolicyTest, InACrowdHandshakesComeEachSecondOnlyWhileAnEvictionIsInQ
   EXPECT_GE(Count(Pass(1200ms), Kind::kReady), 1);
 }
 
-TEST_F(ProbePolicyTest, InACrowdAReloadExcusesDroppedConnectsButNotAFreeze) {
-  context_.crowding = 100;
-  Pass(1500ms);
-  AnnounceReload();
-  EXPECT_EQ(known().memory.stall, Stall::kConnect);
-  Reload();
-  backend_.frozen = true;
-  Pass(7s);
-  EXPECT_TRUE(ever_evictable());
+TEST_F(ProbePolicyTest, ABackendThatClosesEveryConnectionCostsFewExtraProbes) {
+  options_.interval = 30s;
+  for (const Duration idle_timeout : {0s, 2s, 20s}) {
+    backend_.idle_timeout = 1h;
+    Pass(2min);
+    backend_.idle_timeout = idle_timeout;
+    const int before = backend_.requests;
+    // A close would wake the policy, so it must not wait for the time that it asks for.
+    for (int second = 0; second < 3600; ++second) Pass(1s);
+    EXPECT_GT(backend_.requests - before, 120);
+    EXPECT_LE(backend_.requests - before, 120 + 3);
+  }
 }
 
 TEST_F(ProbePolicyTest, SlowAnswersAreNeverSilence) {

@@ -67,15 +67,50 @@ TEST_P(SilenceTest, DroppedSynsEvictNobodyWhenTheKeptConnectionIsLost) {
 
 TEST_P(SilenceTest, NorDoTheyIfTheFirstReloadComesBeforeAFreshCheckWasDue) {
   backend_.drops_syns = true;
-  AnnounceReload();
   PassReloading(5min);
   EXPECT_FALSE(ever_evictable());
 }
 
-TEST_P(SilenceTest, AHostThatVanishesJustBeforeOrAfterThatIsEvicted) {
-  for (const bool before : {true, false}) {
-    backend_.drops_syns = backend_.frozen = before;
-    AnnounceReload();
+TEST_P(SilenceTest, HandshakesThatBeginToHangAtAReloadEvictNobody) {
+  for (const double crowding : {1, 100}) {
+    context_.crowding = crowding;
+    backend_.handshake_time = 1h;
+    PassReloading(1min);
+    EXPECT_EQ(known().state, HealthState::kUnreachable);
+    backend_.drops_syns = true;  // Its listen queue has filled up.
+    PassReloading(1min);
+    EXPECT_FALSE(ever_evictable());
+
+    backend_.handshake_time = 5ms;
+    backend_.drops_syns = false;
+    Reload();
+    Pass(20s);
+    EXPECT_EQ(known().state, HealthState::kReady);
+  }
+  backend_.frozen = true;
+  PassReloading(4500ms);
+  EXPECT_TRUE(ever_evictable());
+}
+
+TEST_P(SilenceTest, NorDoTheyWhenTheCredentialsChange) {
+  backend_.handshake_time = 1h;
+  credentials_ = std::make_shared<Credentials>(Credentials{.token = "renewed"});
+  Pass(1s);
+  PassReloading(1min);
+  EXPECT_FALSE(ever_evictable());
+}
+
+TEST_P(SilenceTest, ABackendWhoseHandshakesHungIsEvictedIfItFreezesAtAReload) {
+  backend_.handshake_time = 1h;
+  Pass(20s);
+  backend_.frozen = true;
+  PassReloading(4500ms);
+  EXPECT_TRUE(ever_evictable());
+}
+
+TEST_P(SilenceTest, AHostThatVanishesAtAReloadIsEvicted) {
+  for (const double crowding : {1, 100}) {
+    context_.crowding = crowding;
     backend_.drops_syns = backend_.frozen = true;
     PassReloading(4500ms);
     EXPECT_TRUE(ever_evictable());

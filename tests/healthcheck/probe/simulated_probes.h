@@ -22,7 +22,10 @@ class SimulatedProbes {
 
   SimulatedProbes() { Reload(); }
 
-  void Reload() { policy_.emplace(context_, Address(), reports_, health_.snapshot()); }
+  void Reload() {
+    Descriptor socket = policy_ ? policy_->TakeSocket() : Descriptor();
+    policy_.emplace(context_, Address(), reports_, health_.snapshot(), std::move(socket));
+  }
 
   // Wakes the policy only when it asks to be, and returns the verdicts that bear on the state.
   std::vector<Verdict> Pass(Duration span) {
@@ -30,6 +33,7 @@ class SimulatedProbes {
     std::vector<Verdict> verdicts;
     while (true) {
       const Time next = policy_->Advance(now_);
+      backend_.ServeDetached();
       for (const ProbeReport& report : std::exchange(reports_, {})) {
         health_.OnProbe(report.verdict, options_, true, now_);
         findings_.OnProbe(report.verdict, options_, now_);
@@ -48,11 +52,6 @@ class SimulatedProbes {
       Reload();
       Pass(std::min(span, period));
     }
-  }
-
-  void AnnounceReload() {
-    policy_->BeforeReload(now_);
-    Pass(ProbePolicy::kTick);
   }
 
   const Health::Snapshot& known() const { return health_.snapshot(); }
