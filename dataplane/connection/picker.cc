@@ -155,7 +155,7 @@ const Member* Picker::RoundRobin(Members members, uint64_t turn) {
   // After a failed handshake, each round starts at a different point. Otherwise a client that
   // takes turns with others at a steady beat could always meet the backend that fails it.
   if (std::ranges::any_of(members, [](const Member* member) {
-        return member->backend->evidence().recently_failed();
+        return member->backend->evidence().last_failed();
       })) {
     turn += (turn / wheel * kGoldenStep) >> 40;
   }

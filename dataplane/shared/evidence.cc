@@ -8,12 +8,8 @@ ClientSet ClientSetOf(const Address& client) { return ClientSet{1} << client.Has
 
 void EvidenceCollector::NoteFate(Fate fate, ClientSet client) {
   ++fates_[static_cast<size_t>(fate)];
-  if (fate == Fate::kCompleted) {
-    served_ |= client;
-    if (successes_owed_ > 0) --successes_owed_;
-    return;
-  }
-  successes_owed_ = kSuccessesPerFailure;
+  last_failed_ = fate != Fate::kCompleted;
+  if (fate == Fate::kCompleted) served_ |= client;
   if (fate == Fate::kAborted || fate == Fate::kUnused) gave_up_ |= client;
   if (fate == Fate::kIgnored) NoteUnanswered(client);
 }

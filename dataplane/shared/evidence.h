@@ -64,8 +64,8 @@ class EvidenceCollector {
 
   // Whether the backend's latest connections ended at once. If so, having few connections does not
   // mean that it has spare capacity.
-  bool sheds() const { return recently_failed() || brief_in_a_row_ >= kManyBrief; }
-  bool recently_failed() const { return successes_owed_ > 0; }
+  bool sheds() const { return last_failed() || brief_in_a_row_ >= kManyBrief; }
+  bool last_failed() const { return last_failed_; }
   // When the backend last answered a ClientHello, and the longest that its recent answers took.
   Time last_answer() const { return last_answer_; }
   Duration slowest_answer() const { return slowest_answer_; }
@@ -78,8 +78,6 @@ class EvidenceCollector {
  private:
   // This is high enough that a backend which keeps a tenth of its clients seldom reaches it.
   static constexpr uint32_t kManyBrief = 32;
-  // A failed handshake counts as recent until this many have succeeded.
-  static constexpr int kSuccessesPerFailure = 1;
   static constexpr Duration kDelayMattersFor = std::chrono::seconds(10);
 
   std::array<std::atomic<uint64_t>, kFateNames.size()> fates_{};
@@ -91,7 +89,7 @@ class EvidenceCollector {
   std::atomic<Time> last_answer_ = kLongAgo;
   std::atomic<Duration> last_answer_took_{};
   std::atomic<Duration> slowest_answer_{};
-  std::atomic<int> successes_owed_ = 0;
+  std::atomic<bool> last_failed_ = false;
   std::atomic<uint32_t> brief_in_a_row_ = 0;
 };
 

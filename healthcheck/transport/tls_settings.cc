@@ -12,7 +12,6 @@
 #include "absl/strings/str_join.h"
 
 namespace apilb {
-namespace {
 
 struct OpenSslFree {
   void operator()(BIO* bio) const { BIO_free(bio); }
@@ -24,6 +23,8 @@ struct OpenSslFree {
 };
 template <typename T>
 using OpenSslOwned = std::unique_ptr<T, OpenSslFree>;
+
+namespace {
 
 // Without this callback, OpenSSL would ask for a key's passphrase at the terminal.
 int RefusePassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }

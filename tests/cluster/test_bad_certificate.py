@@ -22,13 +22,15 @@ def test_it_is_shunned_until_its_certificate_is_renewed(cluster, start_trial, st
     assert_back_in_full(trial, trial.balancers, victim)
     assert not [watch for outcome in trial.finish().values() for watch in outcome.cut]
 
-    # Go refuses a certificate with other bytes than OpenSSL, so kubectl alone must convict it too.
-    victim.present(expired)
-    for engine in usable_engines():
-        apilb = start_apilb(backends=cluster.apiservers, engine=engine)
+    # Go refuses a certificate with other bytes than OpenSSL. With a long interval, only the failure
+    # of a client can bring the check that finds it.
+    balancers = {engine: start_apilb("--check-interval=30s", backends=cluster.apiservers,
+                                     engine=engine) for engine in usable_engines()}
+    for apilb in balancers.values():
         apilb.wait_ready()
+    victim.present(expired)
+    for apilb in balancers.values():
         errors = []
-        # By the clock, since a conviction takes a while however fast the failures come.
         give_up = time.monotonic() + 15
         while not suspects(apilb) and time.monotonic() < give_up:
             result = cluster.kubectl("get", "--raw=/version", via=apilb.address, check=False)
@@ -36,5 +38,5 @@ def test_it_is_shunned_until_its_certificate_is_renewed(cluster, start_trial, st
                 errors.append(result.stderr)
         # There may be none, as kubectl passes over the failure of its first connection.
         assert all("certificate has expired" in error for error in errors), errors
-        assert_only_suspect({engine: apilb}, victim)
         cluster.kubectl("get", "--raw=/version", via=apilb.address)
+    assert_only_suspect(balancers, victim)

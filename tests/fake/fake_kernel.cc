@@ -140,7 +140,10 @@ std::optional<Address> FakeKernel::PeerAddress(int socket) {
 }
 
 // Fake sockets have no address of their own.
-std::optional<Address> FakeKernel::OwnAddress(int /*socket*/) { return std::nullopt; }
+std::optional<Address> FakeKernel::OwnAddress(int socket) {
+  const FakeSocket* peer = Use(socket).peer();
+  return peer != nullptr ? std::optional(peer->remote()) : std::nullopt;
+}
 
 // The world does not stand still between two system calls.
 FakeSocket& FakeKernel::Use(int socket) {

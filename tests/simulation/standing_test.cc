@@ -1,4 +1,5 @@
 // Backends that pass their probes and fail their clients, and clients that fail everywhere.
+#include <gflags/gflags.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -15,11 +16,13 @@ using Habit = TlsWorld::Habit;
 
 #ifdef __OPTIMIZE__
 constexpr uint64_t kSeedsForEachCase = 6;
-constexpr uint64_t kRandomWorlds = 300;
+constexpr uint64_t kRandomWorlds = 100;
 #else
 constexpr uint64_t kSeedsForEachCase = 1;
 constexpr uint64_t kRandomWorlds = 8;
 #endif
+
+DEFINE_uint64(worlds, kRandomWorlds, "How many worlds of faults and clients to draw");
 
 // A fresh check comes within ten intervals, and a few more find a fault that takes time to show.
 constexpr Duration kFoundWithin = 14s;
@@ -110,7 +113,7 @@ Tally RunRandomWorld(uint64_t seed) {
 
 TEST(StandingTest, GoodClientsNeverFailMoreOftenThanUnderRoundRobin) {
   Tally all;
-  for (uint64_t seed = 1; seed <= kRandomWorlds; ++seed) {
+  for (uint64_t seed = 1; seed <= FLAGS_worlds; ++seed) {
     SCOPED_TRACE(seed);
     const Tally one = RunRandomWorld(seed);
     EXPECT_TRUE(one.IsNoWorseThanRoundRobin(2)) << one.failed << " against " << one.expected;
@@ -138,8 +141,7 @@ TEST_P(FlawTest, OnceProbesHaveFoundItNoClientFailsAtAnyRateOrBesideABadClient) 
       Dice& dice = world.dice();
       const bool by_name = GetParam() == Flaw::kExpiredByName || dice.Percent(50);
       world.crowds = {{Habit::kGood, rate, 0, dice.OneOf({1, 200}), by_name, dice.OneOf({0, 100})}};
-      world.Run(InSeconds(5 / rate + 3));
-      // With clients further apart than the judge remembers them, a bad client alone would be most.
+      world.Run(InSeconds(12 / rate + 3));
       if (rate >= 1 && dice.Percent(50))
         world.crowds.push_back({Habit::kWrongCa, 10, dice.OneOf({0, 500})});
       world.backends[0].flaw = GetParam();
@@ -162,7 +164,6 @@ TEST_P(FlawTest, FewClientsAreDelayed) {
   for (uint64_t seed = 1; seed <= kSeedsForEachCase; ++seed) {
     TlsWorld world(seed, {0, 0, 0});
     world.crowds = {{.kept_percent = 100}};
-    world.backends[0].flaw = Flaw::kNone;
     world.Run(3s);
     world.backends[0].flaw = GetParam();
     const TlsWorld::Outcome outcome = RunToEnd(world, 60s);

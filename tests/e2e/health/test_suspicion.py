@@ -42,7 +42,10 @@ def test_one_with_a_bad_certificate_is_shunned_until_repaired(stand_ins, start_t
     trial.mark_fault()
     assert_shunned(trial, victim)
     assert_never_over_round_robin(trial, victim)
-    assert_only_suspect(trial.balancers, victim)
+    if issue is Authority.expired:
+        assert_only_suspect(trial.balancers, victim)
+    else:
+        assert nobody_is_suspect(trial)  # It is avoided only for the names that it lacks.
 
     victim.present(None)
     assert_back_in_full(trial, trial.balancers, victim)
@@ -70,9 +73,9 @@ def test_backups_take_over_from_the_only_best_with_a_bad_certificate(stand_ins, 
 def test_suspicion_outlasts_a_reload(stand_ins, start_trial):
     victim = stand_ins[0]
     trial = start_trial(stand_ins, habits=KEEP)
-    victim.present(authority().misnamed(victim.name))
+    victim.present(authority().expired(victim.name))
     wait_suspect(trial, victim, timeout=10)
-    trial.finish()  # Without clients, it cannot be convicted anew.
+    trial.finish()
 
     for apilb in trial.balancers.values():
         before = suspects(apilb)
@@ -80,28 +83,21 @@ def test_suspicion_outlasts_a_reload(stand_ins, start_trial):
         holds_for(0.5, lambda: suspects(apilb) == before, "the suspicion")
 
 
-def test_one_address_does_not_outweigh_the_successes_of_others(stand_ins, start_trial, own):
+def test_clients_that_give_up_convict_nobody(stand_ins, start_trial, own):
     victim = stand_ins[0]
     victim.present(authority().server(victim.name, [f"DNS:*.{CLIENT_DOMAIN}"]))
     trial = start_trial(stand_ins)
 
-    # A multiple of the trial's rate could fall in step with round-robin, and never meet the victim.
-    def start_fussy_clients(source):
-        return [own(Load(apilb.address, 33, Habits(source=source, verify="kubernetes")))
-                for apilb in trial.balancers.values()]
-
-    loads = start_fussy_clients("127.0.0.2")
+    # They verify another name than they send, which apilb cannot know.
+    loads = [own(Load(apilb.address, 17, Habits(source=source, verify="kubernetes")))
+             for apilb in trial.balancers.values() for source in ("127.0.0.2", "127.0.0.3")]
 
     def failed_often():
         assert nobody_is_suspect(trial)
-        return all(len(load.failed()) >= 30 for load in loads)
+        return all(len(load.failed()) >= 15 for load in loads)
 
-    wait_until(failed_often, "one address to fail often")
+    wait_until(failed_often, "both addresses to fail often")
     assert not any(load.failed() for load in trial.loads.values())
-
-    # The same failures do convict it once they come from several.
-    start_fussy_clients("127.0.0.3")
-    wait_suspect(trial, victim, timeout=15)
 
 
 def test_a_hello_that_gets_an_alert_is_replayed(stand_ins, start_trial):
@@ -131,7 +127,10 @@ def test_a_hello_that_all_reject_gets_its_alert_and_blames_nobody(stand_ins, sta
                 assert client.read_to_end()[0] == alert
             sent += 1
         holds_for(0.05, lambda: nobody_is_suspect(trial))
-    assert sum(each.record().attempts.get("rejected", 0) for each in stand_ins) == 1 + 3 * sent
+    for apilb in trial.balancers.values():
+        assert apilb.metric("apilb_backend_failovers_total") == 0
+    # Fresh checks ask for so common a name too.
+    assert sum(each.record().attempts.get("rejected", 0) for each in stand_ins) >= 1 + 3 * sent
     assert_unnoticed(trial.finish())
 
 

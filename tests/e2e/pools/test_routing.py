@@ -263,7 +263,7 @@ def test_a_frozen_backend_is_evicted_only_where_its_pool_has_another(start, star
 
 def test_suspicion_stays_in_the_pool_whose_clients_fail(start, stand_ins, own):
     victim = stand_ins[0]
-    victim.present(authority().misnamed(victim.name))
+    victim.set(ignore_clients=True)
     probed = {**PROBED, "check_interval": "1s"}
     apilb = start(a=pool(*stand_ins, server_names=EVERY_CLIENT, **probed),
                   b=pool(*stand_ins, server_names=["b.test"], **probed))
