@@ -23,6 +23,8 @@ NEED_A_SYSTEM = (
     # They mount file systems for apilb.
     "test_default_socket.py", "test_migration.py", "test_bad_disk_blocks_no_drain",
     "test_restart_without_dns",
+    # They drop the right to change the root before apilb starts.
+    "test_shared_port.py", "test_freeing.py",
     # A shell runs the program.
     "test_completion_",
     # It reads a path of apilb's from outside.

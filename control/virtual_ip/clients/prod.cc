@@ -29,13 +29,13 @@ uint32_t SumOfWords(std::span<const uint8_t> bytes) {
   return sum;
 }
 
-tcphdr BareAcknowledgement(const Address& from, const Address& to, uint32_t sequence) {
+tcphdr StraySegment(const Address& from, const Address& to, uint32_t sequence, uint8_t flags) {
   tcphdr segment{};
   segment.th_sport = htons(from.port());
   segment.th_dport = htons(to.port());
   segment.th_seq = segment.th_ack = htonl(sequence);
   segment.th_off = sizeof segment / 4;
-  segment.th_flags = TH_ACK;
+  segment.th_flags = flags;
   segment.th_win = htons(UINT16_MAX);
   // The pseudo-headers of both families add up to the same terms.
   uint32_t sum = SumOfWords(from.ip_bytes()) + SumOfWords(to.ip_bytes()) + IPPROTO_TCP +
@@ -78,9 +78,13 @@ absl::StatusOr<Prodder> Prodder::Open(int family) {
 }
 
 bool Prodder::Prod(const Address& dialled, const Address& client) {
+  return Send(dialled, client, TH_ACK) && Send(dialled, client, TH_SYN | TH_ACK);
+}
+
+bool Prodder::Send(const Address& dialled, const Address& client, uint8_t tcp_flags) {
   // A client may ignore a prod that happens to lie in its window, so each has other numbers.
   sequence_ = sequence_ * 1664525 + 1013904223;
-  const tcphdr segment = BareAcknowledgement(dialled, client, sequence_);
+  const tcphdr segment = StraySegment(dialled, client, sequence_, tcp_flags);
   ssize_t sent = 0;
   if (client.family() == AF_INET) {
     iphdr header{};  // The kernel fills in the length and the checksum.

@@ -8,10 +8,14 @@
 
 namespace apilb {
 
-// Frees a client whose connection ended on a former holder of a virtual address. A prod is one bare
-// TCP acknowledgement from that address, with arbitrary sequence numbers. The client answers with
-// the right ones, and the kernel of the present holder, which knows no such connection, resets it.
-// A connection that the present holder does know is not harmed.
+// Frees a client whose connection ended on a former holder of a virtual address. A prod is a stray
+// TCP segment from that address, with arbitrary sequence numbers. The client answers with the right
+// ones, and the kernel of the present holder, which knows no such connection, resets it. A
+// connection that the present holder does know is not harmed.
+//
+// Each prod is sent in two forms, for the sake of connection tracking. A bare ACK makes the
+// sender's own firewall expect the answer. But a firewall or NAT that has followed the client's
+// connection takes that ACK for invalid, whereas it lets a SYN-ACK pass as a late duplicate.
 //
 // Any machine on the link may send the prod. Linux answers at most one every 500 ms on each
 // connection. One thread at a time may use a Prodder, and no call blocks.
@@ -27,6 +31,7 @@ class Prodder {
 
  private:
   explicit Prodder(Descriptor socket);
+  bool Send(const Address& dialled, const Address& client, uint8_t tcp_flags);
 
   Descriptor socket_;
   uint32_t sequence_;

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, Iterable
@@ -10,7 +11,7 @@ from typing import Any, Iterable
 from e2e.virtual_ip.group import BACKEND_PORT, Group, Machine
 from rig import needs
 from rig.address import join
-from rig.apilb import APILB
+from rig.apilb import APILB, ROOT
 from rig.certificates import authority
 from rig.stand_in import StandIn
 
@@ -21,7 +22,7 @@ FEWEST = ("net_admin", "net_raw", "bpf")
 def as_user(capabilities: Iterable[str]) -> list[str]:
     """The beginning of a command that runs a program with no other rights than these."""
     granted = ",".join(["-all", *(f"+{each}" for each in capabilities)])
-    return ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups", "--no-new-privs",
+    return [str(shutil.which("setpriv")), f"--reuid={USER}", f"--regid={USER}", "--clear-groups", "--no-new-privs",
             *(f"--{kind}={granted}" for kind in ("bounding-set", "inh-caps", "ambient-caps"))]
 
 
@@ -48,10 +49,13 @@ class SharedPort:
                 StandIn(f"cp{machine.number}", wildcard, BACKEND_PORT)))
 
     def start_apilb(self, machine: Machine, capabilities: Iterable[str] = FEWEST,
-                    **options: Any) -> None:
+                    lacking: str = "", **options: Any) -> None:
+        """`lacking` names the system calls that its kernel is to lack, as deny_calls.py does."""
+        old_kernel = [sys.executable, str(ROOT / "tests/rig/deny_calls.py"), "ENOSYS", lacking]
+        prefix = (old_kernel if lacking else []) + as_user(capabilities)
         machine.start_apilb(*self.group.flags,
                             f"--control-socket={self.folder}/{machine.number}.sock",
-                            binary=self.binary, prefix=as_user(capabilities), **options)
+                            binary=self.binary, prefix=prefix, **options)
 
     def start(self, *numbers: int) -> list[Machine]:
         """As Group.start does."""

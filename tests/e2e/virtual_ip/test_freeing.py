@@ -9,6 +9,7 @@ import pytest
 
 from e2e.virtual_ip.shared_port import SharedPort
 from rig.address import split
+from rig.namespace import Namespace
 from rig.wait import holds_for, wait_until
 from rig.watch import Watch
 
@@ -56,6 +57,43 @@ def test_clients_on_every_machine_are_freed_and_served_again(group, watch_from, 
     again = [watch_from(place) for place in places]
     wait_until(lambda: successor.apilb.connections() == len(again))
     holds_for(1.2, lambda: not any(watch.ended for watch in again), "the new watches lasting")
+
+
+@slow
+def test_prods_pass_firewalls_that_drop_invalid_packets(group, watch_from):
+    holder, *others = SharedPort(group).start(11, 12, 13)
+    client, = group.add(20)
+    for machine in group.machines:
+        machine.filter("ct state invalid")
+        machine.namespace.run("sysctl", "net.ipv4.conf.all.rp_filter=1")
+    watches = [watch_from(place) for place in (holder, *others, client)]
+    holder.apilb.freeze()
+    began = time.monotonic()
+    assert freed_at(watches) - began < 5
+    holder.apilb.thaw()
+
+
+@slow
+def test_a_pod_behind_its_nodes_nat_is_freed(group, own):
+    holder, standby = SharedPort(group).start(11, 12)
+    node, = group.add(20)
+    pod = own(Namespace())
+    gateway, inside = (("fd00:9::1", "fd00:9::2/64 nodad") if group.version == 6
+                       else ("10.9.0.1", "10.9.0.2/24"))
+    node.namespace.run("sh", "-ec", f"""
+        sysctl net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
+        sysctl net.ipv6.conf.default.accept_dad=0
+        ip link add pod up type veth peer name node netns {pod.path}
+        ip address add dev pod {gateway}/{inside.partition("/")[2]}
+        nft 'add table inet nat; add chain inet nat out {{ type nat hook postrouting priority 0; }};
+             add rule inet nat out oif wire masquerade'""")
+    pod.run("sh", "-ec", f"ip link set node up; ip address add dev node {inside}; "
+            f"ip route add default via {gateway}")
+    with pod.entered():
+        watches = [own(Watch(group.address)) for _ in range(12)]
+    holder.power_off()
+    began = time.monotonic()
+    assert freed_at(watches) - began < 2
 
 
 @slow

@@ -14,6 +14,8 @@ from rig.stand_in import StandIn
 from rig.wait import wait_until
 
 slow = pytest.mark.slow
+# The calls that open netlink sockets of these two protocols.
+SOCK_DIAG, NETFILTER = "socket:0=16:2=4", "socket:0=16:2=12"
 
 
 def accepted(machine):
@@ -120,6 +122,25 @@ def test_a_missing_capability_is_named(make_group, missing):
     port.start_apilb(machine, set(FEWEST) - {missing}, wait=False)
     assert machine.apilb.wait() != 0
     assert f"CAP_{missing.upper()}" in machine.apilb.log and "libbpf" not in machine.apilb.log
+
+
+@pytest.mark.parametrize("lacking, remedy", [("bpf", "Linux 5.9"), (SOCK_DIAG, "tcp_diag")])
+def test_a_missing_kernel_feature_is_named(make_group, lacking, remedy):
+    port = SharedPort(make_group())
+    machine, = port.group.add(11)
+    port.start_apilb(machine, lacking=lacking, wait=False)
+    assert machine.apilb.wait() != 0 and remedy in machine.apilb.log
+
+
+@slow
+def test_without_nftables_it_serves_and_warns(make_group):
+    port = SharedPort(make_group())
+    machine, = port.group.add(11)
+    port.start_apiserver(machine)
+    port.start_apilb(machine, lacking=NETFILTER)
+    assert "nft_socket" in wait_until(lambda: warnings(machine.apilb).get("virtual_ip_degraded"))
+    port.group.served_at()
+    assert accepted(machine) > 0
 
 
 @slow
