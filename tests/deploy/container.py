@@ -94,7 +94,8 @@ def runtime_config(image: Image, container: Any, volumes: Path) -> Any:
         "process": {
             "args": container.get("command", image.config["Entrypoint"]) + container["args"],
             "env": image.config["Env"], "cwd": "/",
-            "user": {"uid": security["runAsUser"], "gid": security["runAsGroup"]},
+            "user": {"uid": security["runAsUser"], "gid": security["runAsGroup"],
+                     "additionalGids": security.get("supplementalGroups", [])},
             "noNewPrivileges": not security["allowPrivilegeEscalation"],
             # Kubernetes gives no ambient capabilities.
             "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], capabilities)},
