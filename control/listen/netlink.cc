@@ -15,7 +15,22 @@ namespace {
 // caller. The socket stays readable for the rest.
 constexpr int kMaxNewsAtOnce = 1024;
 
+// The holder of a virtual address renews it and its route twice a second, which must not make every
+// pool review its backends.
+bool IsRenewalOfVirtualIp(const nlmsghdr& message) {
+  if (message.nlmsg_type == RTM_NEWROUTE && NetlinkHead<rtmsg>(message) != nullptr) {
+    return ValueOfAttribute<uint32_t>(AttributeOf<rtmsg>(message, RTA_PRIORITY)) ==
+           kVirtualIpMetric;
+  }
+  if (message.nlmsg_type != RTM_NEWADDR || NetlinkHead<ifaddrmsg>(message) == nullptr) return false;
+  const auto times =
+      ValueOfAttribute<ifa_cacheinfo>(AttributeOf<ifaddrmsg>(message, IFA_CACHEINFO));
+  return times.tstamp != times.cstamp && ValueOfAttribute<uint32_t>(AttributeOf<ifaddrmsg>(
+                                             message, IFA_RT_PRIORITY)) == kVirtualIpMetric;
+}
+
 bool MayChangeAddresses(const nlmsghdr& message) {
+  if (IsRenewalOfVirtualIp(message)) return false;
   // A node's routes to pods change all the time, and are never local ones.
   const bool of_route = message.nlmsg_type == RTM_NEWROUTE || message.nlmsg_type == RTM_DELROUTE;
   const rtmsg* route = of_route ? NetlinkHead<rtmsg>(message) : nullptr;

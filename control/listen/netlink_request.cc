@@ -75,4 +75,16 @@ int ReceiveNetlink(int socket, const OnNetlinkMessage& on_message) {
   return outcome == MNL_CB_ERROR ? errno : 0;
 }
 
+std::span<const uint8_t> AttributeAfter(const nlmsghdr& message, size_t head_size, uint16_t type) {
+  const auto* end = static_cast<const char*>(mnl_nlmsg_get_payload_tail(&message));
+  for (auto* at = static_cast<const nlattr*>(mnl_nlmsg_get_payload_offset(&message, head_size));
+       mnl_attr_ok(at, static_cast<int>(end - reinterpret_cast<const char*>(at)));
+       at = mnl_attr_next(at)) {
+    if (mnl_attr_get_type(at) == type) {
+      return {static_cast<const uint8_t*>(mnl_attr_get_payload(at)), mnl_attr_get_payload_len(at)};
+    }
+  }
+  return {};
+}
+
 }  // namespace apilb

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <span>
 #include <string>
@@ -77,6 +78,22 @@ template <typename Head>
 const Head* NetlinkHead(const nlmsghdr& message) {
   if (message.nlmsg_len < NLMSG_LENGTH(sizeof(Head))) return nullptr;
   return reinterpret_cast<const Head*>(&message + 1);
+}
+
+// Returns the payload of an attribute of a message that the kernel sent, or nothing if it is
+// absent.
+std::span<const uint8_t> AttributeAfter(const nlmsghdr& message, size_t head_size, uint16_t type);
+template <typename Head>
+std::span<const uint8_t> AttributeOf(const nlmsghdr& message, uint16_t type) {
+  return AttributeAfter(message, sizeof(Head), type);
+}
+
+// Returns the value in such a payload, or zero if it has another size.
+template <typename Value>
+Value ValueOfAttribute(std::span<const uint8_t> bytes) {
+  Value value{};
+  if (bytes.size() == sizeof value) std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
 }
 
 }  // namespace apilb

@@ -1,6 +1,5 @@
 #include "control/virtual_ip/held_address.h"
 
-#include <libmnl/libmnl.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 
@@ -9,7 +8,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <span>
 #include <system_error>
 #include <thread>
@@ -21,14 +19,12 @@
 #include "control/base/files.h"
 #include "control/base/result.h"
 #include "control/base/text.h"
+#include "control/listen/netlink.h"
 #include "control/listen/netlink_request.h"
 
 namespace apilb {
 namespace {
 
-// The route metric that marks apilb's address, and its route. Unlike a label or a protocol, a
-// metric works for both families from Linux 4.18.
-constexpr uint32_t kOwnMetric = 1'006'443;
 constexpr uint32_t kLifetimeSeconds = HeldAddress::kLifetime.count();
 // The kernel gives up a listing of addresses when they change meanwhile.
 constexpr int kListingTries = 16;
@@ -45,7 +41,9 @@ struct InterfaceAddress {
   int index() const { return static_cast<int>(head.ifa_index); }
   bool is_secondary() const { return (head.ifa_flags & IFA_F_SECONDARY) != 0; }
   bool is_usable() const { return (head.ifa_flags & (IFA_F_TENTATIVE | IFA_F_DADFAILED)) == 0; }
-  bool is_apilbs() const { return metric == kOwnMetric && lifetimes.ifa_valid <= kLifetimeSeconds; }
+  bool is_apilbs() const {
+    return metric == kVirtualIpMetric && lifetimes.ifa_valid <= kLifetimeSeconds;
+  }
 
   bool NetworkHolds(const Address& address) const {
     for (size_t bit = 0; bit < head.ifa_prefixlen; ++bit) {
@@ -55,27 +53,6 @@ struct InterfaceAddress {
     return true;
   }
 };
-
-// Returns the payload of an attribute of a message with that `Head`, or nothing if it is absent.
-template <typename Head>
-std::span<const uint8_t> AttributeOf(const nlmsghdr& message, uint16_t type) {
-  const auto* end = static_cast<const char*>(mnl_nlmsg_get_payload_tail(&message));
-  for (auto* at = static_cast<const nlattr*>(mnl_nlmsg_get_payload_offset(&message, sizeof(Head)));
-       mnl_attr_ok(at, static_cast<int>(end - reinterpret_cast<const char*>(at)));
-       at = mnl_attr_next(at)) {
-    if (mnl_attr_get_type(at) == type) {
-      return {static_cast<const uint8_t*>(mnl_attr_get_payload(at)), mnl_attr_get_payload_len(at)};
-    }
-  }
-  return {};
-}
-
-template <typename Value>
-Value ValueOfAttribute(std::span<const uint8_t> bytes) {
-  Value value{};
-  if (bytes.size() == sizeof value) std::memcpy(&value, bytes.data(), sizeof value);
-  return value;
-}
 
 std::optional<Address> IpOfAttribute(std::span<const uint8_t> bytes) {
   if (bytes.size() != 4 && bytes.size() != 16) return std::nullopt;
@@ -219,7 +196,7 @@ InterfaceAddress PlanAddress(const Address& virtual_ip, const InterfaceAddress& 
   InterfaceAddress planned{.local = virtual_ip,
                            .peer = virtual_ip,
                            .head = own.head,
-                           .metric = kOwnMetric,
+                           .metric = kVirtualIpMetric,
                            .lifetimes = {.ifa_valid = kLifetimeSeconds}};
   if (virtual_ip.family() == AF_INET) {
     planned.head.ifa_flags = 0;
@@ -275,7 +252,7 @@ int SetLocalRoute(const Address& ipv6, const InterfaceAddress& own,
   NetlinkRequest request;
   AddLocalRouteMessage(request, RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, ipv6, RTPROT_STATIC,
                        table);
-  request.Put(RTA_PRIORITY, kOwnMetric);
+  request.Put(RTA_PRIORITY, kVirtualIpMetric);
   request.Put(RTA_OIF, own.index());
   request.PutBytes(RTA_PREFSRC, own.local.ip_bytes());
   request.Put(RTA_EXPIRES, kLifetimeSeconds);
@@ -285,7 +262,7 @@ int SetLocalRoute(const Address& ipv6, const InterfaceAddress& own,
 void DeleteOwnLocalRoute(const Address& ipv6, uint8_t table = RT_TABLE_LOCAL) {
   NetlinkRequest request;
   AddLocalRouteMessage(request, RTM_DELROUTE, 0, ipv6, RTPROT_STATIC, table);
-  request.Put(RTA_PRIORITY, kOwnMetric);
+  request.Put(RTA_PRIORITY, kVirtualIpMetric);
   request.Send(NETLINK_ROUTE);
 }
 
@@ -309,7 +286,7 @@ void DeleteKernelsLocalRoute(const Address& ipv6, int index, bool is_new) {
 // Another program may make apilb's IPv6 address its own with `ip address replace`. The address then
 // still has apilb's metric and lacks the kernel's local route. Adding it afresh repairs both.
 void RepairIfTakenOver(InterfaceAddress other) {
-  if (other.local.family() != AF_INET6 || other.metric != kOwnMetric) return;
+  if (other.local.family() != AF_INET6 || other.metric != kVirtualIpMetric) return;
   if (ChangeAddress(RTM_DELADDR, 0, other) != 0) return;
   other.metric = 0;
   other.head.ifa_flags = IFA_F_NODAD;

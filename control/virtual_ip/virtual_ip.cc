@@ -9,6 +9,19 @@
 #include "control/config/virtual_ip_flags.h"
 
 namespace apilb {
+namespace {
+
+// /readyz passes for a backend that has not been probed yet. Discovery brings such backends back
+// when all others have failed, which would keep the address for seconds longer where nothing works.
+bool ReliesOnUnprobed(const Pool& pool) {
+  const auto is_probed_and_usable = [](const auto& item) {
+    return item.second.usable() && item.second.health().state() != HealthState::kUnknown;
+  };
+  return pool.options().check.mode != CheckMode::kNone && pool.registry().HasUsable() &&
+         std::ranges::none_of(pool.registry().backends(), is_probed_and_usable);
+}
+
+}  // namespace
 
 VirtualIp::VirtualIp(const Host& host, std::unique_ptr<AddressKeeper> keeper)
     : host_(host),
@@ -29,7 +42,7 @@ VirtualIp::~VirtualIp() {
   if (started_ && holds()) departure_.CloseAll();
 }
 
-void VirtualIp::Start(bool can_serve) {
+void VirtualIp::Start(bool ready) {
   // Only a removed pool's frontends are ever destroyed, and those do not listen.
   std::vector<const Frontend*> frontends;
   const std::vector<Address> addresses = keeper_->report().addresses;
@@ -46,15 +59,15 @@ void VirtualIp::Start(bool can_serve) {
     return open;
   };
   departure_.End();
-  keeper_->set_can_serve(can_serve);
+  keeper_->set_can_serve(ready && !ReliesOnUnprobed(host_.pools.default_pool()));
   keeper_->Start({.last_turn = [&plane = host_.data_plane] { return plane.last_turn(); },
                   .clients = clients,
                   .notify = host_.pools.host().notify});
   started_ = true;
 }
 
-Time VirtualIp::Advance(bool can_serve, Time now) {
-  keeper_->set_can_serve(can_serve);
+Time VirtualIp::Advance(bool ready, Time now) {
+  keeper_->set_can_serve(ready && !ReliesOnUnprobed(host_.pools.default_pool()));
   const ElectionReport report = keeper_->report();
   for (const auto& peer : admission_.Advance(report, host_.pools.default_pool())) {
     keeper_->Admit(peer.address, peer.mac);

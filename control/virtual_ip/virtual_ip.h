@@ -46,10 +46,11 @@ class VirtualIp {
 
   // See AddressKeeper::SteerInherited.
   absl::Status SteerInherited() { return keeper_->SteerInherited(); }
-  // Joins the election. The workers must be accepting clients.
-  void Start(bool can_serve);
+  // Joins the election. The workers must be accepting clients. `ready` is what /readyz says, apart
+  // from a stop.
+  void Start(bool ready);
   // Call this in every turn of the control thread. Returns when to call again at the latest.
-  Time Advance(bool can_serve, Time now);
+  Time Advance(bool ready, Time now);
 
   // Begins to move the addresses to a peer. Returns false if this instance does not hold them, and
   // fails with kFailedPrecondition if no peer would take them.

@@ -78,7 +78,10 @@ def test_no_new_client_fails_in_a_planned_move(group, own, order):
 @slow
 @pytest.mark.parametrize("verdict", ["drop", "reject"])
 def test_a_holder_that_alone_reaches_no_apiserver_hands_over(group, own, verdict):
-    holder, *others = group.start()
+    holder, *others, replaced = group.start([11, 12, 13, 14])
+    # A machine that has left the cluster must not count as an apiserver that might be reached.
+    replaced.power_off()
+    wait_until(lambda: replaced.backend not in holder.apilb.backends(), "it to be dropped")
     watches = open_watches(group, own)
     wait_until(lambda: all(peer["can_serve"] for peer in holder.status()["peers"]))
     holder.namespace.run("nft", "add table inet out; add chain inet out output "

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -175,3 +176,22 @@ def test_an_interface_that_goes_and_comes_back_is_used_again(group):
     standby.apilb.stop()
     holder.wait_status(state="holding")
     group.served_at()
+
+
+@pytest.mark.slow
+def test_renewing_the_address_costs_nothing_for_each_pool(group, tmp_path):
+    config = tmp_path / "apilb.yaml"
+    # With prefer-local, a pool reviews its backends whenever this machine's addresses change.
+    pool = {"check": "none", "prefer-local": True, "backends": [f"192.0.2.{i}" for i in range(9)]}
+    config.write_text(json.dumps({"pools": {f"p{i}": pool for i in range(200)}}))
+    group.flags.append(f"--config={config}")
+    holder, standby = group.start([11, 12])
+
+    def cpu_seconds():
+        return [machine.apilb.cpu_seconds() for machine in (holder, standby)]
+
+    time.sleep(1)  # Each reviews its pools once after the address has appeared.
+    before = cpu_seconds()
+    time.sleep(5)  # Each pool is due once in this time.
+    of_holder, of_standby = (after - earlier for after, earlier in zip(cpu_seconds(), before))
+    assert of_holder < 2 * of_standby + 0.1
