@@ -27,6 +27,9 @@ class TlsChannel final : public Channel {
     return connected() ? std::exchange(certificate_, {}) : SeenCertificate();
   }
   bool TakeProgress() override { return false; }
+  void WatchForClose() override {}
+  bool TakeClosed() override { return false; }
+  Descriptor Detach() override { return {}; }
   std::optional<Outcome> TakeOutcome() override {
     if (!busy_ || now_ < answer_at_ || lost_) return std::nullopt;
     busy_ = false;
