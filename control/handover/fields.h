@@ -234,13 +234,15 @@ inline constexpr auto kFields<Health::Snapshot> = std::tuple(
     Field(14, &Health::Snapshot::noted_at),
     Field(16, &Health::Snapshot::stall),
     Field(17, &Health::Snapshot::distrust),
-    Field(19, &Health::Snapshot::certificate_invalid));
+    Field(19, &Health::Snapshot::certificate_invalid),
+    Field(20, &Health::Snapshot::has_served));
 
 template <>
 inline constexpr auto kFields<ProbeMemory> = std::tuple(
     Field(1, &ProbeMemory::silence),
     Field(2, &ProbeMemory::handshake_time),
-    Field(3, &ProbeMemory::stall));
+    Field(3, &ProbeMemory::stall),
+    Field(4, &ProbeMemory::protocol));
 
 template <>
 inline constexpr auto kFields<Eviction::Snapshot> = std::tuple(

@@ -55,12 +55,15 @@ void BackendTable::JudgeAll(const std::vector<std::string>& names, const Amend& 
   for (auto& [address, tracked] : backends_) tracked.CloseCase(*judged++);
 }
 
-Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
+Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere,
+                            const std::function<bool(const Address&)>& takes_clients) {
   // Every active backend is added, even the one that is being judged. That is safe, because a
   // backend that is healthy enough to be an alternative is never evicted or moved off.
   Alternatives alternatives = elsewhere;
   for (const auto& [address, tracked] : backends_) {
-    if (tracked.active()) alternatives.Add(tracked.health());
+    if (tracked.active() && (!takes_clients || takes_clients(address))) {
+      alternatives.Add(tracked.health());
+    }
   }
   Time next = kNever;
   bool in_doubt = false;

@@ -35,8 +35,10 @@ class BackendTable {
   void JudgeAll(const std::vector<std::string>& names, const Amend& amend, int64_t date, Time now);
 
   // Closes the connections whose time has come, and returns when to call again at the latest.
-  // `elsewhere` is where evicted clients could go, apart from the active backends here.
-  Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
+  // `elsewhere` is where evicted clients could go, apart from the active backends here. If
+  // `takes_clients` is set, only the backends for which it returns true could take them.
+  Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {},
+                const std::function<bool(const Address&)>& takes_clients = nullptr);
   // Erases the removed backends whose last connection has ended, except where `keep` returns true.
   void ForgetFinished(const std::function<bool(const Address&)>& keep, Time now);
 

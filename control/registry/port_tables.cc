@@ -17,11 +17,31 @@ std::vector<Tracked*> PortsBeside(const Address& apiserver, Tables& tables) {
   return found;
 }
 
+// Returns the addresses at `port` that may get clients, each with the best rank among the active
+// apiservers of its machine.
+//
+// A machine joins a cluster through an extra port, such as RKE2's supervisor, and may already
+// listen on that port itself. So it gets no clients, even as the last resort, while the pool has a
+// machine that has joined. Without such a machine, it may be the one that founds the cluster.
+std::map<Address, int> RanksOfPorts(uint16_t port, const BackendTable& apiservers) {
+  const bool has_cluster = std::ranges::any_of(apiservers.backends(), [](const auto& item) {
+    return item.second.listing().intent != Intent::kRemoved && item.second.health().has_served();
+  });
+  std::map<Address, int> ranks;
+  for (const auto& [address, tracked] : apiservers.backends()) {
+    if (!tracked.active() || (has_cluster && !tracked.health().has_served())) continue;
+    int& rank = ranks.emplace(address.WithPort(port), Rank(HealthState::kUntrusted)).first->second;
+    rank = std::min(rank, tracked.health().rank());
+  }
+  return ranks;
+}
+
 }  // namespace
 
 CheckOptions CheckOfExtraPorts(const CheckOptions& check) {
   CheckOptions plain = check;
   if (plain.mode != CheckMode::kNone) plain.mode = CheckMode::kTcp;
+  plain.detect_tls = true;
   return plain;
 }
 
@@ -70,9 +90,14 @@ void PortTables::OnProbes(const std::vector<ProbeReport>& reports, int64_t date,
   for (auto& [port, table] : tables_) table.JudgeAll({}, nullptr, date, now);
 }
 
-Time PortTables::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
+Time PortTables::CloseDue(const BackendTable& apiservers, const Cutter& cutter, Time now,
+                          Alternatives elsewhere) {
   Time next = kNever;
-  for (auto& [port, table] : tables_) next = std::min(next, table.CloseDue(cutter, now, elsewhere));
+  for (auto& [port, table] : tables_) {
+    const std::map<Address, int> ranks = RanksOfPorts(port, apiservers);
+    const auto takes_clients = [&ranks](const Address& address) { return ranks.contains(address); };
+    next = std::min(next, table.CloseDue(cutter, now, elsewhere, takes_clients));
+  }
   return next;
 }
 
@@ -87,20 +112,16 @@ BackendSet PortTables::Set(uint16_t port, const BackendTable& apiservers) const 
   BackendSet set{.balance = Balance::kRoundRobin};
   const auto table = tables_.find(port);
   if (table == tables_.end()) return set;
-  const int worst = Rank(HealthState::kUntrusted);
-  std::map<Address, int> ranks;
-  for (const auto& [address, tracked] : apiservers.backends()) {
-    if (!tracked.active()) continue;
-    int& rank = ranks.emplace(address.WithPort(port), worst).first->second;
-    rank = std::min(rank, tracked.health().rank());
-  }
+  const std::map<Address, int> ranks = RanksOfPorts(port, apiservers);
   for (const auto& [address, tracked] : table->second.backends()) {
-    if (!tracked.active() || set.members.size() == kMaxBackends) continue;
-    set.members.push_back({.backend = &tracked.backend(),
-                           .rank = ranks.at(address) + (tracked.usable() ? 0 : worst),
-                           .attributes = tracked.listing().attributes,
-                           .suspect = tracked.suspect(),
-                           .names = tracked.standing().names});
+    if (!tracked.active() || !ranks.contains(address) || set.members.size() == kMaxBackends)
+      continue;
+    set.members.push_back(
+        {.backend = &tracked.backend(),
+         .rank = ranks.at(address) + (tracked.usable() ? 0 : Rank(HealthState::kUntrusted)),
+         .attributes = tracked.listing().attributes,
+         .suspect = tracked.suspect(),
+         .names = tracked.standing().names});
   }
   return set;
 }

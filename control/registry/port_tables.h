@@ -13,8 +13,8 @@
 
 namespace apilb {
 
-// Returns the options for probing --extra-ports. The probe only connects, since the ports' protocol
-// is unknown.
+// Returns the options for probing --extra-ports. The ports' protocols are unknown, so a probe only
+// connects, or shakes hands with a port that turns out to speak TLS.
 CheckOptions CheckOfExtraPorts(const CheckOptions& check);
 
 // A pool's extra ports. Each port of each machine is a backend of its own, with its own health and
@@ -35,7 +35,8 @@ class PortTables {
   void OnProbes(const std::vector<ProbeReport>& reports, int64_t date, Time now);
 
   // These call the BackendTable functions of the same names, for every port.
-  Time CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere = {});
+  Time CloseDue(const BackendTable& apiservers, const Cutter& cutter, Time now,
+                Alternatives elsewhere = {});
   void ForgetFinished(Time now);
 
   // Where new connections to `port` may go.

@@ -376,8 +376,8 @@ BackendSet Registry::Set() const {
 
 Time Registry::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhere) {
   const Time next = rebalancer_.idle() ? kNever : rebalancer_.Advance(Set(), now);
-  return std::min(
-      {next, table_.CloseDue(cutter, now, elsewhere), ports_.CloseDue(cutter, now, elsewhere)});
+  return std::min({next, table_.CloseDue(cutter, now, elsewhere),
+                   ports_.CloseDue(table_, cutter, now, elsewhere)});
 }
 
 void Registry::ForgetFinished(Time now) {

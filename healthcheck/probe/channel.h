@@ -9,10 +9,12 @@
 #include <string>
 
 #include "dataplane/base/address.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/base/descriptor.h"
 #include "healthcheck/probe/check_options.h"
 #include "healthcheck/probe/credentials.h"
-#include "healthcheck/probe/seen_certificate.h"
+#include "healthcheck/probe/probe_memory.h"
+#include "healthcheck/transport/seen_certificate.h"
 
 namespace apilb {
 
@@ -36,6 +38,10 @@ struct Outcome {
   bool cut_short = false;  // The body was over the limit.
   int64_t date = 0;  // The Date header in Unix seconds, or 0. Set only for an HttpChannel::Send.
   int64_t retry_after = 0;  // The seconds that a Retry-After header asks for, or 0 without one.
+  // These two are set only by Channel::TryTls: what the backend's reply showed, and how long the
+  // channel waited after the handshake to learn it.
+  PortProtocol protocol = PortProtocol::kUnknown;
+  Duration lingered{};
 };
 
 // Makes one request at a time to one backend. The connection is kept between requests, and is
@@ -55,6 +61,14 @@ class Channel {
   // so it waits for no etcd and leaves no audit event. All other requests go in small packets. It
   // must be the channel's only request.
   virtual void SendLargeRequest() = 0;
+  // Under CheckMode::kTcp, starts a connect that is reset before its last ACK, so that the
+  // backend's kernel answers but its program is never given the connection. It must be the only
+  // request.
+  virtual void Knock() = 0;
+  // Under CheckMode::kHttps, starts a TLS handshake with a port whose protocol is unknown, and
+  // sends nothing after it. Any reply counts as Outcome::Kind::kAnswered, even a refusal or one
+  // that is not TLS. It must be the only request.
+  virtual void TryTls() = 0;
 
   // True from the start of a request until TakeOutcome has returned its outcome.
   virtual bool busy() const = 0;

@@ -48,6 +48,10 @@ struct CheckOptions {
 
   bool late_credentials = false;
 
+  // apilb sets this itself, with CheckMode::kTcp, for the probes of --extra-ports. They then find
+  // out which ports speak TLS, and shake hands with those.
+  bool detect_tls = false;
+
   friend bool operator==(const CheckOptions&, const CheckOptions&) = default;
 };
 

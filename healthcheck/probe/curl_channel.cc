@@ -17,7 +17,7 @@
 #include "dataplane/base/invariant.h"
 #include "dataplane/wire/proxy_header.h"
 #include "healthcheck/probe/verdict.h"
-#include "healthcheck/probe/x509.h"
+#include "healthcheck/transport/x509.h"
 
 namespace apilb {
 namespace {
@@ -33,6 +33,8 @@ constexpr size_t kPaddingSize = 2000;
 // Certificates and tokens would otherwise fill a packet. With headers, this size fits IPv6's
 // minimum MTU.
 constexpr int kSmallSegment = 1024;
+// How long TryTls waits after its handshake for a server that neither accepts nor refuses it aloud.
+constexpr Duration kLongestLinger = std::chrono::milliseconds(400);
 
 // libcurl may use another TLS library, whose context must not be passed to our OpenSSL.
 bool CurlSharesOurOpenSsl() {
@@ -79,6 +81,14 @@ struct CurlChannel::Callbacks {
     if (channel.socket_ >= 0 && channel.padding_ == nullptr) {
       setsockopt(channel.socket_, IPPROTO_TCP, TCP_MAXSEG, &kSmallSegment, sizeof(kSmallSegment));
     }
+    if (channel.socket_ >= 0 && channel.knocks_) {
+      // The kernel now delays the connect's last ACK by 200 ms, and a close sends a reset instead.
+      const int off = 0;
+      const linger reset{.l_onoff = 1, .l_linger = 0};
+      setsockopt(channel.socket_, IPPROTO_TCP, TCP_QUICKACK, &off, sizeof(off));
+      setsockopt(channel.socket_, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+      channel.owes_header_ = false;
+    }
     return channel.socket_;
   }
 
@@ -101,7 +111,27 @@ struct CurlChannel::Callbacks {
     if (!channel.tls_failure_.empty()) return CURLE_SSL_CERTPROBLEM;
     SSL_CTX_set_cert_verify_callback(static_cast<SSL_CTX*>(context), OnCertificate, self);
     SSL_CTX_set_mode(static_cast<SSL_CTX*>(context), SSL_MODE_RELEASE_BUFFERS);
+    if (std::optional<TlsReply>& reply = static_cast<CurlChannel*>(self)->tls_reply_) {
+      SSL_CTX_set_msg_callback(static_cast<SSL_CTX*>(context), OnTlsMessage);
+      SSL_CTX_set_msg_callback_arg(static_cast<SSL_CTX*>(context), &*reply);
+    }
     return CURLE_OK;
+  }
+
+  static void OnTlsMessage(int sent, int /*version*/, int type, const void* message, size_t size,
+                           SSL* /*ssl*/, void* tls_reply) {
+    if (sent != 0 || size == 0) return;
+    auto& reply = *static_cast<TlsReply*>(tls_reply);
+    const uint8_t first = *static_cast<const uint8_t*>(message);
+    reply.any_bytes = true;  // OpenSSL reports a record's header before it checks it.
+    if (type == SSL3_RT_ALERT) {
+      reply.is_tls = true;
+      reply.refused |= first == SSL3_AL_FATAL;
+    } else if (type == SSL3_RT_HANDSHAKE) {
+      reply.is_tls |= first == SSL3_MT_SERVER_HELLO;
+      reply.asks_for_certificate |= first == SSL3_MT_CERTIFICATE_REQUEST;
+      reply.has_ticket |= first == SSL3_MT_NEWSESSION_TICKET;
+    }
   }
 
   static int OnCertificate(X509_STORE_CTX* store, void* self) {
@@ -245,6 +275,42 @@ void CurlChannel::SendLargeRequest() {
   AskForOptions();
 }
 
+void CurlChannel::Knock() {
+  knocks_ = true;
+  Handshake();
+}
+
+void CurlChannel::TryTls() {
+  tls_reply_ = TlsReply();
+  // A server may refuse a protocol that it does not know, or log one that is agreed and not spoken.
+  curl_easy_setopt(easy_, CURLOPT_SSL_ENABLE_ALPN, 0L);
+  Handshake();
+}
+
+PortProtocol CurlChannel::TlsReply::Protocol() const {
+  if (!is_tls) return any_bytes ? PortProtocol::kPlain : PortProtocol::kUnknown;
+  if (!refused) return PortProtocol::kTls;
+  return asks_for_certificate ? PortProtocol::kMutualTls : PortProtocol::kRefusingTls;
+}
+
+// Under TLS 1.3 a client's handshake is complete before the server's. The server may yet refuse a
+// client that has no certificate, and it would log a close that came before it has finished.
+void CurlChannel::Linger() {
+  std::array<char, 256> unwanted;
+  size_t size = 0;
+  const bool quiet = curl_easy_recv(easy_, unwanted.data(), unwanted.size(), &size) == CURLE_AGAIN;
+  const Duration lingered = Clock::now() - tls_reply_->shook_hands_at;
+  if (quiet && !tls_reply_->has_ticket && lingered < kLongestLinger) return;
+  outcome_ = Outcome{.protocol = tls_reply_->Protocol(), .lingered = lingered};
+  curl_multi_remove_handle(transfers_.multi_, easy_);
+  running_ = false;
+}
+
+std::optional<Outcome> CurlChannel::TakeOutcome() {
+  if (running_ && tls_reply_ && tls_reply_->shook_hands_at != kNever) Linger();
+  return std::exchange(outcome_, std::nullopt);
+}
+
 void CurlChannel::AskForOptions() {
   curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, "OPTIONS");
   curl_easy_setopt(easy_, CURLOPT_REQUEST_TARGET, "*");
@@ -323,6 +389,7 @@ void CurlChannel::OnClosedWhileIdle() {
 }
 
 Descriptor CurlChannel::Detach() {
+  if (tls_reply_ || knocks_) return {};  // These connections are not meant to be kept.
   return std::exchange(established_, false) ? transfers_.TakeFromCurl(socket_) : Descriptor();
 }
 
@@ -336,7 +403,15 @@ void CurlChannel::Finish(int result) {
     if (curl_multi_add_handle(transfers_.multi_, easy_) == CURLM_OK) return;
   }
   out_of_ports_ = false;
-  if (result == CURLE_OK || cut_short_) {
+  if (tls_reply_ && result == CURLE_OK) {
+    tls_reply_->is_tls = connected_ = true;
+    tls_reply_->shook_hands_at = Clock::now();
+    return on_news_();  // Linger ends the request.
+  }
+  if (tls_reply_ && tls_reply_->any_bytes) {
+    tls_reply_->refused = true;
+    outcome_ = Outcome{.protocol = tls_reply_->Protocol()};
+  } else if (result == CURLE_OK || cut_short_) {
     outcome_ = Outcome{.status = status(), .body = TakeBody(), .cut_short = cut_short_};
     curl_off_t retry_after = 0;
     curl_easy_getinfo(easy_, CURLINFO_RETRY_AFTER, &retry_after);

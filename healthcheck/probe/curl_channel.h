@@ -31,6 +31,8 @@ class CurlChannel final : public HttpChannel {
   void Get(const std::string& path, size_t max_body) override;
   void Handshake() override;
   void SendLargeRequest() override;
+  void Knock() override;
+  void TryTls() override;
   void Send(const HttpCall& call) override;
   int status() const override;
   std::string TakeBody() override { return std::exchange(body_, {}); }
@@ -40,7 +42,7 @@ class CurlChannel final : public HttpChannel {
   bool TakeNewConnection() override { return connected_ && std::exchange(opened_, false); }
   SeenCertificate TakeCertificate() override { return std::exchange(certificate_, {}); }
   bool TakeProgress() override;
-  std::optional<Outcome> TakeOutcome() override { return std::exchange(outcome_, std::nullopt); }
+  std::optional<Outcome> TakeOutcome() override;
   void WatchForClose() override;
   bool TakeClosed() override { return std::exchange(closed_, false); }
   Descriptor Detach() override;
@@ -49,12 +51,25 @@ class CurlChannel final : public HttpChannel {
   friend class Transfers;
   struct Callbacks;
 
+  // What the backend has sent in reply to TryTls.
+  struct TlsReply {
+    bool any_bytes = false;
+    bool is_tls = false;
+    bool asks_for_certificate = false;
+    bool has_ticket = false;  // A server issues session tickets only to a client that it accepts.
+    bool refused = false;     // The handshake failed, or a fatal alert followed it.
+    Time shook_hands_at = kNever;  // When apilb's side of the handshake was complete.
+
+    PortProtocol Protocol() const;
+  };
+
   void ConfigureHttp();
   void ConfigureTls();
   void AskForOptions();
   void SendProxyHeader();
   void Finish(int result);
   void OnClosedWhileIdle();
+  void Linger();
   Outcome Failure(int result) const;
 
   Transfers& transfers_;
@@ -77,6 +92,8 @@ class CurlChannel final : public HttpChannel {
 
   bool running_ = false;
   bool streams_ = false;
+  bool knocks_ = false;
+  std::optional<TlsReply> tls_reply_;  // Set by TryTls.
   bool out_of_ports_ = false;  // The request under way found no local port, and is being retried.
   // The connection is new, and TakeNewConnection has not reported it yet.
   bool opened_ = false;

@@ -129,6 +129,7 @@ void Health::Fail(std::string_view reason, int fall, Time now) {
 void Health::Enter(HealthState state, std::string_view reason, Time now) {
   const int failed = Rank(HealthState::kUnready);
   if (Rank(known_.state) >= failed && Rank(state) < failed) known_.recovered_at = now;
+  known_.has_served = has_served() || IsInService(state);
   known_.state = state;
   known_.reason = reason;
   known_.passes = 0;

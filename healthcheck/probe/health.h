@@ -66,6 +66,7 @@ class Health {
     // what probes without verification find.
     std::string distrust;
     bool certificate_invalid = false;  // See Verdict::certificate_invalid.
+    bool has_served = false;           // Whether `state` has ever been kReady or kUnauthorized.
 
     friend bool operator==(const Snapshot&, const Snapshot&) = default;
   };
@@ -99,6 +100,9 @@ class Health {
   int rank() const { return Rank(CountedState()); }
   // Whether the backend counts as kReady or kUnauthorized.
   bool in_service() const { return IsInService(CountedState()); }
+  // Whether the backend has ever been kReady or kUnauthorized. The snapshots of apilb 0.2.0 do not
+  // say, so for those the present state decides.
+  bool has_served() const { return known_.has_served || IsInService(known_.state); }
   Time since() const { return known_.since; }
   // Where slow start begins. kLongAgo for a backend that has never failed.
   Time recovered_at() const { return known_.recovered_at; }

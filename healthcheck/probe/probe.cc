@@ -23,6 +23,12 @@ void Probe::Start() {
   }
 }
 
+void Probe::Adopt(std::unique_ptr<Channel> started) {
+  credentials_ = context_.credentials();
+  channel_ = std::move(started);
+  asked_ = channel_.get();
+}
+
 void Probe::Disconnect() {
   asked_ = nullptr;
   channel_.reset();

@@ -56,6 +56,8 @@ class Probe {
         old_(std::move(old_socket)) {}
 
   void Start();
+  // Takes over a probe that a PortProbe has started, in place of Start.
+  void Adopt(std::unique_ptr<Channel> started);
   // Gives up the probe under way, if any. The next one makes a new connection.
   void Disconnect();
   // Whether the next probe will reuse a verified connection on which an earlier one was answered.

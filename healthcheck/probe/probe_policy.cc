@@ -30,9 +30,14 @@ ProbePolicy::ProbePolicy(const ProbeContext& context, const Address& backend,
   if (probe_.old_connection().open()) silence_.Excuse(Stall::kNone);
   // The next reload may come before this probe is late, and the backend may be merely slow.
   if (known.memory.silence >= kLateAfter) next_handshake_ = kLongAgo;
+  if (context.options.detect_tls && context.options.mode == CheckMode::kTcp) {
+    port_.emplace(context, backend, known.memory.protocol);
+    if (!health_.in_service() || known.memory.silence > Duration::zero()) port_->Doubt();
+  }
 }
 
 void ProbePolicy::RequestFreshCheck(Time now) {
+  if (port_) port_->Doubt();
   fresh_.StartSoon(now);
   if (probe_.busy() || now < last_extra_probe_ + GapInTrouble(context_.options)) return;
   last_extra_probe_ = now;
@@ -40,6 +45,7 @@ void ProbePolicy::RequestFreshCheck(Time now) {
 }
 
 void ProbePolicy::RequestProbe() {
+  if (port_) port_->Doubt();
   if (probe_.busy()) return;
   next_probe_ = std::min(next_probe_, probe_started_ + GapWhileAwaited(context_.options));
 }
@@ -50,6 +56,7 @@ Time ProbePolicy::Advance(Time now) {
   FollowProbe(now);
   FollowHandshakes(now);
   FollowFreshChecks(now);
+  const bool surveying = port_ && port_->FollowSurvey(now);
   ReportLongSilence(now);
   FollowVerdicts(first_report, now);
   FollowKeptConnection(now);
@@ -62,13 +69,17 @@ Time ProbePolicy::Advance(Time now) {
   const Time next_fresh = probe_.kept() ? fresh_.StartIfDue(now) : kNever;
   ReportMemory(now);
 
-  const bool waiting = probe_.busy() || fresh_.busy() || next_handshake_ != kNever;
+  const bool waiting = probe_.busy() || surveying || fresh_.busy() || next_handshake_ != kNever;
   return std::min(
       {probe_.busy() ? kNever : next_probe_, next_fresh, waiting ? now + kTick : kNever});
 }
 
 void ProbePolicy::StartProbe(Time now) {
-  probe_.Start();
+  if (port_) {
+    probe_.Adopt(port_->Start(now));
+  } else {
+    probe_.Start();
+  }
   previous_started_ = std::exchange(probe_started_, now);
   probe_overdue_ = probe_reconnected_ = false;
   silence_.OnAsked(now);
@@ -109,6 +120,7 @@ void ProbePolicy::FollowProbe(Time now) {
 }
 
 void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
+  if (port_) port_->OnOutcome(outcome, now);
   ScheduleProbe(now);
   if (outcome.kind != Outcome::Kind::kNoRoute) {
     handshakes_.clear();
@@ -133,7 +145,7 @@ void ProbePolicy::FinishProbe(const Outcome& outcome, Time now) {
   }
   Report(options.mode == CheckMode::kTcp ? Verdict{.kind = Verdict::Kind::kReady}
                                          : JudgeAnswer(outcome.status, outcome.body),
-         now - probe_started_);
+         now - probe_started_ - outcome.lingered);
 }
 
 void ProbePolicy::ScheduleProbe(Time now) {
@@ -211,11 +223,16 @@ void ProbePolicy::StartHandshake(Time now) {
   if (context_.crowding > 1 && one_is_open && !MayYetBeEvicted(now)) return;
   // At the limit the newest makes room, since a very slow backend answers the oldest first.
   if (handshakes_.size() == kMaxHandshakes) handshakes_.pop_back();
-  // Any byte shows that the backend is alive, so this verifies nothing and sends no credentials.
-  auto anonymous = std::make_shared<Credentials>(
-      Credentials{.server_name = context_.credentials()->server_name});
-  auto channel = context_.open(backend_, context_.options.mode, std::move(anonymous));
-  channel->Handshake();
+  std::unique_ptr<Channel> channel;
+  if (port_) {
+    channel = port_->Start(now);
+  } else {
+    // Any byte shows that the backend is alive, so this verifies nothing and sends no credentials.
+    auto anonymous = std::make_shared<Credentials>(
+        Credentials{.server_name = context_.credentials()->server_name});
+    channel = context_.open(backend_, context_.options.mode, std::move(anonymous));
+    channel->Handshake();
+  }
   handshakes_.push_back({.channel = std::move(channel), .started = now});
   silence_.OnAsked(now);
 }
@@ -317,7 +334,8 @@ void ProbePolicy::OnNewConnection(Duration took) {
 }
 
 void ProbePolicy::OnCertificate(SeenCertificate seen, const std::string& server_name) {
-  if (!seen.seen()) return;
+  // What the clients of an extra port demand of a certificate is unknown.
+  if (!seen.seen() || port_) return;
   seen.checked = !context_.credentials()->ca.empty();
   reports_.push_back({.backend = backend_,
                       .verdict = {.kind = Verdict::Kind::kCertificate,
@@ -341,7 +359,8 @@ void ProbePolicy::ReportLongSilence(Time now) {
 
 // A reload may come at any moment, and hands over only what has been reported.
 void ProbePolicy::ReportMemory(Time now) {
-  const ProbeMemory memory = silence_.Memory(kLateAfter + LongestWait(), now);
+  ProbeMemory memory = silence_.Memory(kLateAfter + LongestWait(), now);
+  if (port_) memory.protocol = port_->protocol();
   if (std::exchange(reported_memory_, memory) == memory) return;
   reports_.push_back(
       {.backend = backend_, .verdict = {.kind = Verdict::Kind::kNote, .memory = memory}});
@@ -377,7 +396,9 @@ void ProbePolicy::OnOverdue(bool accepted, Time started, Time now) {
   const Stall stall = accepted ? Stall::kHandshake : Stall::kConnect;
   silence_.OnStall(stall, started);
   const CheckOptions& options = context_.options;
-  const char* missing = options.mode == CheckMode::kHttps  ? "no TLS handshake"
+  const bool tls =
+      options.mode == CheckMode::kHttps || (accepted && port_ && port_->shakes_hands());
+  const char* missing = tls                                ? "no TLS handshake"
                         : options.mode == CheckMode::kHttp ? "no sign of life"
                                                            : "no connection";
   ReportUnreachable(missing + Within(options.connect_timeout), stall, now);

@@ -11,6 +11,7 @@
 #include "healthcheck/probe/channel.h"
 #include "healthcheck/probe/fresh_check.h"
 #include "healthcheck/probe/health.h"
+#include "healthcheck/probe/port_probe.h"
 #include "healthcheck/probe/probe.h"
 #include "healthcheck/probe/probe_memory.h"
 #include "healthcheck/probe/silence.h"
@@ -121,6 +122,7 @@ class ProbePolicy {
   Health health_;
   bool admitted_;
 
+  std::optional<PortProbe> port_;  // Set for an extra port, whose probes it chooses.
   Probe probe_;
   Time probe_started_ = kLongAgo;
   Time previous_started_ = kLongAgo;

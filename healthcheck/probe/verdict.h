@@ -8,7 +8,7 @@
 #include "dataplane/base/address.h"
 #include "dataplane/base/clock.h"
 #include "healthcheck/probe/probe_memory.h"
-#include "healthcheck/probe/seen_certificate.h"
+#include "healthcheck/transport/seen_certificate.h"
 
 namespace apilb {
 

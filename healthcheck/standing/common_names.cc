@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "dataplane/base/address.h"
-#include "healthcheck/probe/seen_certificate.h"
+#include "healthcheck/transport/seen_certificate.h"
 
 namespace apilb {
 

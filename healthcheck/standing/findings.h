@@ -10,8 +10,8 @@
 #include "dataplane/shared/evidence.h"
 #include "healthcheck/probe/check_options.h"
 #include "healthcheck/probe/health.h"
-#include "healthcheck/probe/seen_certificate.h"
 #include "healthcheck/probe/verdict.h"
+#include "healthcheck/transport/seen_certificate.h"
 
 namespace apilb {
 

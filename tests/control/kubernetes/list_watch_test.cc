@@ -42,6 +42,8 @@ class PlayedChannel final : public HttpChannel {
   // Only probes use the rest.
   void Get(const std::string&, size_t) override {}
   void Handshake() override {}
+  void Knock() override {}
+  void TryTls() override {}
   void SendLargeRequest() override {}
   bool TakeNewConnection() override { return false; }
   SeenCertificate TakeCertificate() override { return {}; }

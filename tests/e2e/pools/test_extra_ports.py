@@ -112,6 +112,59 @@ def test_a_joining_machine_gets_no_clients_while_another_is_ready(start, machine
     assert spread(JOIN, 6) == {"m1": 3, "m2": 3}
 
 
+@pytest.mark.parametrize("anonymous", [True, False], ids=["ready", "unauthorized"])
+@pytest.mark.parametrize("joiner_health", ["refused", "unready"])
+def test_a_joining_machine_is_not_sent_to_itself_while_the_only_member_restarts(
+        start, machine, own, anonymous, joiner_health):
+    member, joiner = machine(1, anonymous=anonymous), machine(2, failing=STARTING)
+    if joiner_health == "refused":
+        joiner.apiserver.kill()
+    apilb = start(member, joiner)
+    apilb.wait_backend(member, health="ready" if anonymous else "unauthorized")
+    apilb.wait_backend(joiner, health=joiner_health)
+
+    member.apiserver.kill()
+    apilb.wait_backend(member, health="refused")
+    assert spread(JOIN, 2) == {"m1": 2}
+    member.tunnel.close()
+    assert reached(JOIN) == RESET  # Probes may not have seen it yet.
+    wait_tunnel(apilb, member, health="refused")
+    for _ in range(2):
+        assert reached(JOIN) == RESET
+        apilb.ctl("reload")
+    apilb.ctl("drain", member.address, "--force")
+    assert reached(JOIN) == RESET
+    apilb.ctl("undrain", member.address)
+
+    own(Greeter("back", member.apiserver.host, 9345))
+    assert spread(JOIN, 2) == {"back": 2}
+    # With the member gone for good, the other may found a cluster of its own.
+    apilb.ctl("remove", member.address, "--force")
+    assert reached(JOIN) == "m2"
+
+
+def test_a_joining_machine_is_no_reason_to_evict_a_members_clients(namespace, start, machine, own):
+    member, joiner = machine(1), machine(2, failing=STARTING)
+    apilb = start(member, joiner, **EVICTING)
+    apilb.wait_ready(member)
+    tunnel = own(Call(JOIN))
+    namespace.drop(member.tunnel.address)
+    wait_tunnel(apilb, member, health="unreachable")
+    holds_for(1.5, lambda: tunnel_of(apilb, member)["connections"] == 1)
+    joiner.apiserver.set(failing=[])
+    tunnel.wait_reset()
+
+
+def test_the_first_of_several_machines_is_reached_before_any_has_an_apiserver(start, plain):
+    for each in plain:
+        each.apiserver.close()
+    plain[0].tunnel.close()
+    plain[2].tunnel.close()
+    apilb = start(*plain, check="tcp")
+    apilb.ctl("reload")
+    assert spread(JOIN, 3) == {"m2": 3}
+
+
 def test_the_first_machine_is_reached_before_it_has_an_apiserver(start, plain):
     plain[0].apiserver.close()
     apilb = start(plain[0], check="tcp")
@@ -226,11 +279,13 @@ def test_a_client_moves_on_from_a_port_that_refuses(start, engine, plain):
     assert apilb.metric("apilb_backend_failovers_total", backend=plain[0].tunnel.address) > 0
 
 
-def test_a_port_that_refuses_comes_after_a_joining_machine(start, machine, own):
-    first, joining = machine(1), machine(2, failing=STARTING)
+def test_a_port_that_refuses_comes_after_a_member_that_is_unready(start, machine, own):
+    first, second = machine(1), machine(2)
     first.tunnel.close()
-    apilb = start(first, joining)
-    apilb.wait_ready(first)
+    apilb = start(first, second)
+    apilb.wait_ready()
+    second.apiserver.set(failing=STARTING)
+    apilb.wait_backend(second, health="unready")
     wait_tunnel(apilb, first, address=first.tunnel.address, health="refused")
     assert spread(JOIN, 4) == {"m2": 4}
     assert apilb.metric("apilb_backend_attempts_total", backend=first.tunnel.address) == 0

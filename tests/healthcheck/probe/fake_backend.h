@@ -62,6 +62,8 @@ class FakeBackend::FakeChannel final : public Channel {
     Start(/*asks=*/true);
   }
   void Handshake() override { Start(/*asks=*/false); }
+  void Knock() override { Handshake(); }
+  void TryTls() override { Handshake(); }
   void SendLargeRequest() override {
     backend_.large_requests.push_back(backend_.now);
     large_ = true;

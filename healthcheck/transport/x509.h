@@ -3,7 +3,7 @@
 
 #include <openssl/types.h>
 
-#include "healthcheck/probe/seen_certificate.h"
+#include "healthcheck/transport/seen_certificate.h"
 
 namespace apilb {
 

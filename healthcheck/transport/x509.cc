@@ -1,4 +1,4 @@
-#include "healthcheck/probe/x509.h"
+#include "healthcheck/transport/x509.h"
 
 #include <openssl/evp.h>
 #include <openssl/x509.h>
