@@ -114,11 +114,12 @@ absl::StatusOr<std::unique_ptr<AddressKeeper>> AddressKeeper::Open(
     return status;
   }
   APILB_ASSIGN_OR_RETURN(self->shared_ports_, SharedPorts::Open(listeners));
-  const auto send = [&link = self->link_](const Address& peer, std::string_view message) {
-    if (link) link->SendToPeer(peer, PeerMessage::Kind::kClients, message);
+  const auto send = [&it = *self](const Address& peer, std::string_view message) {
+    const std::lock_guard sending(it.link_mutex_);
+    if (it.link_) it.link_->SendToPeer(peer, PeerMessage::Kind::kClients, message);
   };
   APILB_ASSIGN_OR_RETURN(self->freeing_,
-                         ClientFreeing::Open(self->addresses_, std::move(new_clients), send));
+                         FreeingThread::Start(self->addresses_, std::move(new_clients), send));
   self->LookAtAddresses();
   self->report_ = self->Describe(Clock::now());
   self->report_.holds = self->facts_.presence == MachineFacts::Presence::kOwn;
@@ -210,7 +211,7 @@ void AddressKeeper::Run() {
 }
 
 void AddressKeeper::Sleep(Time until) {
-  std::vector<int> sockets = {wakeup_.get(), freeing_->wake_socket()};
+  std::vector<int> sockets = {wakeup_.get()};
   for (const HeldAddress& held : held_) sockets.push_back(held.news_socket());
   if (link_) until = std::min(until, link_->AddSockets(sockets));
   std::vector<pollfd> waits;
@@ -251,19 +252,14 @@ Time AddressKeeper::Turn(Time now) {
   if (link_) Send(steps, router_id, unicast);
   // The prods follow the announcement, so that clients answer them to this machine. A loss is noted
   // before the report, which makes the control thread close the connections.
-  if (holds && !had_address) freeing_->OnTaken(now);
+  if (holds && !had_address) freeing_->OnTaken();
   if (had_address && !holds) freeing_->OnLost();
 
   lock.lock();
   Publish(now);
-  const Time election_at = election_.next();
-  const bool is_held_elsewhere = !holds && (report_.other_holder || report_.stranger);
-  std::vector<Address> peers = AdmittedPeers(now);
-  lock.unlock();
-
-  freeing_->SetPeers(std::move(peers));
-  if (is_held_elsewhere) freeing_->OnHeldElsewhere(now);
-  return std::min({election_at, look_at_, freeing_->Advance(Clock::now())});
+  freeing_->SetPeers(AdmittedPeers(now));
+  if (!holds && (report_.other_holder || report_.stranger)) freeing_->OnHeldElsewhere();
+  return std::min(election_.next(), look_at_);
 }
 
 // Finds the interface, and opens the sockets anew if it has changed.
@@ -278,13 +274,13 @@ absl::Status AddressKeeper::LookAtInterface() {
     if (interface.ok()) found.push_back({address, *std::move(interface)});
   }
   if (status.ok() && !std::ranges::equal(on_link_, found, IsSameLink)) {
-    link_.reset();  // This frees its port for the next one.
+    SetLink(nullptr);  // This frees its port for the next one.
     absl::StatusOr<std::unique_ptr<Link>> link = Link::Open(found);
     status = link.status();
-    if (link.ok()) link_ = *std::move(link);
+    if (link.ok()) SetLink(*std::move(link));
   }
   if (!status.ok()) {
-    link_.reset();
+    SetLink(nullptr);
     found.clear();
   }
   on_link_ = std::move(found);
@@ -295,6 +291,11 @@ absl::Status AddressKeeper::LookAtInterface() {
     link_failure_ = on_link_.front().interface.name + " has no carrier; look at its link";
   }
   return status;
+}
+
+void AddressKeeper::SetLink(std::unique_ptr<Link> link) {
+  const std::lock_guard lock(link_mutex_);
+  link_.swap(link);
 }
 
 void AddressKeeper::LookAtAddresses() {
@@ -318,7 +319,7 @@ void AddressKeeper::LookAtAddresses() {
 void AddressKeeper::Receive(Time now) {
   if (!link_) return;
   const auto on_peer = [&](const Address& from, const PeerMessage& message) {
-    if (message.kind == PeerMessage::Kind::kClients) freeing_->OnMessage(from, message.body, now);
+    if (message.kind == PeerMessage::Kind::kClients) freeing_->OnMessage(from, message.body);
     if (message.kind != PeerMessage::Kind::kHello || HasIp(addresses_, from)) return;
     if (const auto hello = DecodeHello(message.body)) election_.OnHello(from, *hello, now);
   };

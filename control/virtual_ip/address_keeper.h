@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "control/base/log.h"
 #include "control/options.h"
-#include "control/virtual_ip/clients/client_freeing.h"
+#include "control/virtual_ip/clients/freeing_thread.h"
 #include "control/virtual_ip/election/election.h"
 #include "control/virtual_ip/election_report.h"
 #include "control/virtual_ip/held_address.h"
@@ -70,6 +70,7 @@ class AddressKeeper {
   Time Turn(Time now);
   void Sleep(Time until);
   absl::Status LookAtInterface();
+  void SetLink(std::unique_ptr<Link> link);
   void LookAtAddresses();
   void Receive(Time now);
   void ChangeAddresses(const ElectionSteps& steps, bool holds, Time now);
@@ -96,7 +97,8 @@ class AddressKeeper {
   std::unique_ptr<Link> link_;          // Null while `on_link_` is empty.
   Time look_at_ = kLongAgo;             // When to ask the kernel again without any news.
   SharedPorts shared_ports_;
-  std::optional<ClientFreeing> freeing_;  // Always set once Open has succeeded.
+  std::mutex link_mutex_;  // Held to replace `link_`, and by the FreeingThread to send on it.
+  std::unique_ptr<FreeingThread> freeing_;
   MachineFacts facts_;
   std::string foreign_here_;
   std::string link_failure_;

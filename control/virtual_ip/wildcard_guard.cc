@@ -127,11 +127,16 @@ WildcardGuard::~WildcardGuard() {
 }
 
 void WildcardGuard::Enqueue(std::function<void()> change) {
-  changes_ = std::async(std::launch::async,
-                        [earlier = std::move(changes_), change = std::move(change)]() mutable {
-                          if (earlier.valid()) earlier.get();
-                          change();
-                        });
+  // The earlier future is let go once it is done, or each would keep all before it alive.
+  auto in_turn = [earlier = changes_, change = std::move(change)]() mutable {
+    if (earlier.valid()) std::exchange(earlier, {}).wait();
+    change();
+  };
+  try {
+    changes_ = std::async(std::launch::async, in_turn);
+  } catch (const std::system_error&) {
+    in_turn();  // No thread could be started.
+  }
 }
 
 void WildcardGuard::Raise() {

@@ -39,7 +39,7 @@ class WildcardGuard {
 
   const Address address_;
   bool raised_ = false;
-  std::future<void> changes_;
+  std::shared_future<void> changes_;
 
   mutable std::mutex mutex_;  // Guards the members below.
   Prodder prodder_;

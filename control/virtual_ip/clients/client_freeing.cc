@@ -8,17 +8,13 @@
 #include "control/base/result.h"
 
 namespace apilb {
-namespace {
 
-absl::StatusOr<std::vector<VirtualClient>> TakeWholeCensus(const std::vector<Address>& addresses) {
+std::vector<VirtualClient> ClientsLeftOn(const std::vector<Address>& addresses) {
   ClientCensus census(addresses, ClientTeller::kMostInCensus);
-  for (bool complete = false; !complete;) {
-    APILB_ASSIGN_OR_RETURN(complete, census.Continue());
+  while (!census.Continue().value_or(true)) {
   }
   return census.TakeClients();
 }
-
-}  // namespace
 
 absl::StatusOr<ClientFreeing> ClientFreeing::Open(const std::vector<Address>& addresses,
                                                   std::shared_ptr<NewClients> new_clients,
@@ -62,12 +58,10 @@ void ClientFreeing::OnTaken(Time now) {
   rounds_.Add(ledger_.TakeAll(), now);
 }
 
-void ClientFreeing::OnLost() {
-  if (!teller_) return;
+void ClientFreeing::OnLost(std::vector<VirtualClient> left_behind) {
   teller_.reset();
   census_.reset();
-  // If this fails, the next holder still frees all the clients that it was told of.
-  left_behind_ = TakeWholeCensus(addresses_).value_or(std::vector<VirtualClient>());
+  left_behind_ = std::move(left_behind);
 }
 
 void ClientFreeing::OnHeldElsewhere(Time now) { rounds_.Add(std::exchange(left_behind_, {}), now); }

@@ -25,9 +25,9 @@ namespace apilb {
 // former holder (ProdRounds). When it loses them, it prods its own as soon as another machine has
 // them, since its resets can no longer be sent.
 //
-// It has no thread and no transport of its own. Only the thread that keeps the addresses may use
-// it. That thread calls Advance after any other call, when wake_socket() is readable, and at the
-// time that Advance returned.
+// It has no transport of its own. One thread at a time may use it; see FreeingThread. That thread
+// calls Advance after any other call, when wake_socket() is readable, and at the time that Advance
+// returned.
 class ClientFreeing {
  public:
   // Sends one message of at most ClientMessage::kMaxBytes to a peer. It may be lost.
@@ -44,9 +44,8 @@ class ClientFreeing {
 
   // Call this once the addresses are added and announced, or are found to be held after a reload.
   void OnTaken(Time now);
-  // Call this once they are gone, but before closing the connections that are left. It takes about
-  // a microsecond for each of those.
-  void OnLost();
+  // Call this once they are gone, with what ClientsLeftOn found then.
+  void OnLost(std::vector<VirtualClient> left_behind);
   // Call this whenever another machine is known to hold the addresses, which a prod needs.
   void OnHeldElsewhere(Time now);
 
@@ -73,5 +72,9 @@ class ClientFreeing {
   ClientLedger ledger_;
   ProdRounds rounds_;
 };
+
+// Takes a whole census at once, in about a microsecond for each client. If that fails it returns
+// fewer, and the next holder still frees all that it was told of.
+std::vector<VirtualClient> ClientsLeftOn(const std::vector<Address>& addresses);
 
 }  // namespace apilb

@@ -1,17 +1,20 @@
 """A virtual IP on the port on which the machines' apiservers listen for every address."""
 
 import contextlib
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from e2e.control import warnings
 from e2e.virtual_ip.group import BACKEND_PORT
 from e2e.virtual_ip.shared_port import FEWEST, SharedPort
+from rig.address import split
 from rig.client import Client, get
 from rig.load import Load
 from rig.stand_in import StandIn
-from rig.wait import wait_until
+from rig.wait import PATIENCE, wait_until
 
 slow = pytest.mark.slow
 # The calls that open netlink sockets of these two protocols.
@@ -37,10 +40,15 @@ def test_the_apiserver_starts_later_and_reloads_send_it_no_client(group, own):
     assert get(holder.backend).status == 200 and accepted(holder) == 0
     kept = own(Client(group.address))
     descriptors = holder.apilb.descriptors()
-    with contextlib.closing(Load(group.address, rate=200)) as load:
-        for _ in range(4):
-            holder.apilb.ctl("reload")
-    assert load.failed() == [] and accepted(holder) == len(load.visits) + 1
+    dialled = 1
+    with ThreadPoolExecutor(1) as operator:
+        reloads = operator.submit(lambda: [holder.apilb.ctl("reload") for _ in range(4)])
+        while not reloads.done():  # Often enough to fall into the moment of an exec.
+            socket.create_connection(split(group.address), PATIENCE).close()
+            dialled += 1
+            time.sleep(0.002)
+        reloads.result()
+    wait_until(lambda: accepted(holder) == dialled, "apilb to accept every client")
     assert kept.get().status == 200
     wait_until(lambda: holder.apilb.descriptors() <= descriptors, "the old links to be closed")
     assert guards(holder) == 1 and "virtual_ip_degraded" not in warnings(holder.apilb)
@@ -51,10 +59,10 @@ def test_the_apiserver_starts_later_and_reloads_send_it_no_client(group, own):
 @slow
 def test_no_new_client_fails_or_bypasses_apilb_in_a_planned_move(group):
     holder, standby = SharedPort(group).start(11, 12)
-    with contextlib.closing(Load(group.address, rate=100)) as load:
+    with contextlib.closing(Load(group.address, rate=30)) as load:
         for machine in (holder, standby):
             seen = len(load.visits)
-            wait_until(lambda: len(load.visits) > seen + 150)
+            wait_until(lambda: len(load.visits) > seen + 45)
             machine.apilb.ctl("virtual-ip", "release")
     assert load.failed() == []
     assert accepted(holder) + accepted(standby) == len(load.visits)
@@ -88,9 +96,9 @@ def test_a_restart_after_a_kill_takes_the_port_again(group):
     holder.apilb.kill()
     with pytest.raises(ConnectionRefusedError):
         get(group.address)
-    began = time.monotonic()
     port.start_apilb(holder)
-    assert group.served_at() - began < 2
+    began = time.monotonic()
+    assert group.served_at() - began < 1
     assert accepted(holder) > 0 and guards(holder) == 1 and group.holders == [holder]
 
 

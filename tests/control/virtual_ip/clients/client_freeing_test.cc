@@ -128,7 +128,7 @@ TEST_P(ClientFreeingTest, AFormerHolderResetsTheClientsOfWhichNobodyWasTold) {
   Take(2);
   EXPECT_FALSE(IsReset(remote, std::chrono::milliseconds(50)));
   On(1);
-  instances_[1].freeing->OnLost();
+  instances_[1].freeing->OnLost(ClientsLeftOn({Virtual()}));
   instances_[1].freeing->OnHeldElsewhere(now_);
   Advance(1);
   EXPECT_TRUE(IsReset(local, kPatience));
