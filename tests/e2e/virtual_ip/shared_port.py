@@ -22,7 +22,8 @@ FEWEST = ("net_admin", "net_raw", "bpf")
 def as_user(capabilities: Iterable[str]) -> list[str]:
     """The beginning of a command that runs a program with no other rights than these."""
     granted = ",".join(["-all", *(f"+{each}" for each in capabilities)])
-    return [str(shutil.which("setpriv")), f"--reuid={USER}", f"--regid={USER}", "--clear-groups", "--no-new-privs",
+    return [str(shutil.which("setpriv")), f"--reuid={USER}", f"--regid={USER}",
+            "--clear-groups", "--no-new-privs",
             *(f"--{kind}={granted}" for kind in ("bounding-set", "inh-caps", "ambient-caps"))]
 
 
