@@ -87,6 +87,7 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
                                      : Alternatives();
   const Time close_at = registry_->CloseDue(cutter, now, elsewhere);
   registry_->ForgetFinished(now);
+  had_clients_ = connections() > 0;
   const Time report_at = observers_.Follow(*registry_, orders_.names(), now);
   if (host_.state_file != nullptr) host_.state_file->Save(name_, WithAnswers(Saved(), *registry_));
   orders_.Answer(*registry_, host_.state_file, now);
@@ -95,6 +96,7 @@ Time Pool::Advance(const Cutter& cutter, Time now) {
 }
 
 bool Pool::HasNewsFromWorkers() const {
+  if (!had_clients_ && connections() > 0) return true;
   const auto has_news = [](const TrackedBackend* tracked) {
     return tracked->backend().wants_probe();
   };

@@ -183,6 +183,7 @@ class Pool {
   const Host host_;
   Log log_;
   Observers observers_;
+  bool had_clients_ = false;  // When the observers were last told which backends are in use.
   std::optional<Registry> registry_;
   OrderQueue orders_;
   TransparentPaths transparent_;

@@ -227,6 +227,10 @@ Time Pools::Advance(const Cutter& cutter, Time now) {
   for (const std::string& name : std::exchange(gone_, {})) host_.state_file->Save(name, {});
   std::set<PoolId> due = agenda_.TakeDue(pools_.size() > kFewPools, now);
   for (const Pool* pool : with_orders_) due.insert(pool->id());
+  // No worker announces a pool's first client, which moves that pool's probes ahead of others. That
+  // matters only while the probes are busy, and their reports then keep this thread awake.
+  if (pools_.size() > kFewPools && now >= scan_at_ + std::chrono::milliseconds(250))
+    worker_news_ = true;
   if (now >= scan_at_ && worker_news_.exchange(false)) {
     scan_at_ = now + kBetweenScans * std::ssize(pools_);
     for (const auto& [id, pool] : by_id_) {

@@ -13,7 +13,7 @@ namespace {
 
 // How many jobs get a turn in one round of the event loop. The number is small, so that the
 // requests which they start are served before more begin.
-constexpr int kTurnsPerRound = 4;
+constexpr int kTurnsPerRound = 2;
 // While events pile up, only one round in so many starts anything.
 constexpr int kRoundsToCatchUp = 4;
 

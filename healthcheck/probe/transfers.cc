@@ -19,7 +19,9 @@ namespace {
 // When local ports run out, probes use the highest ports, which Linux's default range leaves out.
 constexpr int kSparePorts = 4096;
 constexpr int kSparePortTries = 8;
-constexpr int kEventsPerTurn = 64;
+// Each event may be a step of a TLS handshake. On a busy machine, many at once would take so long
+// that the delay passed for a pause of apilb, in which no silence is counted.
+constexpr int kEventsPerTurn = 16;
 
 }  // namespace
 

@@ -64,6 +64,16 @@ def test_after_a_reload_with_500_pools(start_beside, start_stand_in, stand_ins, 
         apilb.ctl("reload")
 
 
+@pytest.mark.slow
+def test_when_the_first_clients_come_while_500_pools_are_busy(start_beside, start_stand_in,
+                                                              stand_ins, own):
+    server = start_stand_in(host="0.0.0.0", alert=True)
+    apilb = start_beside({f"p{n}": probed(*addresses(server, n, 8), check_interval="100ms")
+                          for n in range(500)})
+    with frozen_and_freed_in_time(apilb, stand_ins, own):
+        pass
+
+
 @pytest.mark.parametrize("fault", [{"keep_alive": False}, {"alert": True}], ids=str)
 def test_beside_pools_whose_every_probe_needs_a_handshake(start_beside, start_stand_in, stand_ins,
                                                           own, fault):
