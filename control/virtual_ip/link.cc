@@ -243,8 +243,9 @@ absl::StatusOr<std::unique_ptr<Link>> Link::Open(std::vector<AddressOnLink> addr
 }
 
 absl::Status Link::Keep(Socket::Kind kind, int family, absl::StatusOr<Descriptor> socket) {
-  if (socket.ok()) sockets_.push_back({kind, family, *std::move(socket)});
-  return socket.status();
+  if (!socket.ok()) return socket.status();
+  sockets_.push_back({kind, family, *std::move(socket)});
+  return absl::OkStatus();
 }
 
 int Link::SocketOf(Socket::Kind kind, int family) const {

@@ -32,7 +32,7 @@ std::vector<ElectionReport::Peer> PeerAdmission::Advance(const ElectionReport& r
       candidates.push_back(peer.address.WithPort(options_.backend_port));
     }
   }
-  const std::vector<Address> verified = Verified(std::move(candidates), pool);
+  const std::vector<Address> verified = Verified(candidates, pool);
   for (const ElectionReport::Peer& peer : unknown) {
     if (HasIp(verified, peer.address)) admitted.push_back(peer);
   }
@@ -45,7 +45,8 @@ void PeerAdmission::StopProbes() {
 }
 
 // Probes `candidates`, and returns those that have been verified since the last call.
-std::vector<Address> PeerAdmission::Verified(std::vector<Address> candidates, const Pool& pool) {
+std::vector<Address> PeerAdmission::Verified(const std::vector<Address>& candidates,
+                                             const Pool& pool) {
   // A probe without a CA verifies nothing. Credentials never lose a CA once they have one.
   const auto credentials = candidates.empty() ? nullptr : pool.credentials()();
   if (credentials == nullptr || credentials->ca.empty() ||

@@ -32,7 +32,7 @@ class PeerAdmission {
   void StopProbes();
 
  private:
-  std::vector<Address> Verified(std::vector<Address> candidates, const Pool& pool);
+  std::vector<Address> Verified(const std::vector<Address>& candidates, const Pool& pool);
 
   const Options& options_;
   const std::vector<Address> listed_;

@@ -112,8 +112,14 @@ void Election::OnAdvert(const Address& from, const Advert& advert, Time now) {
   // Both families have advertisements, of which one is enough to count.
   if (from.family() != addresses_.front().family()) return;
   if (!misses_hellos(now)) ++adverts_without_hello_;
-  // A hello names the holder better, since IPv6 advertisements come from a link-local address.
-  OnHolderHeard(other_holder(now) && !misses_hellos(now) ? holder_ : from, now);
+  // A hello names the holder better, since IPv6 advertisements come from a link-local address. A
+  // new holder's first advertisement may arrive while its latest hello still says that it claims.
+  const ElectionPeer* sender = nullptr;
+  for (const ElectionPeer& peer : peers_.all()) {
+    if (!peer.fresh(now) || peer.hello.role == ElectionRole::kStandby) continue;
+    if (sender == nullptr || peer.heard_at > sender->heard_at) sender = &peer;
+  }
+  OnHolderHeard(sender != nullptr ? sender->address : from, now);
 }
 
 void Election::OnHello(const Address& from, const Hello& hello, Time now) {

@@ -65,7 +65,7 @@ def test_no_new_client_fails_in_a_planned_move(group, own, order):
     group.flags.append("--shutdown-grace=10s")
     holder, *others = group.start()
     watches = open_watches(group, own)
-    with contextlib.closing(Load(group.address, rate=40)) as load:
+    with contextlib.closing(Load(group.address)) as load:
         wait_until(lambda: len(load.visits) > 10)
         began = time.monotonic()
         order(holder)

@@ -19,10 +19,10 @@ constexpr size_t kMostUnreadPackets = 256;  // A paused process's sockets overfl
 Address SimulatedLink::VirtualAddress() { return Address::Parse("192.0.2.100:0").value(); }
 
 SimulatedLink::SimulatedLink(uint64_t seed, int count) : dice(seed) {
-  for (uint8_t number = 1; number <= count; ++number) {
+  for (int number = 1; number <= count; ++number) {
     Machine& machine = machines.emplace_back();
     machine.ip = Address::Parse("192.0.2." + std::to_string(number) + ":9645").value();
-    machine.mac = {2, 0, 0, 0, 0, number};
+    machine.mac = {2, 0, 0, 0, 0, static_cast<uint8_t>(number)};
     Start(machine);
   }
 }
