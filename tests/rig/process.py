@@ -52,7 +52,10 @@ class Process:
         self.popen.send_signal(number)
 
     def freeze(self) -> None:
+        """Returns once the process has stopped, which takes a moment on a busy machine."""
         self.signal(signal.SIGSTOP)
+        if self.running:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         self.signal(signal.SIGCONT)
