@@ -65,6 +65,11 @@ TEST(SettingsTest, EachFlagSetsItsOwnMember) {
       {"services-names", "*.{namespace}.test"},
       {"services-networks", "10.0.0.0/8"},
       {"services-kubeconfig", "services.conf"},
+      {"virtual-ip", "192.0.2.10:26,[fd00::10]"},
+      {"virtual-ip-interface", "eth1"},
+      {"virtual-ip-peers", "192.0.2.11,192.0.2.12"},
+      {"virtual-router-id", "27"},
+      {"discover-peers", "true"},
       {"workers", "7"},
       {"engine", "epoll"},
       {"disable-fast-paths", "no-iowait,splice"},
@@ -100,6 +105,11 @@ TEST(SettingsTest, EachFlagSetsItsOwnMember) {
   EXPECT_EQ(std::tuple(options.balance, options.engine, options.log_format),
             std::tuple(Balance::kRoundRobin, Engine::kEpoll, LogFormat::kJson));
   EXPECT_EQ(options.fast_paths, (FastPaths{.no_iowait = false, .splice = false}));
+}
+
+TEST(SettingsTest, ListenDefaultsToNoneOnlyBesideAVirtualIpWithAPort) {
+  EXPECT_TRUE(FromSettings({{"virtual-ip", "192.0.2.10:6443"}}).value().listen.empty());
+  EXPECT_EQ(FromSettings({{"virtual-ip", "192.0.2.10"}}).value().listen, Options().listen);
 }
 
 TEST(SettingsTest, AutoRebalanceNeedsLeastConnections) {

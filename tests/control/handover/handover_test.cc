@@ -109,6 +109,9 @@ TEST(Handover, ReadsBackEveryField) {
                                           "why", 115ms, true, 116, 117, 118}};
   other.registry.common_names = {{{"cp", 119, 120, Time(121s), Time(122s)}}, Time(123s)};
   handover.fleet = {"space/orders", {"then", "later"}, "/lease", {"/former"}};
+  const Address peer = Address::Parse("192.0.2.11:9645").value();
+  handover.virtual_ip = {
+      {peer.WithPort(0)}, "eth0", "holding", 1, 2, 3, {{peer, "hello", true, Time(4s)}}};
   other.registry.saved.external_drains = {{{"cp-1", 1}, std::nullopt}, {{"cp-2", 2}, 0s}};
   other.registry.saved.endpoints = {{{"10.0.0.1", 3}, {.priority = 2}}};
   other.registry.backends[0].listing.source = Source::kService;
