@@ -10,7 +10,8 @@ void EvidenceCollector::NoteFate(Fate fate, ClientSet client) {
   ++fates_[static_cast<size_t>(fate)];
   last_failed_ = fate != Fate::kCompleted;
   if (fate == Fate::kCompleted) served_ |= client;
-  if (fate == Fate::kAborted || fate == Fate::kUnused) gave_up_ |= client;
+  // A client that refuses an issuer does so before its Finished message, so kUnused does not count.
+  if (fate == Fate::kAborted) gave_up_ |= client;
   if (fate == Fate::kIgnored) NoteUnanswered(client);
 }
 

@@ -36,7 +36,7 @@ ClientSet ClientSetOf(const Address& client);
 struct Evidence {
   Counts<Fate> fates;
   ClientSet served = 0;   // The clients whose handshakes completed.
-  ClientSet gave_up = 0;  // The clients whose handshakes ended as kAborted or kUnused.
+  ClientSet gave_up = 0;  // The clients whose handshakes ended as kAborted.
   uint64_t answered = 0;  // How many ClientHellos the backend answered.
   // How many it was silent about, or closed on with no other backend answering, and who sent those.
   uint64_t unanswered = 0;

@@ -6,7 +6,9 @@ import pytest
 
 from e2e.health.visitors import FAULTS, Repeater, errors, lacking_the_name, visits, wait_suspect
 from rig.certificates import Authority, authority
+from rig.client import Client
 from rig.promises import suspects
+from rig.wait import holds_for
 
 # The good clients come from 127.0.0.1.
 SAME, OTHER, THIRD = "127.0.0.1", "127.0.0.2", "127.0.0.3"
@@ -42,6 +44,15 @@ def test_a_client_with_the_wrong_ca_does_not_hide_a_bad_certificate(
     bad.wait_for(15)
     assert not errors(visits(apilb.address, round(2 / gap), gap))
     assert list(suspects(apilb)) == ([victim.address] if fault in FAULTS else [])
+
+
+def test_a_client_that_leaves_after_its_handshake_has_accepted_the_issuer(stand_ins, start_apilb):
+    stranger = stand_ins[0]
+    stranger.present(FAULTS["issuer differs"](stranger.name))
+    apilb = start_apilb("--check-interval=100ms", backends=stand_ins)
+    wait_suspect(apilb, stranger, "issuer differs")
+    Client(apilb.address).close()
+    holds_for(1.5, lambda: stranger.address in suspects(apilb), "the suspicion")
 
 
 @pytest.mark.parametrize("source, gap", [(SAME, 0.02), (SAME, 0.5), (OTHER, 0.02), (OTHER, 0.5)])
