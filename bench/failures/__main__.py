@@ -1,6 +1,7 @@
 """Puts apilb, HAProxy and nginx in front of the same three backends, causes each fault once, and
-prints what their clients saw as two Markdown tables: "outages", of a kube-apiserver that stops or
-stalls, and "hidden", of a backend that passes its probes and fails its clients."""
+prints what their clients saw as Markdown tables: "outages", of a kube-apiserver that stops or
+stalls, and "hidden", of a backend that passes its probes and fails its clients. A third,
+"virtual-ip", compares apilb with keepalived and HAProxy when the holder of an address fails."""
 
 import argparse
 import contextlib
@@ -10,9 +11,10 @@ import shutil
 import signal
 import sys
 from functools import partial
-from typing import Callable, NamedTuple, Sequence
+from typing import Any, Callable, ContextManager, NamedTuple, Sequence
 
-from bench.failures import configs, hidden
+from bench.failures import configs, hidden, virtual_ip
+from bench.failures.endpoints import Site
 from bench.report import tables
 from bench.report.readme import update_readme
 from rig import faults
@@ -20,7 +22,7 @@ from rig.apilb import ROOT, Apilb
 from rig.certificates import Authority
 from rig.cluster import TOOLS, Cluster
 from rig.load import Habits, Load
-from rig.namespace import gain_privilege
+from rig.namespace import gain_privilege, is_real_root
 from rig.peers import Peer, children, start_haproxy, start_nginx
 from rig.promises import share_of
 from rig.stand_in import StandIn
@@ -129,60 +131,73 @@ def cell(outcome: Outcome) -> str:
 class Table(NamedTuple):
     legend: str
     faults: list[str]
-    measure: Callable[[str, Cluster], dict[str, str]]
+    measure: Callable[[str, Any], dict[str, str]]
+    # Makes what `measure` is given beside the fault. By default that is the cluster itself.
+    setting: Callable[[Cluster], ContextManager[Any]] = contextlib.nullcontext
 
 
-# In this order, since the second leaves the namespace with smaller packets.
+# In this order, since the second leaves the namespace with smaller packets, and the third stops
+# the cluster's own apiservers.
 TABLES = {
     "outages": Table("new connections that failed / working watches cut / time to free",
                      list(FAULTS), measure_outage),
     "hidden": Table("new connections that failed / the faulty backend's share of them all",
                     list(hidden.FAULTS), measure_hidden),
+    "virtual-ip": Table(virtual_ip.LEGEND, list(virtual_ip.FAULTS), virtual_ip.measure, Site),
 }
+# The tables that --update-docs rewrites.
+IN_DOCS = ("outages", "virtual-ip")
 
 
 def print_table(table: Table, keys: Sequence[str], cluster: Cluster) -> list[dict[str, str]]:
     rows = []
-    for index, key in enumerate(keys):
-        rows.append(row := table.measure(key, cluster))
-        if index == 0:
-            print(f"\nEach cell: {table.legend}.\n")
-            print("|", " | ".join(row), "|")
-            print("|---" * len(row) + "|")
-        print("|", " | ".join(row.values()), "|")
+    with table.setting(cluster) as setting:
+        for index, key in enumerate(keys):
+            rows.append(row := table.measure(key, setting))
+            if index == 0:
+                print(f"\nEach cell: {table.legend}.\n")
+                print("|", " | ".join(row), "|")
+                print("|---" * len(row) + "|")
+            print("|", " | ".join(row.values()), "|")
     return rows
 
 
-def update_docs(rows: Sequence[dict[str, str]]) -> None:
-    outages = tables.table(list(rows[0]), (list(row.values()) for row in rows))
-    tables.rewrite(ROOT / "docs/failures.md", {"outages": outages})
+def update_docs(name: str, rows: Sequence[dict[str, str]]) -> None:
+    text = tables.table(list(rows[0]), (list(row.values()) for row in rows))
+    tables.rewrite(ROOT / "docs/failures.md", {name: text})
     update_readme(ROOT / "docs")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/failures/run", description=__doc__)
-    parser.add_argument("--fault", action="append", default=[], choices=[*FAULTS, *hidden.FAULTS],
+    parser.add_argument("--fault", action="append", default=[],
+                        choices=[key for table in TABLES.values() for key in table.faults],
                         help="run only this one; may be repeated")
     parser.add_argument("--table", choices=list(TABLES), help="run only the faults of this table")
     parser.add_argument("--update-docs", action="store_true",
-                        help="rewrite the table of outages in docs/failures.md and the README")
+                        help="rewrite outages and virtual-ip in docs/failures.md and the README")
     args = parser.parse_args()
     chosen = args.fault + (TABLES[args.table].faults if args.table else [])
-    if args.update_docs and chosen and not set(FAULTS) <= set(chosen):
-        parser.error("--update-docs needs the whole table of outages")
-    if missing := [tool for tool in (*TOOLS, "haproxy", "nginx") if not shutil.which(tool)]:
+    keys = {name: wanted for name, table in TABLES.items()
+            if (wanted := [key for key in table.faults if key in chosen or not chosen])}
+    updated = [name for name in IN_DOCS if args.update_docs and name in keys]
+    if args.update_docs and not (updated and all(keys[x] == TABLES[x].faults for x in updated)):
+        parser.error("--update-docs needs the whole table outages or virtual-ip")
+    tools = [*TOOLS, "haproxy", "nginx", *(["keepalived", "curl"] if "virtual-ip" in keys else [])]
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
         sys.exit(f"failures: {', '.join(missing)} not on PATH; see tools/setup bench")
+    if "virtual-ip" in keys and not is_real_root():
+        sys.exit("failures: the table virtual-ip needs root; use sudo, or choose another --table")
     gain_privilege()
     try:
         cluster = Cluster()
     except PermissionError:
         sys.exit("failures: cannot make a network namespace; run as root")
     with contextlib.closing(cluster):
-        for name, table in TABLES.items():
-            keys = [key for key in table.faults if key in chosen or not chosen]
-            rows = print_table(table, keys, cluster)
-            if args.update_docs and name == "outages":
-                update_docs(rows)
+        for name, wanted in keys.items():
+            rows = print_table(TABLES[name], wanted, cluster)
+            if name in updated:
+                update_docs(name, rows)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 
 from rig.apilb import BUILD, ROOT
 from rig.cluster import TOOLS
-from rig.needs import require, require_namespaces
+from rig.needs import require, require_namespaces, require_root
 from rig.process import run
 
 
@@ -33,3 +33,12 @@ def test_it_prints_a_row_for_a_fault_that_probes_miss():
     assert failed["apilb"] < 10
     assert failed["HAProxy, kubeadm's"] == pytest.approx(100 / 3, abs=2)
     assert failed["nginx"] > 50
+
+
+@pytest.mark.slow
+def test_it_prints_a_row_for_a_fault_of_a_virtual_ip():
+    require("keepalived", "curl")
+    require_root()
+    cells = measure("no-vrrp")
+    assert cells["apilb"].startswith("0 / ") and cells["apilb"].endswith(" / 0 cut")
+    assert cells["keepalived with HAProxy"].endswith("; 3 holders")
