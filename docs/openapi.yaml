@@ -609,7 +609,7 @@ components:
         interface: {type: string}
         state:
           enum: [holding, standby, blocked]
-          description: It is `blocked` while something other than apilb has one of the addresses.
+          description: It is `blocked` while something other than an admitted instance has an address.
         holder:
           type: string
           description: The own IP address of the instance that holds them. Empty if none is heard.

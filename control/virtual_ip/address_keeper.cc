@@ -27,6 +27,8 @@ constexpr Duration kWorkerPatience = std::chrono::seconds(2);
 constexpr Duration kLookPeriod = std::chrono::seconds(1);
 // An apiserver may start some time after its apilb, so a peer is reported only after this long.
 constexpr Duration kAdmissionPatience = std::chrono::seconds(30);
+// One that holds the address is reported sooner, since it may belong to another cluster.
+constexpr Duration kUnadmittedHolderPatience = std::chrono::seconds(3);
 // How long a start waits for an apilb on this machine that is still stopping.
 constexpr Duration kMachineLockPatience = std::chrono::seconds(2);
 
@@ -259,6 +261,7 @@ Time AddressKeeper::Turn(Time now) {
   Publish(now);
   freeing_->SetPeers(AdmittedPeers(now));
   if (!holds && (report_.other_holder || report_.stranger)) freeing_->OnHeldElsewhere();
+  freeing_->SetUnadmittedHolder(holds ? std::nullopt : UnadmittedHolder(now));
   return std::min(election_.next(), look_at_);
 }
 
@@ -358,6 +361,18 @@ std::vector<Address> AddressKeeper::AdmittedPeers(Time now) const {
   return admitted;
 }
 
+// Returns a peer that says that it holds the address and is not admitted, unless an admitted one
+// says so too. So a neighbour's claim has nobody prodded while the real holder is heard.
+std::optional<Address> AddressKeeper::UnadmittedHolder(Time now) const {
+  std::optional<Address> holder;
+  for (const ElectionPeer& peer : election_.peers().all()) {
+    if (!peer.fresh(now) || !HasAddress(peer.hello.role)) continue;
+    if (peer.admitted) return std::nullopt;
+    holder = peer.address;
+  }
+  return holder;
+}
+
 // Returns the peers to send to one by one, or none for multicast. A listed peer that has not been
 // heard lately has port 0.
 std::vector<Address> AddressKeeper::UnicastTargets(Time now) const {
@@ -416,6 +431,10 @@ ElectionReport AddressKeeper::Describe(Time now) const {
     report.peers.push_back({peer.address.WithPort(0), peer.hello.mac, HasAddress(peer.hello.role),
                             peer.hello.can_serve, peer.admitted,
                             !peer.admitted && now >= peer.present_since + kAdmissionPatience});
+    if (!peer.admitted && report.other_holder == peer.address.WithPort(0) &&
+        now >= peer.present_since + kUnadmittedHolderPatience) {
+      report.unadmitted_holder = peer.hello.mac;
+    }
   }
   return report;
 }

@@ -76,6 +76,7 @@ class AddressKeeper {
   void ChangeAddresses(const ElectionSteps& steps, bool holds, Time now);
   void Send(const ElectionSteps& steps, uint8_t router_id, const std::vector<Address>& unicast);
   std::vector<Address> AdmittedPeers(Time now) const;
+  std::optional<Address> UnadmittedHolder(Time now) const;
   std::vector<Address> UnicastTargets(Time now) const;
   ElectionReport Describe(Time now) const;
   void Publish(Time now);

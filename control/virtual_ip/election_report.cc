@@ -22,7 +22,7 @@ const char* TextOfCause(ElectionCause cause) {
     case ElectionCause::kCannotServe:
       return "a peer can serve clients, and this instance could not";
     case ElectionCause::kRival:
-      return "a peer held the address too";
+      return "another machine held the address too";
     case ElectionCause::kNoLink:
       return "the link was lost";
     case ElectionCause::kForeign:
@@ -35,12 +35,25 @@ const char* TextOfCause(ElectionCause cause) {
   return "";
 }
 
+std::string DescribeUnadmittedHolder(const ElectionReport& report) {
+  return absl::StrCat("the apilb on ", report.other_holder.value_or(Address()).ip(), " (",
+                      MacText(report.unadmitted_holder.value_or(MacAddress())),
+                      ") holds the address and is not admitted");
+}
+
 void WarnOfOthersWithAddress(const ElectionReport& report, Warnings& warnings) {
   if (!report.foreign_here.empty()) {
     warnings.Add(WarningKind::kVirtualIpBlocked,
                  report.foreign_here +
                      ", and apilb did not add it; stop what did, such as kube-vip or keepalived, "
                      "or choose another --virtual-ip");
+  }
+  if (report.unadmitted_holder) {
+    warnings.Add(WarningKind::kVirtualIpBlocked,
+                 DescribeUnadmittedHolder(report) +
+                     ", since no apiserver there verifies under the CA. If it belongs to another "
+                     "cluster, choose another --virtual-ip; otherwise start its apiserver, or "
+                     "correct --check-ca");
   }
   if (!report.stranger) return;
   const std::string who =
@@ -88,13 +101,15 @@ void WarnOfPeers(const ElectionReport& report, Warnings& warnings) {
 }  // namespace
 
 const char* ElectionReport::state() const {
-  return holds ? "holding" : stranger || !foreign_here.empty() ? "blocked" : "standby";
+  if (holds) return "holding";
+  return stranger || unadmitted_holder || !foreign_here.empty() ? "blocked" : "standby";
 }
 
 std::string ElectionReport::reason() const {
   if (holds) return TextOfCause(cause);
   if (!foreign_here.empty()) return foreign_here;
   if (stranger) return MacText(*stranger) + " answers for the address";
+  if (unadmitted_holder) return DescribeUnadmittedHolder(*this);
   if (!failure.empty()) return failure;
   return other_holder ? other_holder->ip() + " holds the address" : TextOfCause(cause);
 }

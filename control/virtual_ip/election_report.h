@@ -40,6 +40,7 @@ struct ElectionReport {
   ElectionCause cause = ElectionCause::kNone;
   std::optional<Address> other_holder;
   std::optional<MacAddress> stranger;
+  std::optional<MacAddress> unadmitted_holder;  // That of `other_holder`, if it is not admitted.
   // What is on this machine and is not apilb's, such as "192.0.2.10 is on kube-ipvs0". Or empty.
   std::string foreign_here;
   std::string failure;  // Why this machine cannot hold the address, with the remedy. Or empty.

@@ -22,8 +22,9 @@ namespace apilb {
 //
 // While this instance holds them, it tells its peers of its clients (ClientTeller). Otherwise it
 // notes what it is told (ClientLedger). When it takes the addresses, it prods the clients of the
-// former holder (ProdRounds). When it loses them, it prods its own as soon as another machine has
-// them, since its resets can no longer be sent.
+// former holder (ProdRounds). It does so too when an instance takes them that is not admitted, and
+// so was told nothing. When it loses them, it prods its own as soon as another machine
+// has them, since its resets can no longer be sent.
 //
 // It has no transport of its own. One thread at a time may use it; see FreeingThread. That thread
 // calls Advance after any other call, when wake_socket() is readable, and at the time that Advance
@@ -48,6 +49,8 @@ class ClientFreeing {
   void OnLost(std::vector<VirtualClient> left_behind);
   // Call this whenever another machine is known to hold the addresses, which a prod needs.
   void OnHeldElsewhere(Time now);
+  // Call this when an instance that is not admitted has replaced the holder.
+  void OnTakenByUnadmitted(Time now) { rounds_.Add(ledger_.TakeAll(), now); }
 
   // It is -1 while new clients wait for their turn to be told, since more would change nothing.
   int wake_socket() const {

@@ -57,6 +57,11 @@ void FreeingThread::OnHeldElsewhere() {
   if (std::exchange(has_left_clients_, false)) Post(&ClientFreeing::OnHeldElsewhere);
 }
 
+void FreeingThread::SetUnadmittedHolder(const std::optional<Address>& peer) {
+  if (std::exchange(unadmitted_holder_, peer) != peer && peer)
+    Post(&ClientFreeing::OnTakenByUnadmitted);
+}
+
 void FreeingThread::OnMessage(const Address& peer, std::string_view bytes) {
   Post([peer, copy = std::string(bytes)](ClientFreeing& freeing,
                                          Time now) { freeing.OnMessage(peer, copy, now); },

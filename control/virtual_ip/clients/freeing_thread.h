@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -30,9 +31,10 @@ class FreeingThread {
       ClientFreeing::Send send);
   ~FreeingThread();
 
-  // These two cost nothing when there is no news.
+  // These three cost nothing when there is no news.
   void SetPeers(std::vector<Address> peers);
   void OnHeldElsewhere();
+  void SetUnadmittedHolder(const std::optional<Address>& peer);
 
   // The message is lost if thousands are waiting already.
   void OnMessage(const Address& peer, std::string_view bytes);
@@ -50,6 +52,7 @@ class FreeingThread {
   const std::vector<Address> addresses_;
   const Descriptor wakeup_;
   std::vector<Address> peers_;
+  std::optional<Address> unadmitted_holder_;
   bool has_left_clients_ = false;
   ClientFreeing freeing_;  // Only the new thread uses it.
   std::atomic<bool> ending_ = false;

@@ -159,6 +159,7 @@ void Election::OnNeighbour(const NeighbourMessage& message, Time now) {
     return;
   }
   if (HasAddress(role_)) return OnSecondHolder(message.mac, now);
+  predecessor_ = message.mac;
   const bool is_apilb = other_holder(now).has_value();
   if (!is_apilb) stranger_.Note(message.mac, now);
   const bool fades = is_apilb && now >= holder_heard_at_ + kHolderFading;
@@ -185,6 +186,9 @@ void Election::OnSecondHolder(const MacAddress& mac, Time now) {
   owes_announcement_ = true;
   const ElectionPeer* peer = peers_.FindAdmitted(mac);
   const bool is_heard = peer != nullptr && peer->fresh(now);
+  if (peer == nullptr && (mac == predecessor_ || !has_served_)) {
+    return Leave(ElectionCause::kRival, now);
+  }
   // If a peer says that it does not hold the address, something else on its machine does.
   if (peer == nullptr || (is_heard && !HasAddress(peer->hello.role))) {
     return stranger_.Note(mac, now);
@@ -251,6 +255,9 @@ ElectionSteps Election::Advance(const MachineFacts& facts, Time now) {
   if (facts_.has_link || facts.has_link) link_seen_at_ = now;
   if (facts_.can_serve || facts.can_serve) able_at_ = now;
   if (started_ && !facts_.has_link && facts.has_link) quiet_until_ = now + kListening;
+  has_served_ |= facts.can_serve;
+  // A bond may change its MAC when it fails over, and neighbours would go on using the old one.
+  if (facts.mac != facts_.mac) AnnounceAnew(now);
   facts_ = facts;
   // An address that has been here all along has kept every peer from taking it.
   if (!std::exchange(started_, true) && facts.presence == MachineFacts::Presence::kOwn) {
@@ -285,8 +292,9 @@ void Election::StandBy(bool late, Time now, ElectionSteps& steps) {
     jitter_ = Millis(static_cast<int>(dice_() % kMostJitterMillis));
   }
   if (role_ == ElectionRole::kStandby) {
-    const Time ask_at =
-        std::max(advert_heard_at_ + kAdvertsMissing, question_sent_at_ + kQuestionGap);
+    // Only an answer shows the holder's MAC, so advertisements spare the questions after the first.
+    const Time ask_at = std::max(predecessor_ ? advert_heard_at_ + kAdvertsMissing : kLongAgo,
+                                 question_sent_at_ + kQuestionGap);
     if (!IsDue(ask_at, now)) return;
     steps.neighbour = NeighbourMessage::Kind::kQuestion;
     question_sent_at_ = now;
@@ -309,9 +317,13 @@ void Election::BeginHolding(ElectionCause cause, Time now) {
   stranger_ = {};
   rival_ = {};
   renew_at_ = now;
-  announce_at_ = now;
-  announce_gap_ = kFirstAnnouncementGap;
+  AnnounceAnew(now);
   question_sent_at_ = now;
+}
+
+void Election::AnnounceAnew(Time at) {
+  announce_at_ = std::min(announce_at_, at);
+  announce_gap_ = kFirstAnnouncementGap;
 }
 
 void Election::Hold(bool late, Time now, ElectionSteps& steps) {
@@ -343,10 +355,7 @@ void Election::Hold(bool late, Time now, ElectionSteps& steps) {
 
   // Once a second holder has gone, the machines that it had drawn to itself must be told.
   const bool disturbed = now < disturbed_at_ + kSightingMemory;
-  if (!disturbed && std::exchange(owes_announcement_, false)) {
-    announce_at_ = std::min(announce_at_, now + kLeastHelloGap);
-    announce_gap_ = kFirstAnnouncementGap;
-  }
+  if (!disturbed && std::exchange(owes_announcement_, false)) AnnounceAnew(now + kLeastHelloGap);
   if (IsDue(announce_at_, now)) {
     steps.neighbour = NeighbourMessage::Kind::kAnswer;
     announce_at_ = now + announce_gap_;

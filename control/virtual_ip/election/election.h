@@ -10,7 +10,9 @@
 //    or when an admitted peer has for some seconds been able to serve and the holder has not. Rule
 //    2 then finds the next holder, which is the same one again if no other takes over.
 // 4. When a partition heals, two holders find each other. If they are admitted peers, the one with
-//    fewer clients leaves. If the other does not leave or cannot be heard, this one does.
+//    fewer clients leaves. If the other does not leave or cannot be heard, this one does. If they
+//    are not, the one that is known to have come second leaves: it has seen the other hold the
+//    address before it, or it has never been able to serve and so has nothing to lose.
 #pragma once
 
 #include <chrono>
@@ -63,7 +65,7 @@ enum class ElectionCause : uint8_t {
   kStop,         // apilb is stopping.
   kRelease,      // An operator ordered it.
   kCannotServe,  // A peer can serve clients, and this instance cannot.
-  kRival,        // A peer held it too.
+  kRival,        // Another machine held it too.
   kNoLink,
   kForeign,     // Something else put it on this machine.
   kExpired,     // Its lifetime ran out while apilb was paused or a worker was stuck.
@@ -143,6 +145,7 @@ class Election {
   void StandBy(bool late, Time now, ElectionSteps& steps);
   void Hold(bool late, Time now, ElectionSteps& steps);
   void BeginHolding(ElectionCause cause, Time now);
+  void AnnounceAnew(Time at);
   void Leave(ElectionCause cause, Time now);
   void GiveUp(ElectionCause cause, Time now, ElectionSteps& steps);
   void SayHello(Time now, ElectionSteps& steps);
@@ -157,6 +160,7 @@ class Election {
   ElectionCause cause_ = ElectionCause::kNone;
   bool started_ = false;
   bool stopping_ = false;
+  bool has_served_ = false;  // Whether this instance has ever been able to serve.
   Time next_ = kNever;
   Time link_seen_at_;
   Time able_at_;  // When this instance was last able to serve.
@@ -169,6 +173,7 @@ class Election {
   int hellos_without_advert_ = 0;
   int adverts_without_hello_ = 0;
   Sighting stranger_;
+  std::optional<MacAddress> predecessor_;  // The last to answer while this instance stood by.
 
   // While standing by. No claim begins before either of the first two times.
   Time quiet_until_;  // The end of a wait that no news shortens.

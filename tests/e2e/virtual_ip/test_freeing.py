@@ -123,6 +123,23 @@ def test_a_peer_that_starts_late_frees_the_earlier_clients(group, watch_from):
 
 
 @slow
+def test_a_standby_frees_the_clients_that_the_new_holder_was_not_told_of(group, watch_from):
+    holder, standby = group.start([11, 12])
+    joiner, = group.add(13)
+    joiner.start_apilb()  # It has no apiserver yet, so the holder does not admit it.
+    wait_until(lambda: len(joiner.admitted()) == 2, "the new machine to have backends")
+    time.sleep(1.2)  # An instance listens for this long before it may take the address.
+    watches = [watch_from(place) for place in (standby, None)]
+    time.sleep(0.2)
+    standby.apilb.freeze()  # This lets the new machine win the election.
+    holder.power_off()
+    began = time.monotonic()
+    joiner.wait_status(state="holding")
+    standby.apilb.thaw()
+    assert freed_at(watches) - began < 2
+
+
+@slow
 def test_a_thawed_holder_frees_the_clients_that_came_while_it_was_frozen(group, own):
     holder, standby = SharedPort(group).start(11, 12)
     holder.apilb.freeze()

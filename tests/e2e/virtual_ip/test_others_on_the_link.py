@@ -128,6 +128,60 @@ def test_the_holder_with_more_clients_stays_when_a_partition_heals(group, own, b
 
 
 @slow
+def test_a_new_machine_whose_switch_port_opens_late_gives_the_address_up(group, own, tmp_path):
+    holder, = group.start([11])
+    watch = own(Watch(group.address))
+    joiner, = group.add(12)
+    joiner.cut_off()
+    # It has neither a CA nor an apiserver yet, so neither instance can admit the other.
+    joiner.start_apilb(*group.flags[:2], f"--check-ca={tmp_path}/ca.crt", "--late-credentials")
+    wait_until(lambda: group.shared, "both to have the address")
+    joiner.reconnect()
+    healed = time.monotonic()
+    wait_until(lambda: not joiner.has(group.ip), "the new machine to give the address up")
+    assert group.shared[-1] - healed < 1
+    group.served_at()
+    assert group.holders == [holder, joiner] and watch.ended is None
+    group.shared.clear()
+
+
+@slow
+def test_a_partition_heals_between_instances_that_have_never_been_peers(group):
+    machines = group.add(11, 12)
+    for machine in machines:
+        machine.filter("udp dport 9644-9652")
+        machine.start_apiserver()
+        machine.start_apilb()
+    first = wait_until(lambda: group.holders)[0]
+    second, = set(machines) - {first}
+    wait_until(lambda: "virtual_ip_degraded" in warnings(second.apilb), "the filter to be noticed")
+    first.cut_off()
+    wait_until(lambda: group.shared, "both to have the address")
+    first.reconnect()
+    healed = time.monotonic()
+    second.wait_status(state="standby")
+    assert group.shared[-1] - healed < 1
+    assert first.has(group.ip) and group.holders == [first, second]
+    group.shared.clear()
+
+
+@slow
+def test_the_apilb_of_another_cluster_blocks_the_address(group):
+    foreign, machine = group.add(20, 11)
+    other_ca = Authority("another")
+    foreign.start_apiserver(ca=other_ca)
+    foreign.start_apilb(*group.flags[:2], f"--check-ca={other_ca.cert}")
+    foreign.wait_status(state="holding")
+    machine.start_apiserver()
+    machine.start_apilb()
+    machine.wait_status(state="blocked", timeout=8)
+    assert foreign.mac in warnings(machine.apilb)["virtual_ip_blocked"]
+    assert machine.apilb.ctl("status").stdout.startswith("DEGRADED")
+    foreign.apilb.stop()
+    machine.wait_status(state="holding")
+
+
+@slow
 def test_router_ids_of_other_groups_are_avoided_and_its_own_is_adopted(make_group, own):
     group, router = make_group(), own(Router())
     holder, = group.start([11])

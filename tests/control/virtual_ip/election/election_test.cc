@@ -221,6 +221,51 @@ TEST_P(ElectionTest, PartitionHealsIfOnlyOneHolderAdmitsTheOther) {
   EXPECT_THAT(link_.Holders(), testing::ElementsAre(second));
 }
 
+TEST_P(ElectionTest, PartitionHealsIfNeitherHolderAdmitsTheOther) {
+  for (LinkMachine& machine : link_.machines) {
+    machine.admits = false;
+    link_.Start(machine);
+  }
+  link_.filters_hellos = true;
+  link_.filters_vrrp = GetParam() % 2 == 0;
+  link_.Run(500ms);
+  Partition();
+  EXPECT_LT(TimeToHeal(), 1s);
+  ExpectNoMoveFor(10s);
+  EXPECT_THAT(link_.Holders(), testing::ElementsAre(holder_));
+}
+
+TEST_P(ElectionTest, HolderThatHasNeverServedYieldsToAnybody) {
+  LinkMachine& joiner = *others_[0];
+  joiner.side = 1;
+  joiner.can_serve = joiner.admits = holder_->admits = false;
+  link_.Start(joiner);
+  link_.Start(*holder_);
+  link_.Run(10s);
+  ASSERT_EQ(link_.Holders().size(), 2);
+  joiner.side = 0;
+  EXPECT_LT(TimeToHeal(), 1s);
+  ExpectNoMoveFor(10s);
+  EXPECT_THAT(link_.Holders(), testing::ElementsAre(holder_));
+}
+
+TEST_P(ElectionTest, HolderThatHasServedKeepsTheAddressFromAStrangerDuringAnOutage) {
+  for (LinkMachine& machine : link_.machines) machine.can_serve = false;
+  others_[0]->election.reset();
+  others_[0]->mac = {2, 0, 0, 0, 0, 99};
+  others_[0]->has_foreign = true;
+  ExpectNoMoveFor(10s);
+  EXPECT_EQ(holder_->election->stranger(link_.now), others_[0]->mac);
+}
+
+TEST_P(ElectionTest, HolderAnnouncesItsNewMacAtOnce) {
+  link_.Run(10s);
+  MachineFacts facts = holder_->last_facts;
+  facts.mac = {2, 0, 0, 0, 0, 99};
+  EXPECT_EQ(holder_->election->Advance(facts, link_.now).neighbour,
+            NeighbourMessage::Kind::kAnswer);
+}
+
 TEST_P(ElectionTest, HolderOnlyReportsAStrangerAndThenNobodyTakesItsAddress) {
   others_[0]->has_foreign = true;
   ExpectNoMoveFor(10s);
