@@ -76,6 +76,7 @@ absl::StatusOr<Descriptor> LockAddressOnMachine(const Address& address, Duration
 // Whether sockets that were opened for `before` also serve for `after`.
 bool IsSameLink(const AddressOnLink& before, AddressOnLink after) {
   after.interface.has_carrier = before.interface.has_carrier;
+  after.interface.link_local = before.interface.link_local;
   return after.interface == before.interface;
 }
 
@@ -402,7 +403,10 @@ void AddressKeeper::Send(const ElectionSteps& steps, uint8_t router_id,
       if (peer.port() == 0) send(peer.WithPort(other_port));
     }
   }
-  if (steps.advert && router_id != 0) link_->SendAdvert(router_id, *steps.advert, unicast);
+  if (steps.advert && router_id != 0) {
+    // An IPv6 address is always the last.
+    link_->SendAdvert(router_id, *steps.advert, unicast, on_link_.back().interface.link_local);
+  }
   if (steps.neighbour) link_->SendNeighbour(*steps.neighbour);
 }
 

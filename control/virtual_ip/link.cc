@@ -341,7 +341,8 @@ void Link::SendNeighbour(NeighbourMessage::Kind kind) {
   }
 }
 
-void Link::SendAdvert(uint8_t router_id, uint8_t priority, const std::vector<Address>& unicast) {
+void Link::SendAdvert(uint8_t router_id, uint8_t priority, const std::vector<Address>& unicast,
+                      const std::optional<Address>& link_local) {
   const auto send = [&](const AddressOnLink& where, const Address& from, const Address& to) {
     SendFrom(SocketOf(Socket::Kind::kVrrp, to.family()), where.interface.index, from, to,
              EncodeAdvert({router_id, priority, {where.address}}, from, to));
@@ -350,8 +351,9 @@ void Link::SendAdvert(uint8_t router_id, uint8_t priority, const std::vector<Add
   for (const Address& peer : unicast) send(first, first.interface.own, peer.WithPort(0));
   if (!unicast.empty()) return;
   for (const AddressOnLink& each : addresses_) {
-    send(each, each.interface.link_local.value_or(each.interface.own),
-         VrrpGroup(each.address.family()));
+    const int family = each.address.family();
+    send(each, family == AF_INET6 && link_local ? *link_local : each.interface.own,
+         VrrpGroup(family));
   }
 }
 

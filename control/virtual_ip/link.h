@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -57,7 +58,9 @@ class Link {
   // Sends one message for each address.
   void SendNeighbour(NeighbourMessage::Kind kind);
   // Advertises each address to VRRP's group, or the first one to `unicast` if that is not empty.
-  void SendAdvert(uint8_t router_id, uint8_t priority, const std::vector<Address>& unicast);
+  // `link_local` is the interface's present IPv6 link-local address, which may come after Open.
+  void SendAdvert(uint8_t router_id, uint8_t priority, const std::vector<Address>& unicast,
+                  const std::optional<Address>& link_local);
   // `to` is a peer or VRRP's group, with a port. `body` has at most kMaxPeerBody bytes.
   void SendToPeer(const Address& to, PeerMessage::Kind kind, std::string_view body);
 

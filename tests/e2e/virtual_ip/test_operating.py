@@ -2,6 +2,8 @@
 
 import json
 import re
+import socket
+import struct
 import time
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from rig.apilb import APILB
 from rig.certificates import authority
 from rig.client import answers, get
 from rig.process import run
-from rig.wait import wait_until
+from rig.wait import PATIENCE, wait_until
 
 VIRTUAL = "--virtual-ip=192.0.2.10:7443"
 
@@ -176,6 +178,27 @@ def test_an_interface_that_goes_and_comes_back_is_used_again(group):
     standby.apilb.stop()
     holder.wait_status(state="holding")
     group.served_at()
+
+
+@pytest.mark.slow
+def test_a_new_link_local_address_is_advertised_from_without_reopening_the_sockets(make_group, own):
+    """A socket that is closed loses the news of clients that waits in it."""
+    group = make_group(6)
+    holder, = group.start([11])
+    listener = own(socket.socket(socket.AF_INET6, socket.SOCK_RAW, 112))
+    listener.settimeout(PATIENCE)
+    listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP,
+                        socket.inet_pton(socket.AF_INET6, "ff02::12")
+                        + struct.pack("I", socket.if_nametoindex("wire")))
+
+    def inodes():
+        return re.findall(r"ino:\d+", holder.namespace.run("ss", "-uane"))
+
+    before = inodes()
+    holder.namespace.run("ip", "-6", "address", "flush", "dev", "wire", "scope", "link")
+    holder.namespace.run("ip", "address", "add", "fe80::77/64", "dev", "wire", "nodad")
+    wait_until(lambda: listener.recvfrom(1500)[1][0].startswith("fe80::77"), "the new source")
+    assert len(before) == 2 and inodes() == before
 
 
 @pytest.mark.slow
