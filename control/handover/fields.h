@@ -161,7 +161,8 @@ inline constexpr auto kFields<Findings> = std::tuple(
     Field(1, &Findings::certificate),
     Field(2, &Findings::by_name),
     Field(3, &Findings::voices),
-    Field(4, &Findings::checks));
+    Field(4, &Findings::checks),
+    Field(5, &Findings::replaced_at));
 
 template <>
 inline constexpr auto kFields<SeenCertificate> = std::tuple(
@@ -171,7 +172,8 @@ inline constexpr auto kFields<SeenCertificate> = std::tuple(
     Field(4, &SeenCertificate::names),
     Field(5, &SeenCertificate::issuer),
     Field(6, &SeenCertificate::issuer_key),
-    Field(7, &SeenCertificate::checked));
+    Field(7, &SeenCertificate::checked),
+    Field(8, &SeenCertificate::signer_key));
 
 template <>
 inline constexpr auto kFields<Voices> = std::tuple(

@@ -47,12 +47,28 @@ bool IsVerifiedName(const Registry& registry, const std::string& name) {
                       }));
 }
 
-// Where no certificate has a name, its clients may be verifying another, as behind NAT, or none. So
-// that is a warning only while no such client is served.
+// Whether the clients of a name that no certificate has can be taken to fail. They may be verifying
+// another name, as behind NAT, or none. A health checker dials an address and leaves, which looks
+// like a failure, so an address is not blamed while other clients are served.
+bool SeemsToFail(const Registry& registry, const CommonNames::Name& asked) {
+  Time replaced_at = kLongAgo;
+  for (const auto& [address, tracked] : registry.backends()) {
+    replaced_at = std::max(replaced_at, tracked.findings().replaced_at);
+  }
+  const bool is_address = Address::FromIp(asked.name, 0).has_value();
+  return std::ranges::none_of(registry.common_names().tally, [&](const CommonNames::Name& each) {
+    return each.served_at > replaced_at &&
+           (&each == &asked || (is_address && IsVerifiedName(registry, each.name)));
+  });
+}
+
 void WarnOfAskedNames(const Registry& registry, Time now, Warnings& warnings) {
-  for (const CommonNames::Name& asked : registry.common_names().common()) {
-    if (now >= asked.asked_at + CommonNames::kLately || !IsVerifiedName(registry, asked.name))
+  constexpr uint64_t kOften = 3;
+  for (const CommonNames::Name& asked : registry.common_names().tally) {
+    if (asked.count < kOften || now >= asked.asked_at + CommonNames::kLately ||
+        !IsVerifiedName(registry, asked.name)) {
       continue;
+    }
     std::vector<std::string> lacking;
     bool is_offered = false;
     for (const auto& [address, tracked] : registry.backends()) {
@@ -61,9 +77,7 @@ void WarnOfAskedNames(const Registry& registry, Time now, Warnings& warnings) {
       is_offered |= has_it;
       if (!has_it) lacking.push_back(address.ToString());
     }
-    if (lacking.empty() ||
-        (!is_offered && asked.served_at >= asked.asked_at - CommonNames::kLately))
-      continue;
+    if (lacking.empty() || (!is_offered && !SeemsToFail(registry, asked))) continue;
     warnings.Add(
         WarningKind::kCertificateName,
         absl::StrCat(
@@ -73,6 +87,33 @@ void WarnOfAskedNames(const Registry& registry, Time now, Warnings& warnings) {
                       absl::StrJoin(lacking, ", ")
                 : "no backend has a valid certificate for it",
             "; add that name to the certificates, or renew them"));
+  }
+}
+
+// Warns if the judge cannot tell which of two issuers is the right one, and clients give up on one.
+void WarnOfIssuers(const Registry& registry, Time now, Warnings& warnings) {
+  const auto is_undecided = [](const TrackedBackend& tracked) {
+    const SeenCertificate& certificate = tracked.findings().certificate;
+    return tracked.usable() && tracked.standing().fault.empty() && certificate.seen() &&
+           !certificate.checked;
+  };
+  for (const auto& [address, tracked] : registry.backends()) {
+    const Voices& voices = tracked.findings().voices;
+    if (!is_undecided(tracked) || now >= voices.since + CommonNames::kLately) continue;
+    for (const auto& [other_address, other] : registry.backends()) {
+      const Voices& theirs = other.findings().voices;
+      if ((voices.gave_up() & theirs.served() & ~theirs.gave_up()) == 0 || !is_undecided(other) ||
+          MayShareIssuer(tracked.findings().certificate, other.findings().certificate)) {
+        continue;
+      }
+      warnings.Add(
+          WarningKind::kNewConnectionsFailing,
+          absl::StrCat(address.ToString(), ": its certificate's issuer differs from that of ",
+                       other_address.ToString(),
+                       ", and clients that are served there give up here; remove it if it belongs "
+                       "to another cluster, or set --check-ca"));
+      break;
+    }
   }
 }
 
@@ -146,6 +187,7 @@ void AddBackendWarnings(const Registry& registry, std::chrono::system_clock::tim
   WarnOfCertificates(registry, absl::FromChrono(date), warnings);
   WarnOfFaults(registry, absl::FromChrono(date), warnings);
   WarnOfAskedNames(registry, now, warnings);
+  WarnOfIssuers(registry, now, warnings);
   WarnOfCa(registry, warnings);
   WarnOfNames(registry, warnings);
   WarnOfKeptAddresses(registry, warnings);

@@ -61,7 +61,8 @@ Time BackendTable::CloseDue(const Cutter& cutter, Time now, Alternatives elsewhe
   // backend that is healthy enough to be an alternative is never evicted or moved off.
   Alternatives alternatives = elsewhere;
   for (const auto& [address, tracked] : backends_) {
-    if (tracked.active() && (!takes_clients || takes_clients(address))) {
+    if (tracked.active() && !tracked.standing().refused &&
+        (!takes_clients || takes_clients(address))) {
       alternatives.Add(tracked.health());
     }
   }

@@ -44,6 +44,7 @@ class BackendTable {
 
   // An address that is not in the table is Fitness::kUnprobed.
   Fitness FitnessOf(const Address& address) const;
+  ClientSet doubters() const { return judge_.doubters(); }
   Backends& backends() { return backends_; }
   const Backends& backends() const { return backends_; }
 

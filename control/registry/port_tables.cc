@@ -31,7 +31,7 @@ std::map<Address, int> RanksOfPorts(uint16_t port, const BackendTable& apiserver
   for (const auto& [address, tracked] : apiservers.backends()) {
     if (!tracked.active() || (has_cluster && !tracked.health().has_served())) continue;
     int& rank = ranks.emplace(address.WithPort(port), Rank(HealthState::kUntrusted)).first->second;
-    rank = std::min(rank, tracked.health().rank());
+    rank = std::min(rank, tracked.standing().rank);
   }
   return ranks;
 }
@@ -121,7 +121,8 @@ BackendSet PortTables::Set(uint16_t port, const BackendTable& apiservers) const 
          .rank = ranks.at(address) + (tracked.usable() ? 0 : Rank(HealthState::kUntrusted)),
          .attributes = tracked.listing().attributes,
          .suspect = tracked.suspect(),
-         .names = tracked.standing().names});
+         .refused = tracked.standing().refused,
+         .names = tracked.usable() ? tracked.standing().names : nullptr});
   }
   return set;
 }

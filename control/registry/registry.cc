@@ -330,7 +330,7 @@ const TrackedBackend* Registry::PreferredAlias(const TrackedBackend& tracked) co
   const auto aliases = listings_.aliases.find(tracked.backend().address());
   if (aliases == listings_.aliases.end() || !tracked.active()) return nullptr;
   const auto key = [this](const TrackedBackend& each) {
-    return std::tuple(each.health().rank(), each.suspect(), OwnPriorityOf(each),
+    return std::tuple(each.standing().rank, each.suspect(), OwnPriorityOf(each),
                       each.listing().source, each.backend().address().family(),
                       each.backend().address());
   };
@@ -354,15 +354,17 @@ int Registry::OwnPriorityOf(const TrackedBackend& tracked) const {
 BackendSet Registry::Set() const {
   BackendSet set{.balance = options_.balance,
                  .slow_start = options_.slow_start,
-                 .max_connections = options_.backend_max_connections};
+                 .max_connections = options_.backend_max_connections,
+                 .doubters = table_.doubters()};
   for (const auto& [address, tracked] : backends()) {
     if (!tracked.active()) continue;
     Member member{.backend = &tracked.backend(),
-                  .rank = tracked.health().rank(),
+                  .rank = tracked.standing().rank,
                   .attributes = tracked.listing().attributes,
                   .recovered_at = tracked.health().recovered_at(),
                   .suspect = tracked.suspect(),
-                  .names = tracked.standing().names};
+                  .refused = tracked.standing().refused,
+                  .names = tracked.usable() ? tracked.standing().names : nullptr};
     member.attributes.priority = PriorityOf(tracked);
     set.members.push_back(member);
   }

@@ -36,7 +36,7 @@ TrackedBackend::TrackedBackend(const BackendSnapshot& snapshot, int workers, Log
       closing_(snapshot.closing),
       probes_(snapshot.probes),
       findings_(snapshot.findings),
-      standing_{.suspect = snapshot.suspect},
+      standing_{.suspect = snapshot.suspect, .rank = health_.rank()},
       announced_suspect_(snapshot.suspect),
       fates_(snapshot.fates),
       down_in_drain_(snapshot.down_in_drain),

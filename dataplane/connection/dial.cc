@@ -1,7 +1,6 @@
 #include "dataplane/connection/dial.h"
 
 #include <algorithm>
-#include <iterator>
 #include <string_view>
 #include <utility>
 
@@ -74,21 +73,34 @@ bool Dial::DropFailed(Context& context) {
 // Reads the name that the client will verify, once its ClientHello is whole. An attempt on a
 // backend whose certificate lacks the name is withdrawn, and that backend may still be tried last.
 void Dial::ReadName(Context& context) {
-  const std::string server_name = ServerNameIn(bytes()).value_or("");
-  const NameTag tag = TagOfName(server_name);
-  opening_->name_tag = tag;
-  const auto name = [&] { return server_name.empty() ? Destination(context).ip() : server_name; };
-  pool().asked_names().NoteAsked(tag, ThisClient(context), name);
-  if (server_name.empty() && !pool().addresses_differ()) return;
-  opening_->name = name();
-  if (attempts_.empty()) return;
-  const std::vector<Address> lacking =
-      Picker::LackingName(*SharedPool::View(pool(), context.worker), opening_->name, tried_);
+  std::string& name = opening_->name;
+  name = ServerNameIn(bytes()).value_or("");
+  if (name.empty()) name = Destination(context).ip();
+  pool().asked_names().NoteAsked(TagOfName(name), ThisClient(context), name);
+  const SharedPool::View set(pool(), context.worker);
   const size_t tried = tried_.size();
-  Drop(context, [&lacking](const Attempt& each) {
-    return std::ranges::count(lacking, each.backend->address()) > 0;
-  });
+  for (const Member& member : set->members) {
+    if (SocketTo(*member.backend) >= 0 && IsPassedOver(context, *set, member))
+      Abandon(context, *member.backend);
+  }
   tried_.resize(tried);
+}
+
+// Whether the client would refuse the member's certificate, while a backend whose certificate it
+// would accept is still to be tried or is being tried. The member would answer first, and the
+// client would fail.
+bool Dial::IsPassedOver(Context& context, const BackendSet& set, const Member& member) {
+  const auto is_open = [](const Attempt& each) { return each.state <= State::kConnected; };
+  const bool has_wish = !opening_->name.empty();
+  const Picker::Wish wish{opening_->name, has_wish ? ThisClient(context) : 0};
+  if (has_wish && Picker::Suits(set, member, wish)) return false;
+  if (member.refused && SocketTo(*member.backend) < 0 && std::ranges::any_of(attempts_, is_open))
+    return true;
+  std::vector<Address> failed = tried_;
+  for (const Attempt& attempt : attempts_) {
+    if (!is_open(attempt)) failed.push_back(attempt.backend->address());
+  }
+  return has_wish && Picker::IsOffered(set, wish, failed);
 }
 
 // The address that the client has connected to.
@@ -181,7 +193,7 @@ std::optional<Dial::Winner> Dial::OnAttemptEvent(Context& context, const Complet
     if (!IsFatalAlert(answer)) {
       OnHelloAccepted(context, attempt);
       Winner winner = Commit(context, attempt);
-      winner.accepted_hello = opening_->name_tag.value_or(0);
+      winner.accepted_hello = TagOfName(opening_->name);
       return winner;
     }
     if (replayable() &&
@@ -226,7 +238,7 @@ Dial::Progress Dial::Advance(Context& context) {
   }
   opening_->silence.Set(opening_->incomplete(), &pool());
   if (!expired_ && context.now >= give_up_at_) Expire(context);
-  if (has_hello() && !opening_->name_tag && !expired_) ReadName(context);
+  if (has_hello() && opening_->name.empty() && !expired_) ReadName(context);
   for (;;) {
     if (Attempt* choice = replayable() ? nullptr : SoleChoice()) {
       return {.winner = Commit(context, *choice)};
@@ -353,13 +365,17 @@ std::optional<Time> Dial::TryNextBackend(Context& context) {
     waits_ = Picker::HasUntried(*set, excluded);
     if (!waits_) return context.now + kRaceAfter;  // A backend may yet be added.
     if (!context.dials.Admit(context.slot, client_.frontend(), &pool())) return kNever;
-    if (!opening_->name.empty()) {
-      std::ranges::copy(Picker::LackingName(*set, opening_->name, excluded),
-                        std::back_inserter(excluded));
-    }
     std::optional<Shortage> shortage;
     do {
       const Member* picked = context.picker.Pick(*set, pool().turn(), excluded, context.now);
+      if (picked != nullptr && IsPassedOver(context, *set, *picked)) {
+        for (const Member& each : set->members) {
+          if (IsPassedOver(context, *set, each)) excluded.push_back(each.backend->address());
+        }
+        waits_ = Picker::HasUntried(*set, excluded);
+        if (!waits_) return context.now + kRaceAfter;
+        picked = context.picker.Pick(*set, pool().turn(), excluded, context.now);
+      }
       // A backend that keeps its last places for others is full for this client. As when it is
       // full for all, the client goes to one that is as fit, or else waits.
       waits_ = picked == nullptr || (shortage && picked->fitness() > member.fitness());

@@ -31,7 +31,7 @@ namespace apilb {
 //   whole. The dial commits if that backend answers, or if the client ends its input.
 // - Anything else: the dial commits to the first backend that gets those bytes.
 //
-// Backends whose certificates lack the name that the ClientHello asks for are tried last.
+// A backend whose certificate the client would refuse is tried only when the others have failed.
 //
 // While every suitable backend is at its limit, the dial waits for room. At --connect-timeout, that
 // wait and the attempts that are still connecting end, and no new attempt starts. Attempts that
@@ -124,6 +124,7 @@ class Dial {
   bool SecurePlace(Context& context);
   void ReadClient(Context& context);
   void ReadName(Context& context);
+  bool IsPassedOver(Context& context, const BackendSet& set, const Member& member);
   Address Destination(Context& context);
   ClientSet ThisClient(Context& context);
   Time PatienceEnd(const Attempt& attempt) const;

@@ -10,7 +10,6 @@
 #include "dataplane/connection/peer.h"
 #include "dataplane/connection/silent_clients.h"
 #include "dataplane/shared/connection_record.h"
-#include "dataplane/shared/name_samples.h"
 #include "dataplane/wire/client_hello.h"
 
 namespace apilb {
@@ -63,9 +62,8 @@ struct Opening {
   // The address that the client connected to. It is known only if a PROXY header has named it, or
   // once the Dial has had a need for it.
   std::optional<Address> destination;
-  // Set once the Dial has read the ClientHello. `name` is the server name, or else the IP address
-  // that the client connected to. It stays empty if it would not affect the choice of a backend.
-  std::optional<NameTag> name_tag;
+  // The server name, or else the IP address that the client connected to. It is empty until the
+  // Dial has read a ClientHello.
   std::string name;
   SilenceLease silence;
 };

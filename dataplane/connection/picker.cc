@@ -67,22 +67,15 @@ const Member* Picker::Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
   return LeastConnections(members);
 }
 
-std::vector<Address> Picker::LackingName(const BackendSet& set, std::string_view name,
-                                         std::span<const Address> tried) {
-  int best_rank = INT_MAX;
-  for (const Member& member : set.members) {
-    if (!IsTried(member, tried)) best_rank = std::min(best_rank, member.rank);
-  }
-  std::vector<Address> lacking;
-  bool is_offered = false;
-  for (const Member& member : set.members) {
-    if (member.rank != best_rank || IsTried(member, tried)) continue;
-    const bool has_it = member.names != nullptr && member.names->Has(name);
-    is_offered |= has_it && !set.IsFull(member);
-    if (!has_it) lacking.push_back(member.backend->address());
-  }
-  if (!is_offered) lacking.clear();
-  return lacking;
+bool Picker::Suits(const BackendSet& set, const Member& member, const Wish& wish) {
+  if ((set.doubters & wish.client) != 0) return member.refused;
+  return member.names != nullptr && member.names->Has(wish.name);
+}
+
+bool Picker::IsOffered(const BackendSet& set, const Wish& wish, std::span<const Address> failed) {
+  return std::ranges::any_of(set.members, [&](const Member& member) {
+    return Suits(set, member, wish) && !IsTried(member, failed) && !set.IsFull(member);
+  });
 }
 
 bool Picker::HasUntried(const BackendSet& set, std::span<const Address> tried) {

@@ -30,10 +30,15 @@ class Picker {
   const Member* Pick(const BackendSet& set, std::atomic<uint64_t>& turn,
                      std::span<const Address> tried, Time now);
 
-  // The untried members of the best rank whose certificates lack `name`, provided that another of
-  // them has it and has room. Otherwise all are alike, since the client may not verify the name.
-  static std::vector<Address> LackingName(const BackendSet& set, std::string_view name,
-                                          std::span<const Address> tried);
+  // What a client will check of a backend's certificate.
+  struct Wish {
+    std::string_view name;
+    ClientSet client = 0;
+  };
+  static bool Suits(const BackendSet& set, const Member& member, const Wish& wish);
+  // Whether some member suits the client, has room and has not `failed` it. Otherwise
+  // all are alike, since the client may verify nothing.
+  static bool IsOffered(const BackendSet& set, const Wish& wish, std::span<const Address> failed);
   // Whether some member has not been tried. If so, a null result of Pick means a lack of room.
   static bool HasUntried(const BackendSet& set, std::span<const Address> tried);
 

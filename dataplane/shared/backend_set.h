@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -27,7 +26,9 @@ struct Member {
   // New clients would fare worse at this backend than at its peers. It is picked after the others
   // of its rank, whatever their priority.
   bool suspect = false;
-  std::shared_ptr<const CertifiedNames> names;  // Null if it has no name at all.
+  // Clients can be expected to refuse its certificate, so it may not overtake another attempt.
+  bool refused = false;
+  std::shared_ptr<const CertifiedNames> names;  // Null if it is not usable, or has no name.
 
   friend bool operator==(const Member&, const Member&) = default;
 };
@@ -52,19 +53,12 @@ struct BackendSet {
     return LimitOf(member) > 0 && member.backend->connections() >= LimitOf(member);
   }
 
-  // Whether it matters which address a client has dialled, which takes a system call to find out.
-  bool AddressesDiffer() const {
-    const CertifiedNames* first = nullptr;
-    return std::ranges::any_of(members, [&first](const Member& member) {
-      if (first == nullptr) first = member.names.get();
-      return member.names != nullptr && member.names->addresses != first->addresses;
-    });
-  }
-
   std::vector<Member> members;  // At most kMaxBackends.
   Balance balance = Balance::kLeastConnections;
   Duration slow_start{};
-  uint32_t max_connections = 0;           // The limit of each member that has none of its own.
+  uint32_t max_connections = 0;  // The limit of each member that has none of its own.
+  ClientSet doubters =
+      0;  // These clients refuse the other members' issuer, and prefer a `refused` one.
   std::shared_ptr<const Networks> allow;  // Null admits every client.
   bool send_proxy = false;
   std::vector<TransparentPath> transparent;

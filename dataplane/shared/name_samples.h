@@ -10,7 +10,7 @@
 
 namespace apilb {
 
-// A short hash of the server name in a ClientHello, which a connection can afford to keep.
+// A short hash of the name that a client asks for, which a connection can afford to keep.
 using NameTag = uint16_t;
 NameTag TagOfName(std::string_view server_name);
 
@@ -31,9 +31,8 @@ class NameSamples {
   NameSamples& operator=(const NameSamples&) = delete;
   ~NameSamples() { Take(); }
 
-  // `name` is a function that returns Sample::name. It is called only if the sample is wanted.
-  void NoteAsked(NameTag tag, ClientSet client, const auto& name) {
-    if (Wants(tag, client)) Add({tag, name()});
+  void NoteAsked(NameTag tag, ClientSet client, const std::string& name) {
+    if (Wants(tag, client)) Add({tag, name});
   }
   void NoteServed(NameTag tag) {
     if (Wants(tag, 0)) Add({tag});

@@ -23,7 +23,6 @@ void SharedPool::Publish(BackendSet set) {
   least_backend_limit_ = least_limit;
   has_allow_list_ = set.allow != nullptr;
   send_proxy_ = set.send_proxy;
-  addresses_differ_ = set.AddressesDiffer();
   Published::Publish(std::move(set));
 }
 

@@ -57,8 +57,6 @@ class SharedPool : public Published<BackendSet> {
   // Copies of two fields of the current set, which can be read without a View.
   bool has_allow_list() const { return has_allow_list_.load(std::memory_order_relaxed); }
   bool send_proxy() const { return send_proxy_.load(std::memory_order_relaxed); }
-  // BackendSet::AddressesDiffer of the current set.
-  bool addresses_differ() const { return addresses_differ_.load(std::memory_order_relaxed); }
   // How many of the pool's clients have yet to send a whole first message (see SilenceLease), and
   // how many such clients the pool takes: half of its own limit or of its smallest backend's.
   std::atomic<uint32_t>& silent() { return silent_; }
@@ -88,7 +86,6 @@ class SharedPool : public Published<BackendSet> {
   const uint16_t extra_port_;
   std::atomic<bool> has_allow_list_ = false;
   std::atomic<bool> send_proxy_ = false;
-  std::atomic<bool> addresses_differ_ = false;
   std::atomic<uint32_t> least_backend_limit_ = UINT32_MAX;
   alignas(kCacheLine) std::atomic<uint64_t> turn_ = 0;
   std::atomic<uint32_t> connections_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "dataplane/base/address.h"
 #include "healthcheck/transport/seen_certificate.h"
@@ -9,6 +10,9 @@
 namespace apilb {
 
 void CommonNames::Add(const std::vector<NameSamples::Sample>& samples, Time now) {
+  const auto worth = [](const Name& each) {
+    return std::pair(each.count > 1 && each.served_at != kLongAgo, each.count);
+  };
   if (now >= halved_at + kHalfLife) {
     halved_at = now;
     std::erase_if(tally, [](const Name& each) { return each.count < 2; });
@@ -24,9 +28,8 @@ void CommonNames::Add(const std::vector<NameSamples::Sample>& samples, Time now)
     ++found->count;
     found->asked_at = now;
     // Among equals the latest comes first, so the name that makes room is the one longest unused.
-    const auto place =
-        std::ranges::lower_bound(tally.begin(), found, found->count, std::greater(), &Name::count);
-    std::rotate(place, found, found + 1);
+    std::rotate(tally.begin(), found, found + 1);
+    std::ranges::stable_sort(tally, std::greater(), worth);
   }
   for (const NameSamples::Sample& sample : samples) {
     for (Name& each : tally) {

@@ -18,7 +18,7 @@ namespace apilb {
 struct CommonNames {
   static constexpr size_t kCommon = 3;
   static constexpr size_t kTallied = 16;
-  // Clients count as still asking for a name, or as still served under it, for this long.
+  // Clients count as still asking for a name for this long.
   static constexpr Duration kLately = std::chrono::minutes(5);
   // Each count is halved this often, so that the names follow the clients.
   static constexpr Duration kHalfLife = std::chrono::hours(6);
@@ -39,7 +39,9 @@ struct CommonNames {
   // Those of them that are not IP addresses, in alphabetical order.
   std::vector<std::string> hosts() const;
 
-  std::vector<Name> tally;  // The most frequent comes first.
+  // Names that have been served come first, so that junk cannot displace them, and then the most
+  // frequent.
+  std::vector<Name> tally;
   Time halved_at = kLongAgo;
 
   friend bool operator==(const CommonNames&, const CommonNames&) = default;

@@ -76,11 +76,14 @@ void Findings::OnProbe(const Verdict& verdict, const CheckOptions& check, Time n
   const bool connected = check.mode == CheckMode::kTcp && verdict.kind == Kind::kReady;
   if (connected || verdict.kind == Kind::kFreshPassed || verdict.kind == Kind::kFreshFailed) {
     CountCheck(checks, verdict, voices.served(), check, now);
-  } else if (verdict.kind == Kind::kCertificate && !verdict.server_name.empty()) {
-    by_name[verdict.server_name] = verdict.certificate;
   } else if (verdict.kind == Kind::kCertificate) {
-    if (certificate.seen() && !MayShareIssuer(certificate, verdict.certificate)) voices = {};
-    certificate = verdict.certificate;
+    SeenCertificate& known =
+        verdict.server_name.empty() ? certificate : by_name[verdict.server_name];
+    if (known.seen() && known.fingerprint != verdict.certificate.fingerprint) {
+      replaced_at = now;
+      voices = {};
+    }
+    known = verdict.certificate;
   }
 }
 

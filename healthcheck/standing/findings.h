@@ -15,7 +15,7 @@
 
 namespace apilb {
 
-// The addresses of the clients that have met a backend's certificate since its issuer last changed.
+// The addresses of the clients that have met a backend's present certificate.
 // An address is one voice, however many connections it makes. Voices are forgotten only as newer
 // ones come, so rare clients count as much as frequent ones.
 struct Voices {
@@ -25,6 +25,7 @@ struct Voices {
   // The clients that completed a handshake, or gave one up, in this period or the one before.
   ClientSet served() const { return served_now | served_before; }
   ClientSet gave_up() const { return gave_up_now | gave_up_before; }
+  ClientSet refusing() const { return gave_up() & ~served(); }
 
   ClientSet served_now = 0;
   ClientSet served_before = 0;
@@ -59,6 +60,7 @@ struct Findings {
 
   SeenCertificate certificate;  // The one that the backend shows for --check-server-name.
   std::map<std::string, SeenCertificate> by_name;  // Those that it shows for the CommonNames.
+  Time replaced_at = kLongAgo;  // When one of those certificates last gave way to another.
   Voices voices;
 
   struct Checks {

@@ -29,10 +29,8 @@ std::string InMilliseconds(Duration span) {
   return absl::StrCat(std::chrono::round<std::chrono::milliseconds>(span).count(), " ms");
 }
 
-// Returns a certificate of the issuer that more than half of the backends have. The result is null
-// if there is none, or if most clients give up on those backends, which are then the strangers. A
-// client that has only ever given up on the other backends too says nothing about either.
-const SeenCertificate* AcceptedMajority(std::span<const Case> cases) {
+// Returns a certificate of the issuer that more than half of the backends have, or null.
+const SeenCertificate* FindMajority(std::span<const Case> cases) {
   const auto votes = [](const Case& each) {
     return each.votes && each.findings.certificate.seen();
   };
@@ -45,18 +43,36 @@ const SeenCertificate* AcceptedMajority(std::span<const Case> cases) {
     lead += MayShareIssuer(*candidate, each.findings.certificate) ? 1 : -1;
   }
   lead = 0;
-  ClientSet served = 0, gave_up = 0, served_by_others = 0, gave_up_on_others = 0;
   for (const Case& each : cases) {
-    if (!votes(each)) continue;
-    const bool agrees = MayShareIssuer(*candidate, each.findings.certificate);
-    lead += agrees ? 1 : -1;
-    if (!each.active) continue;
-    const Voices& voices = each.findings.voices;
-    (agrees ? served : served_by_others) |= agrees ? voices.served() : voices.ever_served;
-    (agrees ? gave_up : gave_up_on_others) |= voices.gave_up();
+    if (votes(each)) lead += MayShareIssuer(*candidate, each.findings.certificate) ? 1 : -1;
   }
-  const ClientSet against = gave_up & ~served & (served_by_others | ~gave_up_on_others);
-  return lead > 0 && std::popcount(against) <= std::popcount(served) ? candidate : nullptr;
+  return lead > 0 ? candidate : nullptr;
+}
+
+// What clients have shown of the majority's issuer, which may itself be the stranger.
+struct Poll {
+  // The addresses that give up on it, and have not been seen to give up on the others as well.
+  ClientSet doubters = 0;
+  bool overruled = false;  // Most addresses give up on it.
+};
+
+Poll PollClients(std::span<const Case> cases, const SeenCertificate& majority, int64_t date) {
+  Voices most, others;
+  for (const Case& each : cases) {
+    const SeenCertificate& certificate = each.findings.certificate;
+    if (!each.active || !certificate.IsValidAt(date)) continue;
+    Voices& side = MayShareIssuer(certificate, majority) ? most : others;
+    side.served_now |= each.findings.voices.served();
+    side.gave_up_now |= each.findings.voices.gave_up();
+    side.ever_served |= each.findings.voices.ever_served;
+  }
+  const ClientSet doubters = most.refusing() & (others.ever_served | ~others.gave_up());
+  // An address that the others serve counts even if it also has a client that verifies nothing.
+  const ClientSet proven = most.gave_up() & others.served();
+  const int against = std::popcount(doubters | proven);
+  const int in_favour =
+      std::popcount((most.served() & ~proven) | (others.refusing() & ~most.gave_up()));
+  return {doubters, against > in_favour && (against > 1 || proven != 0)};
 }
 
 // Why every client that verifies would refuse the backend's certificate, or else empty.
@@ -72,9 +88,9 @@ std::string CertificateFault(const Case& each, const SeenCertificate* majority, 
       certificate.issuer + (certificate.issuer == majority->issuer ? " with another key" : ""));
 }
 
-// Decides which backends are usable, and returns the best rank among them. When no backend answers
-// under apilb's CA, those that are only slow stand in, and then those that only fail that CA.
-int FindUsable(std::span<Case> cases, const CheckOptions& check) {
+// When no backend answers under apilb's CA, those that are only slow are usable, and then those
+// that only fail that CA.
+void FindUsable(std::span<Case> cases, const CheckOptions& check) {
   const auto tier = [&check](const Case& each) {
     const Fitness fitness = AtBest(FitnessOf(each.health, check));
     if (fitness == Fitness::kUnverifiedAiling) return Fitness::kUnverified;
@@ -82,23 +98,19 @@ int FindUsable(std::span<Case> cases, const CheckOptions& check) {
   };
   Fitness best = Fitness::kUnusable;
   for (const Case& each : cases) best = each.active ? std::min(best, tier(each)) : best;
-  int best_rank = kWorstUsableRank;
   for (Case& each : cases) {
     each.standing.usable = each.active && best != Fitness::kUnusable && tier(each) == best;
     each.health.OverlookDistrust(best >= Fitness::kUnverified);
-    if (each.active) best_rank = std::min(best_rank, each.health.rank());
   }
-  return best_rank;
 }
 
 // The peers whose certificates clients would accept, which a backend with a fault is compared with.
 class Peers {
  public:
   void Add(Case& peer) { all_.push_back(&peer); }
-  bool empty() const { return all_.empty(); }
 
-  // The median delay of the other peers of its priority, or zero without any. A backup may well be
-  // far away, so other priorities are left out.
+  // The median delay of the other peers of its priority, or kBroken without any. A backup may well
+  // be far away, so other priorities are left out.
   Duration UsualDelay(const Case& judged) const {
     std::vector<Duration> delays;
     for (const Case* peer : all_) {
@@ -110,14 +122,16 @@ class Peers {
     return *median;
   }
 
-  // Whether a peer has been clearly quicker since the backend's trouble began. An older check would
-  // miss an overload of all, so without such a peer the others are checked anew.
+  // Whether a peer has been clearly quicker since the backend's trouble began, and does not fail
+  // the backend's clients. An older check would miss an overload of all, so without such a peer the
+  // others are checked anew.
   bool HasBetterThan(const Case& judged, bool backups_count) {
     const auto is_current = [&judged](const Case* peer) {
       return peer->findings.checks.checked_at >= judged.findings.checks.bad_since;
     };
     const bool found = std::ranges::any_of(all_, [&](const Case* peer) {
       return (backups_count || peer->priority <= judged.priority) && is_current(peer) &&
+             (peer->findings.voices.refusing() & judged.findings.voices.served()) == 0 &&
              DelayOf(*peer) * Judge::kClearlyQuicker < DelayOf(judged);
     });
     for (Case* peer : all_) peer->wants_check |= !found && !is_current(peer);
@@ -179,26 +193,38 @@ std::shared_ptr<const CertifiedNames> NamesOf(const Findings& findings,
 }  // namespace
 
 void Judge::Round(std::span<Case> cases, int64_t date) {
-  const int best_rank = FindUsable(cases, check_);
-  const auto is_peer = [best_rank](const Case& each) {
-    return each.active && each.health.rank() == best_rank;
-  };
-  const SeenCertificate* majority = AcceptedMajority(cases);
+  FindUsable(cases, check_);
+  const SeenCertificate* majority = FindMajority(cases);
+  const Poll poll = majority != nullptr ? PollClients(cases, *majority, date) : Poll();
+  if (poll.overruled) majority = nullptr;
+  doubters_ = 0;
   std::vector<bool> refused;
-  Peers peers;
+  int best_rank = kNoRank;  // Among the active backends whose certificates are in order.
   for (Case& each : cases) {
     each.standing.fault = CertificateFault(each, majority, date);
     refused.push_back(!each.standing.fault.empty());
-    if (is_peer(each) && !refused.back()) peers.Add(each);
+    if (each.active && !refused.back()) best_rank = std::min(best_rank, each.health.rank());
+    if (refused.back() && each.findings.certificate.IsValidAt(date)) doubters_ = poll.doubters;
+  }
+  const auto is_peer = [&](size_t i) {
+    return cases[i].active && !refused[i] && best_rank <= kWorstUsableRank &&
+           cases[i].health.rank() == best_rank;
+  };
+  Peers peers;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if (is_peer(i)) peers.Add(cases[i]);
   }
   for (size_t i = 0; i < cases.size(); ++i) {
     Case& each = cases[i];
+    Standing& standing = each.standing;
+    standing.refused = refused[i] && standing.usable && best_rank <= kWorstUsableRank;
+    standing.rank = standing.refused ? Rank(HealthState::kUntrusted) : each.health.rank();
     if (refused[i]) {
-      each.standing.suspect = is_peer(each) && !peers.empty();
+      standing.suspect = standing.refused;
     } else {
-      JudgeChecks(each, is_peer(each), peers, check_.fall);
+      JudgeChecks(each, is_peer(i), peers, check_.fall);
     }
-    each.standing.fitness = FitnessOf(each.health, check_, !each.standing.fault.empty());
+    standing.fitness = FitnessOf(each.health, check_, !standing.fault.empty());
   }
   UpdateNames(cases, refused, date);
 }

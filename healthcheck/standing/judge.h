@@ -20,8 +20,8 @@ namespace apilb {
 // fresh checks keep failing, or if they are far slower than its peers'. It is suspect while it has
 // a fault and a peer is clearly better. The peers are the active backends of the best rank.
 //
-// Probes find each fault and see it end, so no client is ever sent to a suspect as a trial. A
-// client that gives up, or whose ClientHello is refused, only brings a fresh check forward.
+// Probes see each fault end, so no client that a peer would serve is sent to a suspect as a trial.
+// A client that gives up, or whose ClientHello is refused, only brings a fresh check forward.
 //
 // The control thread keeps one for each BackendTable. It does no I/O and reads no clock.
 class Judge {
@@ -48,11 +48,15 @@ class Judge {
 
   // Updates the standing of each backend. `date` is the time of day in Unix seconds.
   void Round(std::span<Case> cases, int64_t date);
+  // The addresses whose clients refuse the most common issuer, and so are better off with a backend
+  // that is suspect for having another.
+  ClientSet doubters() const { return doubters_; }
 
  private:
   void UpdateNames(std::span<Case> cases, const std::vector<bool>& refused, int64_t date);
 
   const CheckOptions& check_;
+  ClientSet doubters_ = 0;
   uint64_t names_digest_ = 0;  // A hash of all that Standing::names was last worked out from.
 };
 

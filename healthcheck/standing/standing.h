@@ -41,6 +41,10 @@ struct Standing {
   std::string fault;
   // A peer is clearly free of that fault, so new clients go to the peers first.
   bool suspect = false;
+  // The backend is suspect because clients would refuse its certificate. That is worse than any
+  // fault of a usable backend, so its `rank` is that of an untrusted one.
+  bool refused = false;
+  int rank = Rank(HealthState::kUnknown);  // Otherwise this is Health::rank.
   // Null if the backend has shown no certificate, or one that clients would refuse under any name.
   std::shared_ptr<const CertifiedNames> names;
 };

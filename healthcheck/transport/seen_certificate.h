@@ -23,6 +23,8 @@ struct SeenCertificate {
   // certificate does not give it.
   std::string issuer;
   std::string issuer_key;
+  std::string
+      signer_key;  // As `issuer_key`, but of the authority that signed this certificate itself.
   bool checked = false;  // Probes had a CA to verify the backend with when they saw this.
 
   friend bool operator==(const SeenCertificate&, const SeenCertificate&) = default;
@@ -30,6 +32,7 @@ struct SeenCertificate {
 
 // Whether nothing shows that the two come from different authorities.
 inline bool MayShareIssuer(const SeenCertificate& one, const SeenCertificate& other) {
+  if (!one.signer_key.empty() && one.signer_key == other.signer_key) return true;
   return one.issuer == other.issuer &&
          (one.issuer_key.empty() || other.issuer_key.empty() || one.issuer_key == other.issuer_key);
 }

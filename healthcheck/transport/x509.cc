@@ -109,6 +109,7 @@ SeenCertificate ReadCertificate(X509_STORE_CTX* store) {
   const bool is_root = X509_self_signed(top, 0) == 1;
   seen.issuer_key =
       TextOf(is_root ? X509_get0_subject_key_id(top) : X509_get0_authority_key_id(top));
+  seen.signer_key = TextOf(X509_get0_authority_key_id(leaf));
   return seen;
 }
 

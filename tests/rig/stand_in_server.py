@@ -172,7 +172,7 @@ def admit(peer: socket.socket) -> bool:
 def tls_context(cert: str, key: str, client_ca: str) -> ssl.SSLContext:
     """Depends on the switches too, so a change of those clears the cache."""
     def choose_by_name(peer: Any, name: Optional[str], _: object) -> None:
-        if name in switches.identities_by_name:
+        if name and name in switches.identities_by_name:
             other_cert, other_key = switches.identities_by_name[name]
             peer.context = tls_context(other_cert, other_key, client_ca)
 

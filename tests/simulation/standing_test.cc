@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "tests/simulation/tls_world.h"
 
@@ -61,6 +63,11 @@ struct Tally {
   bool IsNoWorseThanRoundRobin(double slack) const {
     return failed <= expected + 4 * std::sqrt(expected) + slack;
   }
+  void Add(int more_failed, double more_expected) {
+    failed += more_failed;
+    expected += more_expected;
+  }
+
   int failed = 0;
   double expected = 0;
 };
@@ -79,36 +86,59 @@ Tally RunRandomWorld(uint64_t seed) {
   world.crowds = {{Habit::kGood, rate, 0, dice.OneOf({1, 1, 3, 200}), dice.Percent(70),
                    dice.OneOf({0, 20, 100})}};
   for (size_t bad = dice.Below(3); bad > 0; --bad) {
-    world.crowds.push_back({dice.OneOf({Habit::kWrongCa, Habit::kWrongName, Habit::kOddCiphers}),
-                            std::min(AnyRate(dice), 300 / spell), dice.OneOf({0, 500}),
-                            dice.OneOf({1, 2, 50}), dice.Percent(70)});
+    world.crowds.push_back(
+        {dice.OneOf({Habit::kWrongCa, Habit::kWrongName, Habit::kInsecure, Habit::kOddCiphers}),
+         std::min(AnyRate(dice), 300 / spell), dice.OneOf({0, 500}), dice.OneOf({1, 2, 50}),
+         dice.Percent(70)});
   }
   for (TlsBackend& backend : world.backends) backend.refuses_odd_ciphers = dice.Percent(30);
 
-  std::vector<const TlsWorld::Outcome*> outcomes = {&world.Run(InSeconds(spell / 4))};
-  for (int round = 0; round < 3; ++round) {
+  world.Run(InSeconds(spell / 4));
+  std::array<std::vector<const TlsWorld::Outcome*>, 3> spells;
+  for (std::vector<const TlsWorld::Outcome*>& outcomes : spells) {
     const Flaw common = AnyFlaw(dice);
     const int share = dice.OneOf({20, 50, 80});
     for (TlsBackend& backend : world.backends) {
       backend.flaw = !dice.Percent(share) ? Flaw::kNone : dice.Percent(70) ? common : AnyFlaw(dice);
     }
-    const size_t reloads = dice.OneOf({0, 0, 1, 8});
+    // The backends that clients can use may be the ones that probes like least. That is left out
+    // beside a certificate that apilb may be unable to tell from a good one, which is a known
+    // limit.
+    const auto has = [&world](Flaw flaw) {
+      return std::ranges::count(world.backends, flaw, &TlsBackend::flaw) > 0;
+    };
+    const bool certain = !has(Flaw::kUnseen) && !has(Flaw::kForeign);
+    const bool overloaded = certain && dice.Percent(15), unready = certain && dice.Percent(15);
+    for (TlsBackend& backend : world.backends) {
+      backend.load = overloaded && backend.flaw == Flaw::kNone ? 1300ms : 0ms;
+      backend.status = unready && backend.flaw == Flaw::kNone ? dice.OneOf({401, 500}) : 200;
+    }
+    // Probes must have the time for a handshake between two reloads.
+    const size_t reloads = dice.OneOf({0, 0, 1, overloaded ? 3 : 8});
     for (size_t part = 0; part <= reloads; ++part) {
       if (part > 0) world.Reload();
       outcomes.push_back(&world.Run(InSeconds(spell / static_cast<double>(reloads + 1))));
     }
+    // The last clients of this spell must not meet the faults of the next.
+    const std::vector<Crowd> crowds = std::exchange(world.crowds, {});
+    world.Run(10s);
+    world.crowds = crowds;
   }
-  for (TlsBackend& backend : world.backends) backend.flaw = Flaw::kNone;
+  for (TlsBackend& backend : world.backends) backend = {backend.address, backend.priority};
   for (Crowd& crowd : world.crowds) crowd.per_second = std::min(crowd.per_second, 3.0);
   world.Run(kClearedWithin);
   EXPECT_EQ(Suspects(world), std::string(priorities.size(), '0'));
 
-  Tally tally;
-  for (const TlsWorld::Outcome* outcome : outcomes) {
-    tally.failed += outcome->failed;
-    tally.expected += outcome->round_robin_failures;
+  Tally all;
+  for (const std::vector<const TlsWorld::Outcome*>& outcomes : spells) {
+    Tally tally;
+    for (const TlsWorld::Outcome* outcome : outcomes)
+      tally.Add(outcome->failed, outcome->round_robin_failures);
+    EXPECT_TRUE(tally.IsNoWorseThanRoundRobin(3)) << tally.failed << " against " << tally.expected
+                                                  << " in spell " << &outcomes - spells.data();
+    all.Add(tally.failed, tally.expected);
   }
-  return tally;
+  return all;
 }
 
 TEST(StandingTest, GoodClientsNeverFailMoreOftenThanUnderRoundRobin) {
@@ -116,9 +146,7 @@ TEST(StandingTest, GoodClientsNeverFailMoreOftenThanUnderRoundRobin) {
   for (uint64_t seed = 1; seed <= FLAGS_worlds; ++seed) {
     SCOPED_TRACE(seed);
     const Tally one = RunRandomWorld(seed);
-    EXPECT_TRUE(one.IsNoWorseThanRoundRobin(2)) << one.failed << " against " << one.expected;
-    all.failed += one.failed;
-    all.expected += one.expected;
+    all.Add(one.failed, one.expected);
   }
   EXPECT_LT(all.failed, all.expected) << "the sum leaves no room for chance";
   std::printf("%d good clients failed, where round-robin would fail %.0f\n", all.failed,

@@ -28,13 +28,15 @@ class TlsChannel final : public Channel {
   }
   bool TakeProgress() override { return false; }
   void WatchForClose() override {}
+  void Knock() override { Start(); }
+  void TryTls() override { Start(); }
   bool TakeClosed() override { return false; }
   Descriptor Detach() override { return {}; }
   std::optional<Outcome> TakeOutcome() override {
     if (!busy_ || now_ < answer_at_ || lost_) return std::nullopt;
     busy_ = false;
     if (failed()) return Outcome{.kind = Outcome::Kind::kHandshakeFailed, .cause = "refused"};
-    return Outcome{.status = 200};
+    return Outcome{.status = backend_.status};
   }
 
  private:
@@ -68,7 +70,7 @@ TlsBackend::Reaction TlsBackend::React(bool from_probe, bool large, Dice& dice) 
   const bool lost = (flaw == Flaw::kIgnoresSome && dice.Percent(30)) ||
                     (flaw == Flaw::kIgnoresClients && !from_probe) ||
                     (flaw == Flaw::kLosesLarge && large);
-  return {.delay = lost ? std::chrono::hours(24) : Duration::zero()};
+  return {.delay = lost ? std::chrono::hours(24) : load};
 }
 
 SeenCertificate TlsBackend::CertificateFor(std::string_view server_name) const {

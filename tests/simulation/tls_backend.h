@@ -54,6 +54,8 @@ struct TlsBackend {
   Address address;
   int priority = 0;
   Flaw flaw = Flaw::kNone;
+  int status = 200;  // What it answers to probes. It serves clients whatever that is.
+  Duration load{};   // How long each handshake takes.
   bool refuses_odd_ciphers = false;  // This is no flaw: only some health checkers offer those.
 };
 

@@ -18,6 +18,10 @@ constexpr size_t kLargeHello = 1500;
 
 Address Endpoint() { return *Address::FromIp(kEndpointIp, 443); }
 
+std::string FinishedAndRequest() {
+  return std::string("\x17\3\3\0\x35", 5) + std::string(300, 'r');
+}
+
 double Fraction(Dice& dice) { return static_cast<double>((dice.Roll() >> 11) + 1) * 0x1p-53; }
 
 // A ClientHello, which is padded with zeros after its extensions if it is to be large.
@@ -186,9 +190,15 @@ bool TlsWorld::Step(Client& client) {
       client.served = true;
       client.leaves_at =
           now_ + std::chrono::seconds(dice().Percent(client.crowd.kept_percent) ? 3 : 0);
-      socket.Write(std::string(200, 'r'));
+      socket.Write(FinishedAndRequest());
       return false;
     }
+  }
+  if (client.crowd.habit == Habit::kInsecure && answer.size() == 2) {
+    client.served = true;
+    client.leaves_at = now_;
+    socket.Write(FinishedAndRequest());
+    return false;
   }
   if (client.outcome != nullptr) client.outcome->failed += !client.served;
   // An alert, or a Finished message and an alert.

@@ -24,6 +24,7 @@ class TlsWorld {
     kGood,
     kWrongCa,     // It refuses every certificate.
     kWrongName,   // It asks for a name that no certificate has, and refuses every certificate.
+    kInsecure,    // It accepts every certificate.
     kOddCiphers,  // A health checker, which leaves once the handshake is over.
   };
   // Clients of one kind, who arrive at random times.

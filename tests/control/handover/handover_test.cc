@@ -100,10 +100,12 @@ TEST(Handover, ReadsBackEveryField) {
   other.registry.saved.added[{"cp-1", 6443}].max_connections = 5;
   other.settings = {{"check", "tcp"}, {"kubeconfig", ""}};
   other.events = {{80, 81, 82}};
-  const SeenCertificate certificate{100, 101, 102, {"cp-1", "::1"}, "/CN=ca", "key", true};
+  const SeenCertificate certificate{100,      101,   102,      {"cp-1", "::1"},
+                                    "/CN=ca", "key", "signer", true};
   other.registry.backends[0].suspect = true;
   other.registry.backends[0].findings = {certificate,
                                          {{"cp", certificate}},
+                                         Time(124s),
                                          {103, 104, 105, 106, 107, Time(108s)},
                                          {Time(109s), 110ms, Time(111s), 112, 113, Time(114s), true,
                                           "why", 115ms, true, 116, 117, 118}};

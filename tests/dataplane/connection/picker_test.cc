@@ -176,23 +176,23 @@ TEST_P(PickerTest, FailedHandshakesSendNobodyToABackupOrASuspect) {
   EXPECT_EQ(Spread(10, false), (Counts{10, 0, 0}));
 }
 
-TEST_P(PickerTest, ThoseThatLackANameArePassedOverOnlyForOneOfTheirRankWithRoom) {
+TEST_P(PickerTest, ThoseThatLackANameArePassedOverOnlyForOneThatHasItAndHasRoom) {
   const auto names = std::make_shared<CertifiedNames>(CertifiedNames{
       .hosts = {"*.example"}, .addresses = {"192.0.2.10"}, .except = {"old.example"}});
   Add();
-  Add({.names = names});
   Add({.rank = 2, .names = names});
-  const std::vector<Address> first = {backends_[0].address()}, second = {backends_[1].address()};
+  const std::vector<Address> second = {backends_[1].address()};
   for (const char* name : {"api.example", "192.0.2.10"}) {
-    EXPECT_EQ(Picker::LackingName(set_, name, {}), first);
-    EXPECT_TRUE(Picker::LackingName(set_, name, second).empty());
+    EXPECT_FALSE(Picker::Suits(set_, set_.members[0], {name}));
+    EXPECT_TRUE(Picker::IsOffered(set_, {name}, {}));
+    EXPECT_FALSE(Picker::IsOffered(set_, {name}, second));
   }
   for (const char* name : {"old.example", "example", "a.b.example", "192.0.2.1"}) {
-    EXPECT_TRUE(Picker::LackingName(set_, name, {}).empty()) << name;
+    EXPECT_FALSE(Picker::IsOffered(set_, {name}, {})) << name;
   }
   set_.max_connections = 1;
   backends_[1].Hold();
-  EXPECT_TRUE(Picker::LackingName(set_, "api.example", {}).empty());
+  EXPECT_FALSE(Picker::IsOffered(set_, {"api.example"}, {}));
 }
 
 TEST_P(PickerTest, WhileHandshakesFailNoSteadyBeatKeepsMeetingOneMember) {

@@ -38,6 +38,8 @@ TEST(HandshakeWatchTest, AClientCertificateIsNoRequest) {
   const std::string certified = record(900) + record(280) + record(53);
   EXPECT_EQ(FateAfter({certified, record(19)}), Fate::kUnused);
   EXPECT_EQ(FateAfter({certified, record(100)}), Fate::kCompleted);
+  EXPECT_EQ(FateAfter({certified + record(19)}), Fate::kUnused);
+  EXPECT_EQ(FateAfter({certified + record(100)}), Fate::kCompleted);
   EXPECT_EQ(FateAfter({certified}, true), Fate::kCompleted);
   EXPECT_EQ(FateAfter({record(53) + record(1500)}), Fate::kCompleted);
 }

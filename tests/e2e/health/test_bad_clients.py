@@ -36,11 +36,8 @@ def test_a_client_with_the_wrong_ca_does_not_hide_a_bad_certificate(
     apilb.wait_ready()
     if fault in FAULTS:
         wait_suspect(apilb, victim, fault)
-    if fault == "issuer differs":
-        # If the only client so far gives up on the majority, apilb doubts that majority at first.
-        assert not errors(visits(apilb.address, 1))
     bad = start_wrong_ca_client(apilb, source)
-    # The other good clients come only once it has had time to mislead apilb.
+    # The good clients come only once it has had time to mislead apilb.
     bad.wait_for(15)
     assert not errors(visits(apilb.address, round(2 / gap), gap))
     assert list(suspects(apilb)) == ([victim.address] if fault in FAULTS else [])

@@ -9,6 +9,7 @@ from e2e.control import warnings
 from e2e.health.visitors import (FAULTS, NAME, Repeater, errors, lacking_the_name, visits,
                                  wait_suspect)
 from rig.certificates import authority
+from rig.client import Client
 from rig.needs import require
 from rig.process import run
 from rig.promises import suspects
@@ -168,3 +169,40 @@ def test_an_expired_certificate_for_the_clients_name_is_avoided_within_ten_inter
 
     show_for_name(victim, authority().server(victim.name))
     wait_until(lambda: clients.results[-1].server == victim.name, "a client after the renewal")
+
+
+@pytest.mark.parametrize("answer", [{"status": 401}, {"failing": ["etcd"]}], ids=["401", "etcd"])
+def test_a_stranger_that_is_ready_comes_after_backends_that_are_not(stand_ins, start_apilb, own,
+                                                                    answer):
+    stranger, *others = stand_ins
+    stranger.present(FAULTS["issuer differs"](stranger.name))
+    apilb = start_apilb("--check-interval=100ms", "--evict-unready-after=200ms", backends=stand_ins)
+    apilb.wait_ready()
+    clients = [own(Client(apilb.address)) for _ in range(6)]
+    for each in others:
+        each.set(**answer)
+    wait_until(lambda: all(apilb.backend(each)["health"] != "ready" for each in others))
+    assert not errors(visits(apilb.address, 20, gap=0.05))
+    assert "backend_moving_off" not in apilb.log
+    assert all(client.get().status == 200 for client in clients)
+
+
+@pytest.mark.parametrize("issue", [FAULTS["certificate has expired"], lacking_the_name],
+                         ids=["expired", "misnamed"])
+def test_a_slow_handshake_is_not_hedged_to_a_bad_certificate(stand_ins, start, issue):
+    bad, slow = stand_ins[:2]
+    bad.present(issue(bad.name))
+    apilb = start([bad, slow])
+    slow.set(handshake_delay=1.3)
+    assert not errors(visits(apilb.address, 2))
+
+
+def test_two_issuers_of_which_clients_refuse_one_are_a_warning(stand_ins, start):
+    ours, theirs = stand_ins[:2]
+    theirs.present(FAULTS["issuer differs"](theirs.name))
+    apilb = start([ours, theirs], "--balance=round-robin")
+
+    def warned():
+        visits(apilb.address, 2)
+        return warnings(apilb).get("new_connections_failing", "").startswith(theirs.address)
+    wait_until(warned, "a warning")

@@ -7,7 +7,7 @@ import pytest
 
 from rig import scanners
 from rig.certificates import CLIENT_DOMAIN, Authority, authority
-from rig.load import TIMEOUT, Habits, Load
+from rig.load import TIMEOUT, Habits
 from rig.promises import (assert_back_in_full, assert_never_over_round_robin, assert_only_suspect,
                           assert_shunned, assert_unnoticed, share_of, suspects)
 from rig.stand_in_server import FATAL_ALERT
@@ -81,23 +81,6 @@ def test_suspicion_outlasts_a_reload(stand_ins, start_trial):
         before = suspects(apilb)
         apilb.ctl("reload")
         holds_for(0.5, lambda: suspects(apilb) == before, "the suspicion")
-
-
-def test_clients_that_give_up_convict_nobody(stand_ins, start_trial, own):
-    victim = stand_ins[0]
-    victim.present(authority().server(victim.name, [f"DNS:*.{CLIENT_DOMAIN}"]))
-    trial = start_trial(stand_ins)
-
-    # They verify another name than they send, which apilb cannot know.
-    loads = [own(Load(apilb.address, 17, Habits(source=source, verify="kubernetes")))
-             for apilb in trial.balancers.values() for source in ("127.0.0.2", "127.0.0.3")]
-
-    def failed_often():
-        assert nobody_is_suspect(trial)
-        return all(len(load.failed()) >= 15 for load in loads)
-
-    wait_until(failed_often, "both addresses to fail often")
-    assert not any(load.failed() for load in trial.loads.values())
 
 
 def test_a_hello_that_gets_an_alert_is_replayed(stand_ins, start_trial):

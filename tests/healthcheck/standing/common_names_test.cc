@@ -14,7 +14,7 @@ using Names = std::vector<std::string>;
 class CommonNamesTest : public testing::Test {
  protected:
   void Ask(const std::string& name, ClientSet client = 1) {
-    samples_.NoteAsked(TagOfName(name), client, [&name] { return name; });
+    samples_.NoteAsked(TagOfName(name), client, name);
   }
   void Take(Duration later = 1s) { names_.Add(samples_.Take(), now_ += later); }
 

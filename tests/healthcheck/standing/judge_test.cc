@@ -85,6 +85,17 @@ TEST_F(JudgeTest, CertificatesOutOfDateAreSuspectAtOnceWhileAnyPeersIsValid) {
   EXPECT_LT(all_[2].standing.fitness, all_[0].standing.fitness) << "its drain must give way";
 }
 
+TEST_F(JudgeTest, ARefusedCertificateRanksBelowEveryUsableBackend) {
+  all_[0].certificate.expiry = kDate;
+  all_[1].health = Health(Health::Snapshot{.state = HealthState::kUnready});
+  all_[2].health = Health(Health::Snapshot{.state = HealthState::kRefused});
+  EXPECT_EQ(Pass(1), "100");
+  EXPECT_GT(all_[0].standing.rank, all_[1].standing.rank);
+  all_[1].active = false;
+  EXPECT_EQ(Pass(1), "000");
+  EXPECT_EQ(all_[0].standing.rank, 1);
+}
+
 TEST_F(JudgeTest, AnIssuerDiffersByItsKeyOrItsName) {
   all_[0].certificate.issuer_key = "theirs";
   EXPECT_EQ(Pass(1), "100");
@@ -94,6 +105,8 @@ TEST_F(JudgeTest, AnIssuerDiffersByItsKeyOrItsName) {
   EXPECT_EQ(Pass(1), "000");
   all_[0].certificate.issuer = "/CN=other";
   EXPECT_EQ(Pass(1), "100");
+  for (Judged& each : all_) each.certificate.signer_key = "an intermediate";
+  EXPECT_EQ(Pass(1), "000") << "it only sends a shorter chain";
 }
 
 TEST_F(JudgeTest, IssuersMeanNothingWithoutAMajorityOrWithACa) {
@@ -123,15 +136,18 @@ TEST_F(JudgeTest, MostAddressesMustGiveUpOnTheMajorityToOverruleIt) {
 TEST_F(JudgeTest, AClientThatRefusesBothIssuersHasNoVoiceUnlessItsAddressWasOnceServed) {
   all_[0].certificate.issuer_key = "theirs";
   all_[1].clients = {.gave_up = kOne};
-  EXPECT_EQ(Pass(1), "000");
+  EXPECT_EQ(Pass(1), "100");
+  EXPECT_EQ(judge_.doubters(), kOne);
   all_[0].clients = {.gave_up = kOne};
   EXPECT_EQ(Pass(1), "100");
+  EXPECT_EQ(judge_.doubters(), 0U);
   all_[0].clients = {};
   EXPECT_EQ(Pass(1000), "100");
   all_[0].clients = {.served = kOne};
-  Pass(1);
+  EXPECT_EQ(Pass(1), "000");
   all_[0].clients = {.gave_up = kOne};
-  EXPECT_EQ(Pass(1000), "000");
+  Pass(1000);
+  EXPECT_EQ(judge_.doubters(), kOne);
 }
 
 TEST_F(JudgeTest, ClientsThatGiveUpConvictNobody) {
