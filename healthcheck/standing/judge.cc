@@ -19,6 +19,12 @@ bool IsVerified(const Case& each) {
   return each.findings.certificate.checked && each.health.trusted();
 }
 
+bool IsBackup(const Case& judged, std::span<const Case> cases) {
+  return std::ranges::any_of(cases, [&judged](const Case& other) {
+    return other.active && other.priority < judged.priority;
+  });
+}
+
 // The delay that new clients can expect. A backend that fails some checks is rated by the failures.
 Duration DelayOf(const Case& each) {
   const Findings::Checks& checks = each.findings.checks;
@@ -204,7 +210,9 @@ void Judge::Round(std::span<Case> cases, int64_t date) {
     each.standing.fault = CertificateFault(each, majority, date);
     refused.push_back(!each.standing.fault.empty());
     if (each.active && !refused.back()) best_rank = std::min(best_rank, each.health.rank());
-    if (refused.back() && each.findings.certificate.IsValidAt(date)) doubters_ = poll.doubters;
+    if (refused.back() && each.findings.certificate.IsValidAt(date) && !IsBackup(each, cases)) {
+      doubters_ = poll.doubters;
+    }
   }
   const auto is_peer = [&](size_t i) {
     return cases[i].active && !refused[i] && best_rank <= kWorstUsableRank &&

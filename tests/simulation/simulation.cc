@@ -63,8 +63,9 @@ void Simulation::Step() {
   if (happens(rates.pauses)) return Pause(up_to(5000));
   if (happens(rates.waits)) return Wait(up_to(dice_.Percent(10) ? 70'000 : 4000));
   if (happens(rates.cuts)) {
-    return Cut(dice_.Below(entries_.size()), dice_.Size(8),
-               dice_.OneOf({CloseReason::kDrained, CloseReason::kRebalanced}));
+    return Cut(
+        dice_.Below(entries_.size()), dice_.Size(8),
+        dice_.OneOf({CloseReason::kDrained, CloseReason::kRebalanced, CloseReason::kAddressMoved}));
   }
   if (happens(10)) return Wait({});
   if (happens(50)) return Pause(std::chrono::microseconds(dice_.Size(5000)));
