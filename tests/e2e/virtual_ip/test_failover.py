@@ -242,7 +242,7 @@ def test_failover_needs_neither_vrrp_nor_hellos(group, filters):
     holder.power_off()
     began = time.monotonic()
     assert group.served_at() - began < 1
-    assert len(group.holders) == 2
+    wait_until(lambda: len(group.holders) == 2, "the new holder to be seen")
 
 
 @slow

@@ -116,6 +116,7 @@ def test_the_holder_with_more_clients_stays_when_a_partition_heals(group, own, b
     second.wait_status(state="holding")
     wait_until(lambda: first.status()["peers"] == [], "the peer to count as gone")
     watches = [own(Watch(group.address)) for _ in range(2)]
+    time.sleep(0.3)  # A holder counts its clients only once for each advertisement.
     first.reconnect()
     healed = time.monotonic()
     leaves.wait_status(state="standby", holder=stays.ip)
