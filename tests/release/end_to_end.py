@@ -47,6 +47,7 @@ def register_emulator(directory: Path) -> None:
 
 
 def run_tests(arch: str, scratch: Path, arguments: list[str]) -> int:
+    scratch.chmod(0o755)  # Some tests run apilb as another user.
     shared, root = scratch / "t", scratch / "root"
     programs = unpack(released("tarball", arch), shared / "release") / "bin"
     empty_root.make(root, shared)
