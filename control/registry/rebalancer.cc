@@ -11,6 +11,12 @@ constexpr int kLooksPerWait = 10;
 constexpr Duration kSoonestLook = std::chrono::milliseconds(50);
 constexpr Duration kLatestLook = std::chrono::seconds(5);
 
+// The names are worked out anew whenever a probe sees a certificate, which must not stop a round.
+Member WithoutNames(Member member) {
+  member.names = nullptr;
+  return member;
+}
+
 }  // namespace
 
 Rebalancer::Rebalancer(const PoolOptions& options, std::map<Address, TrackedBackend>& backends,
@@ -44,7 +50,7 @@ Time Rebalancer::Advance(const BackendSet& set, Time now) {
   const bool any_suspect = std::ranges::any_of(set.members, &Member::suspect);
   if (!under_way()) {
     planned_for_.clear();
-  } else if (planned_for_ != tier) {
+  } else if (!std::ranges::equal(planned_for_, tier, {}, WithoutNames, WithoutNames)) {
     // The closes were planned for backends that may no longer be there to take the clients.
     Stop("the backends that take clients have changed");
   } else if (automatic_ && any_suspect) {

@@ -160,6 +160,15 @@ TEST_F(RebalancerTest, PausesWhileAnyBackendIsSuspect) {
   EXPECT_EQ(closed(), so_far);
 }
 
+TEST_F(RebalancerTest, ANewCertificateDoesNotStopARound) {
+  StartWith({90, 0, 0});
+  ASSERT_TRUE(registry_->Rebalance(10s, now_).ok());
+  Live(2s);
+  Probe(kB, {.kind = Found::kCertificate, .certificate = {.fingerprint = 1, .expiry = 1}});
+  Live(10s);
+  EXPECT_EQ(closed(), 60U);
+}
+
 TEST_F(RebalancerTest, ReloadsDoNotRestartTheWait) {
   StartWith({90, 0, 0});
   for (int reload = 0; reload < 8; ++reload) {
